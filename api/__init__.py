@@ -1,0 +1,1 @@
+"""Agents that act on real systems: the model proposes, the graph disposes."""

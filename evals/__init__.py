@@ -1,0 +1,1 @@
+"""Cases, scoring, fault injection, replay and reports."""

@@ -1,0 +1,1 @@
+"""Wiring only: which node may follow which."""

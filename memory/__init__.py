@@ -1,0 +1,1 @@
+"""The prompt window and long-term memory."""

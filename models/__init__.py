@@ -1,0 +1,1 @@
+"""Chat roles, provider differences, usage and the local model."""

@@ -1,0 +1,1 @@
+"""One file a node, with its prompt beside it."""

@@ -1,0 +1,1 @@
+"""`Agent` and the runner behind it."""

@@ -1,0 +1,1 @@
+"""Pydantic models and settings. No I/O."""

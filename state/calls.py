@@ -1,0 +1,75 @@
+"""A call from proposal to result: what the model said, what the gate said, what came back."""
+
+from typing import Any, Literal
+
+from surestep.state.base import Frozen
+from surestep.state.errors import ErrorKind
+from surestep.state.usage import Usage
+
+Role = Literal["plan", "route", "decide", "reflect", "judge", "summarize"]
+Effect = Literal["read", "write", "danger"]
+Source = Literal["user", "instructions", "result", "free_text", "nowhere"]
+FailureKind = ErrorKind | Literal["unexpected", "check", "rejected", "unknown_outcome", "not_run"]
+
+
+class Call(Frozen):
+    """A tool call that the model proposes."""
+
+    id: str = ""
+    """Pairs the call with its result. Never a write's identity."""
+    tool: str
+    args: dict[str, Any] = {}
+    broken: str = ""
+    """Why the arguments could not be read, if they could not."""
+
+
+class Reply(Frozen):
+    """A model's whole output, with provider differences removed."""
+
+    text: str = ""
+    reasoning: str = ""
+    calls: tuple[Call, ...] = ()
+    data: Any = None
+    """The parsed value, when structured output was asked for."""
+    cut_off: bool = False
+    """The model ran out of output tokens."""
+    carry: dict[str, Any] = {}
+    """What the provider needs sent back with this reply, such as signed reasoning."""
+    model: str = ""
+    """The model that served the call, as the provider names it."""
+    usage: Usage = Usage()
+
+
+class Failure(Frozen):
+    kind: FailureKind
+    message: str
+    hint: str = ""
+    """What to try."""
+
+
+class Result(Frozen):
+    """The one answer that every call gets."""
+
+    status: Literal["ok", "error"] = "ok"
+    data: Any = None
+    error: Failure | None = None
+    note: str = ""
+    """What the model should know besides, such as that a person edited the call."""
+
+    @staticmethod
+    def failed(kind: FailureKind, message: str, hint: str = "") -> "Result":
+        return Result(status="error", error=Failure(kind=kind, message=message, hint=hint))
+
+
+class Origin(Frozen):
+    """Where one value in a call's arguments came from."""
+
+    argument: str
+    """The path to the value, such as `items.0.id`."""
+    value: Any
+    source: Source
+    detail: str = ""
+    """The place, such as `get_order.total`, or the arithmetic that gives the value."""
+    concern: Literal["invented", "planted"] | None = None
+    """`invented`: an identifier or amount from nowhere. `planted`: an address, account or link
+    that only free text supplied."""

@@ -1,0 +1,48 @@
+"""Errors. Each message is one line that names the cause and says what to do next."""
+
+from typing import Literal
+
+ErrorKind = Literal["arguments", "permission", "transient", "business"]
+ModelFault = Literal["setup", "auth", "unreachable", "overflow", "refused", "nonsense"]
+
+
+class SurestepError(Exception):
+    """The base of every error that Surestep raises on purpose."""
+
+
+class UsageError(SurestepError, ValueError):
+    """The caller passed something unusable. Nothing was changed."""
+
+
+class DecisionError(UsageError):
+    """A decision is malformed, or its request is unknown or already decided."""
+
+
+class ThreadBusy(SurestepError):
+    """The thread is running somewhere else."""
+
+
+class ModelError(SurestepError):
+    """A model could not be set up, could not be reached or gave no usable reply."""
+
+    def __init__(self, message: str, kind: ModelFault = "refused") -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class ToolError(SurestepError):
+    """Raised by a tool to say that the call failed and that **nothing happened**.
+
+    Any other exception from a write leaves its outcome unknown.
+
+    Args:
+        message: What went wrong, for the model and for people.
+        kind: Picks the recovery: fix the `arguments`, stop for lack of `permission`, retry a
+            `transient` fault, or accept a `business` rule.
+        hint: What the model could try instead.
+    """
+
+    def __init__(self, message: str, kind: ErrorKind = "business", hint: str = "") -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.hint = hint

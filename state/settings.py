@@ -1,0 +1,42 @@
+"""Settings, from the environment or `.env`. Arguments to `Agent` outrank both."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from surestep.state.base import problems
+from surestep.state.errors import UsageError
+
+
+class Settings(BaseSettings):
+    """Each field is read from `SURESTEP_<NAME>` unless it names another variable."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="SURESTEP_",
+        env_file=".env",
+        env_file_encoding="utf-8-sig",
+        env_ignore_empty=True,
+        extra="ignore",
+        frozen=True,
+    )
+
+    model: str | None = None
+    """The model of an agent that names none, such as `openai:gpt-5`."""
+    home: Path = Path(".surestep")
+    """The data folder."""
+    database_url: SecretStr | None = None
+    """A `postgresql://` or `sqlite:///` URL. By default, a SQLite file in the data folder."""
+    openai_api_key: SecretStr | None = Field(None, validation_alias="OPENAI_API_KEY")
+    openai_base_url: str | None = Field(None, validation_alias="OPENAI_BASE_URL")
+
+
+def load_settings(**arguments: Any) -> Settings:
+    """The settings as they are now, with every argument that is not `None` on top."""
+    try:
+        return Settings(**{name: value for name, value in arguments.items() if value is not None})
+    except ValidationError as error:
+        raise UsageError(f"Bad setting: {problems(error)}") from None
+    except UnicodeDecodeError:
+        raise UsageError("Cannot read .env: save it as UTF-8.") from None

@@ -1,0 +1,1 @@
+"""The database: journal, ledger, requests, leases and checkpoints."""

@@ -1,0 +1,1 @@
+"""The tool contract, the gate and the executor."""
