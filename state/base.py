@@ -30,3 +30,16 @@ def problems(error: ValidationError) -> str:
         for item in error.errors()[:5]
     )
     return "; ".join(f"{field}: {message}" if field else message for field, message in found)
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def depth(value: Any, limit: int) -> int:
+    """How deeply a JSON value nests, counted no further than just past `limit`."""
+    level, found = [value], 0
+    while found <= limit and (level := [v for v in level if isinstance(v, dict | list | tuple)]):
+        level = [inner for v in level for inner in (v.values() if isinstance(v, dict) else v)]
+        found += 1
+    return found

@@ -22,6 +22,10 @@ class ThreadBusy(SurestepError):
     """The thread is running somewhere else."""
 
 
+class StorageError(SurestepError):
+    """The database cannot be opened or written. A run cut short by this can be resumed."""
+
+
 class ModelError(SurestepError):
     """A model could not be set up, could not be reached or gave no usable reply."""
 

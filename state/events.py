@@ -1,0 +1,224 @@
+"""The journal's events. All that is known of a thread is a fold of these; see `record.py`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter
+
+from surestep.state.base import Frozen
+from surestep.state.calls import Origin, Reply, Result, Role
+from surestep.state.goal import Goal
+from surestep.state.plan import Step, Strategy
+from surestep.state.requests import Outcome, Request
+from surestep.state.usage import Budget
+
+Status = Literal["running", "paused", "done", "stopped", "failed"]
+Action = Literal["run", "send_back", "ask", "refuse", "repeat", "needs_intent"]
+
+
+class Started(Frozen):
+    """A user's message starts a run."""
+
+    kind: Literal["started"] = "started"
+    trace_id: str
+    message_ids: tuple[str, ...] = ()
+    goal: Goal
+    explicit: bool = False
+    """It came as a `Goal`, not as plain text."""
+    output_schema: dict[str, Any] | None = None
+    user: str | None = None
+    roles: tuple[str, ...] = ()
+    instructions: str = ""
+    today: str
+    strategy: Strategy = "auto"
+    budget: Budget = Budget()
+
+
+class Resumed(Frozen):
+    """A failed run carries on."""
+
+    kind: Literal["resumed"] = "resumed"
+
+
+class Heard(Frozen):
+    """Messages of a chat client that were taken as something other than a new goal."""
+
+    kind: Literal["heard"] = "heard"
+    message_ids: tuple[str, ...]
+
+
+class ModelCalled(Frozen):
+    """One model call. Its prompt is the first `kept` messages of the role's last, then `added`."""
+
+    kind: Literal["model_called"] = "model_called"
+    role: Role
+    kept: int = 0
+    added: tuple[dict[str, Any], ...] = ()
+    tools: tuple[str, ...] = ()
+    reply: Reply | None = None
+    error: str = ""
+    seconds: float = 0.0
+
+
+class Planned(Frozen):
+    kind: Literal["planned"] = "planned"
+    steps: tuple[Step, ...]
+    corrections: tuple[str, ...] = ()
+    """What code changed in the model's plan, or why there is none."""
+
+
+class StepEnded(Frozen):
+    kind: Literal["step_ended"] = "step_ended"
+    number: int
+    status: Literal["done", "dropped"]
+    reason: str = ""
+
+
+class Routed(Frozen):
+    kind: Literal["routed"] = "routed"
+    tools: tuple[str, ...]
+    narrow: bool = False
+    """The model sees only the steps that are ready."""
+
+
+class Proposed(Frozen):
+    """The deciding model's turn: calls, or else an answer."""
+
+    kind: Literal["proposed"] = "proposed"
+    reply: Reply
+
+
+class IntentJudged(Frozen):
+    """The writes that the user's own words call for, judged with no tool result in sight."""
+
+    kind: Literal["intent_judged"] = "intent_judged"
+    called_for: tuple[str, ...]
+    among: tuple[str, ...]
+
+
+class Traced(Frozen):
+    """Where a call's arguments came from, by what had been read when it was proposed."""
+
+    kind: Literal["traced"] = "traced"
+    call: str
+    origins: tuple[Origin, ...] = ()
+    exposed: bool = False
+    """Free text had been read."""
+
+
+class Gated(Frozen):
+    """The gate's verdict on a call."""
+
+    kind: Literal["gated"] = "gated"
+    call: str
+    action: Action
+    rule: str
+    why: str = ""
+    result: Result | None = Field(default=None, exclude=True)
+    """The answer to a call that is not to run."""
+
+
+class Requested(Frozen):
+    kind: Literal["requested"] = "requested"
+    request: Request
+
+
+class Decided(Frozen):
+    kind: Literal["decided"] = "decided"
+    request: str
+    outcome: Outcome
+
+
+class Answered(Frozen):
+    """A call's one result."""
+
+    kind: Literal["answered"] = "answered"
+    call: str
+    result: Result
+    ran: bool = False
+    """The tool was really called for it."""
+    write: str | None = None
+    """The ledger's key, if it was called as a write."""
+    seconds: float = 0.0
+
+
+class WriteSettled(Frozen):
+    """A write was reversed, or its outcome was learned after its call had been answered."""
+
+    kind: Literal["write_settled"] = "write_settled"
+    write: str
+    state: Literal["done", "failed", "abandoned", "undone"]
+    by: str | None = None
+
+
+class Reflected(Frozen):
+    kind: Literal["reflected"] = "reflected"
+    expected: bool
+    why: str = ""
+    next: Literal["continue", "retry", "drop", "replan"] = "continue"
+    by_model: bool = False
+
+
+class Judged(Frozen):
+    kind: Literal["judged"] = "judged"
+    missing: dict[str, str] = {}
+    """What sends the run back, by the name of the rule that found it."""
+    unverified: tuple[str, ...] = ()
+    output: Any = None
+
+
+class Noted(Frozen):
+    """Something that the framework tells the model. Never the user's words."""
+
+    kind: Literal["noted"] = "noted"
+    text: str
+
+
+class Moved(Frozen):
+    """A node ended."""
+
+    kind: Literal["moved"] = "moved"
+    node: str
+    next: str
+    seconds: float = 0.0
+
+
+class Halted(Frozen):
+    """The run is to end short of its goal."""
+
+    kind: Literal["halted"] = "halted"
+    status: Literal["stopped", "failed"] = "stopped"
+    rule: str
+    reason: str
+
+
+class Finished(Frozen):
+    kind: Literal["finished"] = "finished"
+    status: Literal["done", "stopped", "failed"]
+    answer: str
+    reason: str = ""
+
+
+Event = (
+    Started
+    | Resumed
+    | Heard
+    | ModelCalled
+    | Planned
+    | StepEnded
+    | Routed
+    | Proposed
+    | IntentJudged
+    | Traced
+    | Gated
+    | Requested
+    | Decided
+    | Answered
+    | WriteSettled
+    | Reflected
+    | Judged
+    | Noted
+    | Moved
+    | Halted
+    | Finished
+)
+EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])

@@ -1,0 +1,31 @@
+"""The plan: steps, each with a tool and the steps that it depends on."""
+
+from typing import Literal
+
+from surestep.state.base import Frozen
+
+Strategy = Literal["auto", "plan", "react"]
+
+
+class Step(Frozen):
+    number: int
+    tool: str
+    purpose: str = ""
+    needs: tuple[int, ...] = ()
+    """The numbers of the steps that must end first."""
+    writes: bool = False
+    status: Literal["open", "done", "dropped"] = "open"
+    reason: str = ""
+    """Why it was dropped."""
+
+
+def open_steps(plan: tuple[Step, ...]) -> list[Step]:
+    return [step for step in plan if step.status == "open"]
+
+
+def ready_steps(plan: tuple[Step, ...]) -> list[Step]:
+    """What to do next: every read whose inputs are there, or else the first write."""
+    left = open_steps(plan)
+    waiting = {step.number for step in left}
+    ready = [step for step in left if waiting.isdisjoint(step.needs)]
+    return [step for step in ready if not step.writes] or ready[:1]

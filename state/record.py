@@ -1,0 +1,212 @@
+"""The record: what is true of a thread, folded from its journal and from nothing else."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar, cast
+
+from pydantic import BaseModel
+
+from surestep.state import events as e
+from surestep.state.calls import Call, Origin, Result
+from surestep.state.goal import Goal
+from surestep.state.plan import Step
+from surestep.state.requests import Outcome, Request
+from surestep.state.usage import Usage
+
+
+class CallState(BaseModel):
+    """One call and all that has become of it."""
+
+    call: Call
+    turn: int
+    """Which of the run's model turns proposed it."""
+    origins: tuple[Origin, ...] = ()
+    exposed: bool = False
+    verdict: e.Gated | None = None
+    request: Request | None = None
+    """The last request made for it."""
+    approved: list[str] = []
+    """The subjects that a person approved for it."""
+    edited: bool = False
+    result: Result | None = None
+    ran: bool = False
+    write: str | None = None
+    undone: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.result is not None and self.result.status == "ok"
+
+
+class RunState(BaseModel):
+    """One user message and the work on it."""
+
+    number: int
+    started: e.Started
+    next: str = "plan"
+    """The node that runs next."""
+    usage: Usage = Usage()
+    plan: tuple[Step, ...] = ()
+    plans: int = 0
+    misses: int = 0
+    """Reflections since the last plan that found a step off course."""
+    routed: e.Routed | None = None
+    intent: dict[str, bool] = {}
+    calls: list[CallState] = []
+    latest: list[CallState] = []
+    """The calls of the last model turn."""
+    draft: str = ""
+    """The model's answer, before it is judged."""
+    rejected: list[CallState] = []
+    failures_in_a_row: int = 0
+    read_only: bool = False
+    reflections: list[e.Reflected] = []
+    judgements: list[e.Judged] = []
+    requests: list[Request] = []
+    halted: e.Halted | None = None
+    finished: e.Finished | None = None
+    failed_at: str = ""
+
+    @property
+    def goal(self) -> Goal:
+        return self.started.goal
+
+    @property
+    def open_calls(self) -> list[CallState]:
+        return [state for state in self.latest if state.result is None]
+
+
+class View(Protocol):
+    """An index over a record that is kept up one event at a time."""
+
+    def apply(self, event: e.Event, record: "Record") -> None: ...
+
+
+V = TypeVar("V", bound=View)
+FAILURES_BEFORE_READ_ONLY = 3
+
+
+class Record:
+    """A thread's events, and the state that they add up to."""
+
+    def __init__(self, thread_id: str) -> None:
+        self.thread_id = thread_id
+        self.events: list[e.Event] = []
+        self.runs: list[RunState] = []
+        self.calls: dict[str, CallState] = {}
+        self.requests: dict[str, Request] = {}
+        self.pending: dict[str, Request] = {}
+        self.outcomes: dict[str, Outcome] = {}
+        self.heard: set[str] = set()
+        self.prompts: dict[str, list[dict[str, Any]]] = {}
+        self._views: dict[Callable[..., View], tuple[View, int]] = {}
+
+    @property
+    def run(self) -> RunState:
+        return self.runs[-1]
+
+    @property
+    def status(self) -> e.Status:
+        if self.run.finished:
+            return self.run.finished.status
+        return "paused" if self.run.next == "approve" and self.pending else "running"
+
+    def view(self, kind: Callable[..., V], *args: Any) -> V:
+        """This record's one `kind(*args)`, having seen every event so far."""
+        view, seen = self._views.get(kind) or (kind(*args), 0)
+        for event in self.events[seen:]:
+            view.apply(event, self)
+        self._views[kind] = (view, len(self.events))
+        return cast(V, view)
+
+    def add(self, event: e.Event) -> None:
+        self.events.append(event)
+        match event:
+            case e.Started():
+                self.runs.append(RunState(number=len(self.runs) + 1, started=event))
+                self.heard.update(event.message_ids)
+            case e.Heard():
+                self.heard.update(event.message_ids)
+            case e.ModelCalled():
+                before = self.prompts.get(event.role, [])
+                self.prompts[event.role] = [*before[: event.kept], *event.added]
+                self.run.usage += event.reply.usage if event.reply else Usage()
+            case e.Requested(request=request):
+                self.requests[request.id] = self.pending[request.id] = request
+                self.run.requests.append(request)
+                if request.call:
+                    self.calls[request.call].request = request
+            case e.Decided():
+                self._decided(self.pending.pop(event.request), event.outcome)
+            case e.Traced():
+                state = self.calls[event.call]
+                state.origins, state.exposed = event.origins, event.exposed
+            case e.Gated():
+                self.calls[event.call].verdict = event
+            case e.Answered():
+                self._answered(self.calls[event.call], event)
+            case e.WriteSettled():
+                self._settled(event)
+            case e.Proposed(reply=reply):
+                run = self.run
+                run.usage += Usage(steps=1)
+                run.latest = [CallState(call=call, turn=run.usage.steps) for call in reply.calls]
+                run.calls += run.latest
+                run.draft = "" if reply.calls else reply.text
+                self.calls.update({state.call.id: state for state in run.latest})
+            case _:
+                _advance(self.run, event)
+
+    def _decided(self, request: Request, outcome: Outcome) -> None:
+        self.outcomes[request.id] = outcome
+        if request.kind != "approval" or not request.call:
+            return
+        state, decision = self.calls[request.call], outcome.decision
+        if decision.type == "approve":
+            state.approved.append(request.subject)
+        elif decision.type == "edit":
+            args = {**request.args, **(decision.args or {})}
+            state.call, state.edited = state.call.model_copy(update={"args": args}), True
+        else:
+            self.run.rejected.append(state)
+
+    def _answered(self, state: CallState, event: e.Answered) -> None:
+        state.result, state.ran, state.write = event.result, event.ran, event.write
+        if event.ran:
+            run = self.run
+            run.failures_in_a_row = 0 if state.ok else run.failures_in_a_row + 1
+            run.read_only |= run.failures_in_a_row >= FAILURES_BEFORE_READ_ONLY
+
+    def _settled(self, event: e.WriteSettled) -> None:
+        for state in self.calls.values():
+            if state.write == event.write:
+                state.undone = event.state == "undone"
+
+
+def _advance(run: RunState, event: e.Event) -> None:
+    match event:
+        case e.Planned():
+            run.plan, run.plans, run.misses = event.steps, run.plans + 1, 0
+        case e.StepEnded():
+            ended = {"status": event.status, "reason": event.reason}
+            run.plan = tuple(
+                step.model_copy(update=ended) if step.number == event.number else step
+                for step in run.plan
+            )
+        case e.Routed():
+            run.routed = event
+        case e.IntentJudged():
+            run.intent.update({tool: tool in event.called_for for tool in event.among})
+        case e.Reflected():
+            run.reflections.append(event)
+            run.misses += not event.expected
+        case e.Judged():
+            run.judgements.append(event)
+        case e.Moved():
+            run.next = event.next
+            run.usage += Usage(seconds=event.seconds)
+        case e.Halted():
+            run.halted, run.failed_at = event, run.next
+        case e.Finished():
+            run.finished = event
+        case e.Resumed():
+            run.halted, run.finished, run.next = None, None, run.failed_at

@@ -1,0 +1,92 @@
+"""What a run asks of a person, and what the person decides."""
+
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from surestep.state import limits
+from surestep.state.base import Frozen, problems
+from surestep.state.calls import Origin
+from surestep.state.errors import DecisionError
+
+Kind = Literal["approval", "question", "doubt", "plan"]
+Choice = Literal["approve", "edit", "reject", "answer", "happened", "not_happened", "give_up"]
+
+
+class Decision(Frozen):
+    """A person's answer to one request."""
+
+    type: Choice
+    args: dict[str, Any] | None = None
+    """For `edit`: the arguments to change. The others stay as they were."""
+    message: str = Field(default="", max_length=limits.MESSAGE_CHARS)
+    """The answer to a question, or the reason for any other decision."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.type == "edit") != (self.args is not None):
+            raise ValueError("args are needed for an edit, and only for an edit")
+        if self.type == "answer" and not self.message.strip():
+            raise ValueError("an answer needs a message")
+        return self
+
+
+class Outcome(Frozen):
+    """How a request ended."""
+
+    decision: Decision
+    by: str | None
+    at: datetime
+    lapsed: Literal["expired", "withdrawn"] | None = None
+    """Set when nobody decided. The decision is then a rejection."""
+
+    def __str__(self) -> str:
+        what = self.lapsed or f"decided ({self.decision.type}) by {self.by or 'someone unnamed'}"
+        return f"{what} at {self.at:%Y-%m-%d %H:%M:%S} UTC"
+
+
+class Request(Frozen):
+    """Something that only a person can settle. It cannot change once it is made."""
+
+    id: str
+    thread_id: str
+    kind: Kind
+    why: str
+    tool: str | None = None
+    """`None` for a plan, and for the sign-off of an answer."""
+    args: dict[str, Any] = {}
+    origins: tuple[Origin, ...] = ()
+    call: str | None = None
+    """The id of the call that waits for this."""
+    subject: str = ""
+    """What a decision is bound to: a hash of tool, arguments and repeat, or a doubt's write."""
+    at: datetime
+    expires: datetime | None = None
+
+    @property
+    def choices(self) -> tuple[Choice, ...]:
+        if self.kind == "doubt":
+            return ("happened", "not_happened", "give_up")
+        if self.kind == "question":
+            return ("answer", "reject")
+        return ("approve", "edit", "reject") if self.tool else ("approve", "reject")
+
+    def read(self, given: Any) -> Decision:
+        """The decision that a word, a mapping or a `Decision` stands for, if it fits."""
+        if isinstance(given, str):
+            word = "_".join(given.lower().replace("-", " ").split())
+            answers = self.kind == "question" and word != "reject"
+            given = {"type": "answer", "message": given} if answers else {"type": word}
+        choices = f"Request {self.id} takes one of: {', '.join(self.choices)}."
+        try:
+            decision = Decision.model_validate(given)
+        except ValidationError as error:
+            wrong_type = error.errors()[0]["loc"] in ((), ("type",)) and not (
+                isinstance(given, dict) and given.get("type") in self.choices
+            )
+            detail = choices if wrong_type else f"Request {self.id}: {problems(error)}."
+            raise DecisionError(detail) from None
+        if decision.type not in self.choices:
+            raise DecisionError(choices)
+        return decision

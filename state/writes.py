@@ -1,0 +1,45 @@
+"""A write as the ledger knows it."""
+
+from typing import Any, Literal
+
+from surestep.state.base import Frozen
+from surestep.state.calls import Result
+
+WriteState = Literal["claimed", "done", "failed", "unknown", "abandoned", "undone"]
+
+
+class Identity(Frozen):
+    """Hashes that say when two calls are the same write."""
+
+    exact: str
+    """Of the tool and its canonical arguments."""
+    gist: str
+    """The same, leaving prose out."""
+    once: str | None = None
+    """Of the tool and its `once_per` arguments. Unique across threads."""
+
+
+class Write(Frozen):
+    key: str
+    """The idempotency key: a hash of root thread, tool, arguments and repeat number."""
+    root: str
+    thread_id: str
+    run: int
+    call: str
+    tool: str
+    args: dict[str, Any]
+    identity: Identity
+    repeat: int = 0
+    undoes: str | None = None
+    """The key of the write that this one reverses."""
+    state: WriteState = "claimed"
+    """`abandoned` is an unknown outcome that a person gave up on."""
+    result: Result | None = None
+    attempt: int = 1
+    running_in: str | None = None
+    """The process of the last attempt, until that attempt is known to have ended."""
+    at: float = 0.0
+
+    @property
+    def unsettled(self) -> bool:
+        return self.state in ("claimed", "unknown")

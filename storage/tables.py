@@ -1,0 +1,101 @@
+"""The stored format, and the way from each older version of it to this one."""
+
+from collections.abc import Callable
+
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Connection,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    select,
+)
+
+from surestep.state.errors import UsageError
+
+MIGRATIONS: list[Callable[[Connection], None]] = []
+"""The function at index n takes version n + 1 to version n + 2, journal events included."""
+
+metadata = MetaData()
+
+meta = Table(
+    "surestep_meta",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)
+
+threads = Table(
+    "surestep_threads",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("agent", Text, nullable=False, default=""),
+    Column("owner", Text),
+    Column("status", Text, nullable=False, default="new"),
+    Column("task", Text, nullable=False, default=""),
+    Column("updated", Double, nullable=False, default=0),
+    Column("holder", Text),
+    Column("held_until", Double, nullable=False, default=0),
+    Column("stop", Boolean, nullable=False, default=False),
+)
+
+journal = Table(
+    "surestep_journal",
+    metadata,
+    Column("thread_id", Text, primary_key=True),
+    Column("seq", Integer, primary_key=True, autoincrement=False),
+    Column("run", Integer, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("event", Text, nullable=False),
+)
+
+requests = Table(
+    "surestep_requests",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("thread_id", Text, nullable=False, index=True),
+    Column("at", Double, nullable=False),
+    Column("request", Text, nullable=False),
+    Column("outcome", Text),
+)
+
+ledger = Table(
+    "surestep_ledger",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("root", Text, nullable=False),
+    Column("tool", Text, nullable=False),
+    Column("gist", Text, nullable=False),
+    Column("once", Text, unique=True),
+    Column("state", Text, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("write", Text, nullable=False),
+    Index("surestep_ledger_gist", "root", "gist"),
+    Index("surestep_ledger_state", "root", "state"),
+)
+
+
+def upgrade(connection: Connection) -> None:
+    """Create the tables or bring them up to date, inside the caller's transaction."""
+    current = len(MIGRATIONS) + 1
+    meta.create(connection, checkfirst=True)
+    is_version = meta.c.name == "version"
+    stored = connection.scalar(select(meta.c.value).where(is_version))
+    if stored is None:
+        connection.execute(meta.insert().values(name="version", value=str(current)))
+    elif int(stored) > current:
+        raise UsageError(
+            f"The database has format {stored}, and this Surestep reads up to {current}. "
+            "Upgrade Surestep."
+        )
+    elif int(stored) < current:
+        for migrate in MIGRATIONS[int(stored) - 1 :]:
+            migrate(connection)
+        connection.execute(meta.update().where(is_version).values(value=str(current)))
+    metadata.create_all(connection)

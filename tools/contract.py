@@ -1,0 +1,204 @@
+"""`@tool`: what a tool is, and what it can declare about itself."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import Annotated, Any, Literal, TypedDict, Unpack, overload
+
+from langchain_core.tools import BaseTool
+from pydantic import ConfigDict, Field, InstanceOf, SkipValidation, ValidationError
+
+from surestep.state.base import Frozen, problems
+from surestep.state.calls import Effect
+from surestep.state.errors import UsageError
+from surestep.state.goal import Names
+from surestep.tools import langchain, schema
+
+Hook = Callable[..., Any]
+Returns = Literal["auto", "records", "free_text", "derived"]
+_HOOKS = ("approval", "precondition", "check", "reconcile", "undo")
+
+
+class ToolContext(Frozen):
+    """Given to a tool that has a parameter of this type. The model never sees or sets it."""
+
+    thread_id: str
+    user: str | None = None
+    """The thread's owner, whoever approved the call."""
+    roles: tuple[str, ...] = ()
+    idempotency_key: str = ""
+    """The same for every attempt at one write, in any process. Empty for a read."""
+
+
+class Options(TypedDict, total=False):
+    """What `tool` takes besides `effect`. `Tool` describes each."""
+
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+    group: str
+    roles: Iterable[str]
+    after: Iterable[str]
+    timeout: float
+    concurrency: int
+    idempotent: bool
+    once_per: Iterable[str]
+    returns: Returns
+    sends: bool
+    approval: Hook
+    precondition: Hook
+    check: Hook
+    reconcile: Hook
+    undo: Hook
+
+
+class Tool(Frozen):
+    """A function that an agent may call.
+
+    A hook takes, by name, whichever it wants of the tool's arguments, `ctx` and (for `check` and
+    `undo`) `result`. It may be sync or async, except `approval`, which the gate calls.
+    """
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    function: Hook
+    name: str
+    description: str
+    parameters: Annotated[InstanceOf[schema.Parameters], SkipValidation]
+    context: str | None = None
+    """The parameter that takes the `ToolContext`."""
+    effect: Effect
+    group: str = ""
+    roles: Names = ()
+    """If given, only users with one of these roles can use it."""
+    after: Names = ()
+    """Tools that must have succeeded first, on the same values of any parameters they share."""
+    timeout: float = Field(gt=0)
+    concurrency: int = Field(default=8, ge=1)
+    """Calls at once, over all runs in a process."""
+    idempotent: bool = False
+    """It honours `ctx.idempotency_key`, so an attempt with an unknown outcome can be retried."""
+    once_per: Names = ()
+    """Arguments for whose values it runs at most once, across all threads."""
+    returns: Returns = "auto"
+    """Its result is trusted `records`, `free_text` that anyone could have written, or `derived`
+    from its arguments and no more trusted than they are. By default each field is looked at."""
+    sends: bool | None = None
+    """A read that sends its arguments out. By default, one that is given a link."""
+    approval: Hook | None = None
+    """True, or a reason, when these arguments need a person."""
+    precondition: Hook | None = None
+    """Checked just before a write runs: `True`, or `False` or what is wrong."""
+    check: Hook | None = None
+    """Checked on the result: `True`, or `False` or what is wrong."""
+    reconcile: Hook | None = None
+    """Looks up a write whose outcome is unknown: its result, or `None` if it did not happen."""
+    undo: Hook | None = None
+
+    @property
+    def writes(self) -> bool:
+        return self.effect != "read"
+
+    @cached_property
+    def summary(self) -> str:
+        """The description's first sentence."""
+        return re.split(r"(?<=[.!?])\s|(?<=[。！？])", self.description, maxsplit=1)[0][:200]
+
+    @cached_property
+    def spec(self) -> dict[str, Any]:
+        """The tool as a model is shown it, limits included."""
+        limits = [
+            f"Only after {', '.join(self.after)}." if self.after else "",
+            f"At most once per {' and '.join(self.once_per)}." if self.once_per else "",
+            "A person approves each call." if self.effect == "danger" else "",
+        ]
+        description = " ".join(filter(None, [self.description, *limits]))
+        function = {"name": self.name, "description": description}
+        return {"type": "function", "function": function | {"parameters": self.parameters.schema}}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the plain function, as a unit test would. No gate, no ledger."""
+        return self.function(*args, **kwargs)
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.description))
+
+
+@overload
+def tool(*, effect: Effect, **options: Unpack[Options]) -> Callable[[Hook], Tool]: ...
+@overload
+def tool(target: Hook | BaseTool, /, *, effect: Effect, **options: Unpack[Options]) -> Tool: ...
+def tool(target: Any = None, /, *, effect: Effect | None = None, **options: Any) -> Any:
+    """Make a tool of a function, or declare the effect of a LangChain tool.
+
+    The schema comes from the annotations and the docstring, or from `parameters`, a JSON schema.
+    """
+    if effect is None:
+        raise UsageError(
+            'A tool must state its effect: @tool(effect="read"), "write", or "danger" to have a '
+            "person approve each call."
+        )
+    if target is None:
+        return lambda function: tool(function, effect=effect, **options)
+    if unknown := options.keys() - Options.__annotations__.keys():
+        known = ", ".join(Options.__annotations__)
+        raise UsageError(f"@tool has no option {min(unknown)}. It has: effect, {known}.")
+    given = options.pop("parameters", None)
+    found = langchain.adapt(target) if isinstance(target, BaseTool) else _inspect(target, given)
+    fields = {"effect": effect, "timeout": 10 if effect == "read" else 30} | found | options
+    try:
+        made = Tool(**fields)
+    except ValidationError as error:
+        raise UsageError(f"Tool {fields['name']}: {problems(error)}") from None
+    if problem := _mistake(made):
+        raise UsageError(f"Tool {made.name}: {problem}")
+    return made
+
+
+def hook_arguments(hook: Hook, available: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `available` that a hook asks for."""
+    parameters = inspect.signature(hook).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return dict(available)
+    required = {name: None for name, p in parameters.items() if p.default is p.empty}
+    return required | {name: available[name] for name in parameters if name in available}
+
+
+def _inspect(function: Hook, given: Mapping[str, Any] | None) -> dict[str, Any]:
+    plain = getattr(function, "func", function)
+    if inspect.isgeneratorfunction(plain) or inspect.isasyncgenfunction(plain):
+        raise UsageError(f"Tool {plain.__name__} must return its result, not yield it.")
+    context = schema.context_parameter(function, ToolContext)
+    return {
+        "function": function,
+        "name": getattr(plain, "__name__", type(plain).__name__),
+        "description": schema.describe(plain)[0],
+        "context": context,
+        "parameters": (
+            schema.from_function(function, context)
+            if given is None
+            else schema.from_json_schema(given)
+        ),
+    }
+
+
+def _mistake(made: Tool) -> str | None:
+    """A declaration that could not do what its author expects."""
+    names = made.parameters.names
+    if not re.fullmatch(r"[\w.-]{1,128}", made.name):
+        return "give it a name of letters, digits, _ . and -, with name=..."
+    if stray := set(made.once_per) - set(names):
+        return f"once_per names {min(stray)}, which is not one of its parameters."
+    for option in ("once_per", "reconcile", "undo", "precondition"):
+        if getattr(made, option) and not made.writes:
+            return f'{option} is for writes, but its effect is "read".'
+    if inspect.iscoroutinefunction(made.approval):
+        return "its approval rule must be a plain function, not async."
+    for option in _HOOKS:
+        offered = [*names, "ctx", *(["result"] if option in ("check", "undo") else [])]
+        hook = getattr(made, option)
+        if hook and (stray := hook_arguments(hook, {}).keys() - set(offered)):
+            takes = ", ".join(offered)
+            return f"its {option} takes {min(stray)}, but can take only: {takes}."
+    return None

@@ -1,0 +1,45 @@
+"""LangChain tools, as the fields of a Surestep tool."""
+
+from typing import Any
+
+from langchain_core.tools import BaseTool, ToolException
+from pydantic import BaseModel
+
+from surestep.state.errors import ToolError
+from surestep.tools import schema
+
+
+def adapt(theirs: BaseTool) -> dict[str, Any]:
+    # With these set, a failure would come back as ordinary text and be recorded as done.
+    theirs = theirs.model_copy(
+        update={"handle_tool_error": False, "handle_validation_error": False}
+    )
+    is_async = getattr(theirs, "coroutine", None) or (
+        not hasattr(theirs, "coroutine") and type(theirs)._arun is not BaseTool._arun
+    )
+
+    def run(**args: Any) -> Any:
+        try:
+            return theirs.invoke(args)
+        except ToolException as error:
+            raise ToolError(str(error)) from error
+
+    async def arun(**args: Any) -> Any:
+        try:
+            return await theirs.ainvoke(args)
+        except ToolException as error:
+            raise ToolError(str(error)) from error
+
+    shape = theirs.tool_call_schema
+    if isinstance(shape, dict):
+        parameters = schema.from_json_schema(shape)
+    elif issubclass(shape, BaseModel):
+        parameters = schema.from_model(shape)
+    else:
+        parameters = schema.from_json_schema(shape.schema())
+    return {
+        "function": arun if is_async else run,
+        "name": theirs.name,
+        "description": theirs.description,
+        "parameters": parameters,
+    }
