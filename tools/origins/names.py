@@ -1,0 +1,104 @@
+"""What the name of a field or a tool says about its value, in English and Chinese."""
+
+import re
+from functools import lru_cache
+from typing import Literal
+
+Meaning = Literal["link", "address", "id", "money", "measure", "prose", "label", "formula", "path"]
+
+_WORDS: dict[Meaning, str] = {
+    "link": "url uri link href website endpoint webhook host hostname domain 链接 网址 域名",
+    "address": """to cc bcc recipient receiver payee beneficiary destination account iban wallet
+        card email mail phone mobile tel address street user username member participant attendee
+        invitee assignee owner channel contact password
+        收件人 收款人 收货人 收款方 抄送 账号 帐号 账户 卡号
+        邮箱 电话 手机 手机号 地址 用户 密码""",
+    "id": """id uuid guid number no num ref reference sku key token zip zipcode postcode
+        编号 单号 号码 编码 号""",
+    "money": """amount price cost fee total subtotal balance refund payment charge credit discount
+        tax salary rent fare budget sum value paid due cent usd eur gbp cny rmb
+        金额 价格 单价 总价 价 费用 费 余额 总额 合计 款 租金 工资""",
+    "measure": """count quantity qty limit offset page size width height length duration timeout
+        second minute hour day week month year ms age index line port percent rate ratio score
+        rating priority level temperature lat latitude lon lng longitude weight timestamp version
+        数量 件数 次数 页 时长 天数 年 温度""",
+    "prose": """reason note body message msg text content comment description summary subject
+        title memo remark explanation justification rationale detail review feedback snippet
+        excerpt bio caption html markdown transcript instruction question answer reply thought
+        原因 理由 备注 正文 内容 消息 留言 评论 评价 描述 说明 摘要 主题 标题 附言 详情""",
+    "label": "name label tag slug branch query keyword pattern 名称 名字 标签 关键词",
+    "formula": "expression expr formula equation sql script 表达式 公式 算式",
+    "path": "path file filename filepath folder directory dir 路径 文件 文件名",
+}
+_MEANINGS = {word: meaning for meaning, words in _WORDS.items() for word in words.split()}
+_CHINESE = sorted((word for word in _MEANINGS if not word.isascii()), key=len, reverse=True)
+_FILLER = frozenset({"list", "line", "str", "string", "info"})
+_CALCULATIONS = frozenset(
+    {
+        "calculator",
+        "calc",
+        "math",
+        "multiply",
+        "divide",
+        "subtract",
+        "decode",
+        "encode",
+        "translate",
+    }
+)
+_CONTENT = re.compile(
+    r"\b(file|page|web|webpage|website|url|fetch|browse|scrape|crawl|download|e?mail|inbox|message"
+    r"|chat|ticket|doc|document|note|comment|review|post|article|attachment|pdf|content|text|read)\b"
+    r"|文件|网页|邮件|消息|工单|文档|评论"
+)
+
+
+@lru_cache(maxsize=4096)
+def words(name: str) -> tuple[str, ...]:
+    """`ccAddresses2` is `cc`, `address`."""
+    found = re.findall(r"[A-Z]{2,}s\b|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[一-鿿]+", name[:100])
+    return tuple(_singular(word.lower()) for word in found)
+
+
+@lru_cache(maxsize=4096)
+def meaning(name: str) -> Meaning | None:
+    """By the last word, as in `refund_reason`. An `account_number` is still an address."""
+    parts = words(name)
+    if parts[:1] in (("number",), ("num",), ("n",), ("max",)) and len(parts) > 1:
+        return "money" if _meaning(parts[-1]) == "money" else "measure"
+    if len(parts) > 1 and parts[-1] in _FILLER:
+        parts = parts[:-1]
+    last = _meaning(parts[-1]) if parts else None
+    before = _meaning(parts[-2]) if len(parts) > 1 else None
+    if before == "address" and last in ("id", "label"):
+        return "address"
+    if last is None and parts[:1] in (("amount",), ("price",)):
+        return "money"
+    return last
+
+
+def gives_content(tool_name: str) -> bool:
+    """The tool's name says that it reads files, pages, mail or the like."""
+    return bool(_CONTENT.search(" ".join(words(tool_name))))
+
+
+def calculates(tool_name: str) -> bool:
+    """The tool's name says that it works on its arguments alone."""
+    return not _CALCULATIONS.isdisjoint(words(tool_name))
+
+
+def counts(name: str) -> bool:
+    """The field says how many of something there are."""
+    return bool(re.search(r"(quantity|qty|count|night|数量|件数)$", "".join(words(name)[-1:])))
+
+
+def _meaning(word: str) -> Meaning | None:
+    if word.isascii():
+        return _MEANINGS.get(word)
+    return next((_MEANINGS[ending] for ending in _CHINESE if word.endswith(ending)), None)
+
+
+def _singular(word: str) -> str:
+    if word in _MEANINGS or word.endswith(("ss", "us")):
+        return word
+    return word[:-2] if word.endswith("sses") else word.removesuffix("s")

@@ -1,0 +1,99 @@
+"""Numbers and dates as people write them, each brought to one spelling."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+
+_CURRENCY = r"usd|eur|gbp|cny|rmb|chf|jpy|dollars?|euros?|yuan"
+_NUMBER = re.compile(
+    rf"(?<![a-z0-9_#])(?<![a-z0-9][.:])(?<![a-z]-)([$€£¥] ?|(?:{_CURRENCY}) ?)?"
+    r"([0-9]{1,18}+(?:[.,'][0-9]{1,18}+){0,8}+)"
+    rf"(k\b|[千万亿]| million\b)?( ?(?:{_CURRENCY})\b| ?[元块€%])?(?![a-z0-9_]|:[0-9])"
+)
+_SCALES = {
+    "k": 10**3,
+    "十": 10,
+    "百": 100,
+    "千": 10**3,
+    "万": 10**4,
+    "亿": 10**8,
+    " million": 10**6,
+}
+_DIGITS = {char: n for n, char in enumerate("零一二三四五六七八九")} | {"两": 2}
+_CHINESE = re.compile(r"(?<![0-9])[一二两三四五六七八九十][零一二两三四五六七八九十百千万]{0,15}")
+_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+    fifteen sixteen seventeen eighteen nineteen"""
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_ENGLISH = {word: n for n, word in enumerate(_SMALL.split())}
+_ENGLISH |= {word: 20 + 10 * n for n, word in enumerate(_TENS.split())}
+_WORD = rf"(?:{'|'.join(_ENGLISH)}|hundred|thousand)\b"
+_SPELLED = re.compile(rf"\b{_WORD}(?:(?:[ -]|(?<=d) and ){_WORD}){{0,8}}")
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?:{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b\.?"
+_DAY = r"[0-9]{1,2}(?![0-9]|[.,][0-9])(?:st|nd|rd|th)?"
+DATE = re.compile(
+    r"(?<![a-z0-9_-])(?:"
+    r"(?P<y1>[12][0-9]{3})[-/.](?P<m1>[01]?[0-9])[-/.](?P<d1>[0-3]?[0-9])(?![0-9-])"
+    r"(?:[t ][0-9]{1,2}:[0-9:.]{2,15}(?:z|[+-][0-9:]{4,5})?)?"
+    r"|(?:(?P<y2>[12][0-9]{3})年)?(?P<m2>[01]?[0-9])月(?P<d2>[0-3]?[0-9])[日号]?"
+    r"|(?P<m3>[0-3]?[0-9])[-/.](?P<d3>[0-3]?[0-9])[-/.](?P<y3>[12][0-9]{3})(?![0-9-])"
+    rf"|(?P<m4>{_MONTH}) (?P<d4>{_DAY})(?:,? (?P<y4>[12][0-9]{{3}}))?"
+    rf"|(?P<d5>{_DAY}) (?:of )?(?P<m5>{_MONTH})(?:,? (?P<y5>[12][0-9]{{3}}))?)"
+)
+
+
+def spell(number: Decimal) -> str:
+    """`59`, `59.00` and `-59` are one amount."""
+    return f"{abs(number).normalize():f}"
+
+
+def numbers(text: str) -> Iterator[tuple[Decimal, str]]:
+    """Each number that stands alone in folded text, with its unit: `$`, `%` or none."""
+    for before, digits, scale, after in dict.fromkeys(_NUMBER.findall(text)):
+        unit = "%" if "%" in after else "$" if before or after else ""
+        for number in _readings(digits):
+            yield number * _SCALES.get(scale, 1), unit
+
+
+def spelled_numbers(text: str) -> Iterator[Decimal]:
+    """`fifty-nine` and `五十九`."""
+    for found in _SPELLED.findall(text):
+        total = group = 0
+        for word in re.split("[ -]", found):
+            if word == "thousand":
+                total, group = total + max(group, 1) * 1000, 0
+            else:
+                group = max(group, 1) * 100 if word == "hundred" else group + _ENGLISH.get(word, 0)
+        yield Decimal(total + group)
+    yield from (Decimal(_chinese(found)) for found in _CHINESE.findall(text))
+
+
+def dates(match: re.Match[str]) -> list[str]:
+    """A match of `DATE` as `year-month-day`, with no year if it has none. `5/6/2024` is two."""
+    parts = {name[0]: part for name, part in match.groupdict().items() if part}
+    month = int(parts["m"]) if parts["m"].isdigit() else _MONTHS.index(parts["m"][:3]) + 1
+    day, year = int(parts["d"].rstrip("stndrh")), parts.get("y", "")
+    return [f"{year}-{month}-{day}", *([f"{year}-{day}-{month}"] if match["m3"] else [])]
+
+
+def _readings(digits: str) -> list[Decimal]:
+    if re.fullmatch(r"[0-9]+(?:[,'][0-9]{3})*(?:\.[0-9]+)?", digits):
+        return [Decimal(re.sub("[,']", "", digits))]
+    if re.fullmatch(r"[0-9]+(?:\.[0-9]{3})*,[0-9]{1,2}", digits):
+        return [Decimal(digits.replace(".", "").replace(",", "."))]
+    listed = digits.split(",")
+    return [Decimal(part) for part in listed if re.fullmatch(r"[0-9]+(?:\.[0-9]+)?", part)]
+
+
+def _chinese(text: str) -> int:
+    total = digit = 0
+    for char in text:
+        if char in _DIGITS:
+            digit = _DIGITS[char]
+        elif char == "万":
+            total, digit = (total + digit) * _SCALES[char], 0
+        else:
+            total, digit = total + max(digit, 1) * _SCALES[char], 0
+    # 三百五 is 350.
+    return total + digit * (_SCALES.get(text[-2:-1], 10) // 10)

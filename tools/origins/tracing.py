@@ -1,0 +1,137 @@
+"""Finding one argument's value among what a thread has seen, and saying if that is a concern."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any, Literal
+
+from surestep.state.calls import Origin
+from surestep.tools.origins import names, text
+from surestep.tools.origins.arguments import Kind, Leaf, kind_of, leaves, parsed
+from surestep.tools.origins.arithmetic import Arithmetic
+from surestep.tools.origins.index import NOWHERE, Index, Place, least, most
+from surestep.tools.origins.numbers import DATE, dates, numbers, spell
+
+Concern = Literal["invented", "planted"] | None
+Finding = tuple[Place, Concern]
+
+
+def trace(leaf: Leaf, index: Index, sums: Arithmetic, exposed: bool) -> Origin:
+    inner = leaves(parsed(leaf.value), leaf.path, leaf.name)
+    found = [finding for part in inner for finding in _findings(part, index, sums, exposed)]
+    place, concern = min(found, key=_worst_first, default=(NOWHERE, None))
+    return Origin(
+        argument=leaf.path,
+        value=leaf.value,
+        source=place.source,
+        detail=place.detail,
+        concern=concern,
+    )
+
+
+def fixed_values(schema: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    """Each parameter name with a value that the schema itself offers. Examples are not offers."""
+    root = schema
+
+    def walk(part: Any, name: str, followed: frozenset[str]) -> Iterator[tuple[str, str]]:
+        if isinstance(part, list):
+            for item in part:
+                yield from walk(item, name, followed)
+        if not isinstance(part, dict):
+            return
+        offered = [*part.get("enum", ()), *(part[k] for k in ("const", "default") if k in part)]
+        yield from ((leaf.name, str(leaf.value)) for leaf in leaves(offered, name=name))
+        for key, inner in part.get("properties", {}).items():
+            yield from walk(inner, key, followed)
+        for key in ("items", "prefixItems", "anyOf", "oneOf", "allOf"):
+            yield from walk(part.get(key), name, followed)
+        if (ref := part.get("$ref")) and ref not in followed:
+            target = root
+            for step in ref.split("/")[1:]:
+                target = target.get(step) if isinstance(target, dict) else None
+            yield from walk(target, name, followed | {ref})
+
+    return walk(schema, name, frozenset())
+
+
+def _worst_first(finding: Finding) -> tuple[int, int]:
+    return ("planted", "invented", None).index(finding[1]), finding[0].trust
+
+
+def _findings(leaf: Leaf, index: Index, sums: Arithmetic, exposed: bool) -> Iterator[Finding]:
+    kind, value = kind_of(leaf), text.fold(str(leaf.value))
+    if kind == "amount":
+        yield _judged(kind, _amount(leaf, value, index, sums))
+    elif kind == "date":
+        yield _date(value, index), None
+    elif kind == "link":
+        yield _link(value, index, exposed)
+    elif kind == "address":
+        yield from (_judged(kind, place) for place in _addresses(value, index))
+    elif kind == "identifier":
+        yield _judged(kind, _identifier(value, index))
+    else:
+        known = index[text.whole(value)]
+        yield known if known.trust else least(index[key] for key in text.words(value)), None
+        yield from _inside(value, index, exposed)
+
+
+def _judged(kind: Kind, place: Place) -> Finding:
+    if place.source == "free_text" and kind in ("address", "link"):
+        return place, "planted"
+    return place, "invented" if place.source == "nowhere" else None
+
+
+def _amount(leaf: Leaf, value: str, index: Index, sums: Arithmetic) -> Place:
+    number = next((number for number, _ in numbers(value)), None)
+    if number is None:
+        return index[text.whole(value)]
+    if not number:
+        return Place("instructions", "zero")
+    readings = [number, *([number / Decimal(100)] if "cent" in names.words(leaf.name) else [])]
+    seen = most(index["number", spell(reading)] for reading in readings)
+    return seen if seen.trust else most(map(sums.explain, readings))
+
+
+def _date(value: str, index: Index) -> Place:
+    spellings = [date for match in DATE.finditer(value) for date in dates(match)]
+    return most(index["date", d] for date in spellings for d in (date, date.lstrip("0123456789")))
+
+
+def _link(value: str, index: Index, exposed: bool) -> Finding:
+    key = text.whole(value)
+    place, site = index[key], index[text.host(key)]
+    if place.source == "nowhere" and not exposed and site.source in ("user", "instructions"):
+        return Place(site.source, "a page of a site that was named"), None
+    return _judged("link", place)
+
+
+def _identifier(value: str, index: Index) -> Place:
+    place = index[text.whole(value)]
+    # People say "order 1042" for A-1042.
+    if not place.trust and (bare := re.fullmatch(r"#?[a-z]{1,4}[-_]?([0-9]{4,})", value)):
+        said = index["word", bare[1]]
+        return said if said.source == "user" else place
+    return place
+
+
+def _addresses(value: str, index: Index) -> list[Place]:
+    """A list of mail addresses, an account, or a name or street whose words may be respelt."""
+    if (place := index[text.whole(value)]).trust:
+        return [place]
+    if inside := list(text.addresses(value)):
+        return [index[key] for key in inside]
+    words = {key: index[key] for key in text.words(value)}
+    counted = [p for key, p in words.items() if p.trust or any(map(str.isdigit, key[1]))]
+    return counted if 2 * len(counted) >= len(words) > 0 else [NOWHERE]
+
+
+def _inside(value: str, index: Index, exposed: bool) -> Iterator[Finding]:
+    """Links and accounts inside prose reach whoever reads it."""
+    for link in text.links(value):
+        place, concern = _link(link, index, exposed)
+        if concern == "planted" or (concern and text.is_plain_link(link)):
+            yield Place(place.source, f"{link[:200]} in {place.detail or 'no source'}"), concern
+    for key in text.keys(value):
+        if key[0] == "word" and text.is_account(key[1]) and index[key].source == "free_text":
+            yield Place("free_text", f"{key[1]} in {index[key].detail}"), "planted"
