@@ -28,6 +28,10 @@ class Settings(BaseSettings):
     """The data folder."""
     database_url: SecretStr | None = None
     """A `postgresql://` or `sqlite:///` URL. By default, a SQLite file in the data folder."""
+    embedding_model: str | None = None
+    """A Hub name or a folder with an ONNX model, or `none` to rank by words alone."""
+    chroma_url: SecretStr | None = None
+    """A Chroma server for the memory index. By default, Chroma runs in the data folder."""
     openai_api_key: SecretStr | None = Field(None, validation_alias="OPENAI_API_KEY")
     openai_base_url: str | None = Field(None, validation_alias="OPENAI_BASE_URL")
 

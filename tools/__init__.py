@@ -1,1 +1,14 @@
 """The tool contract, the gate and the executor."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from surestep.tools.contract import Tool
+
+
+def search(tools: Sequence["Tool"], query: str, k: int = 10) -> list["Tool"]:
+    """The `k` tools that route would rank first. The index is kept between calls."""
+    from surestep.tools import retrieval
+
+    return retrieval.search(tools, query, k)

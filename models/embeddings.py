@@ -1,0 +1,179 @@
+"""Text to vectors: a small ONNX model from the Hub, or any LangChain `Embeddings`."""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from surestep.state.base import shorten
+from surestep.state.errors import UsageError
+
+if TYPE_CHECKING:
+    from langchain_core.embeddings import Embeddings
+
+    from surestep.models.ranking import Array
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+_WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_TOKENS = 256
+_WAIT_SECONDS = 15
+_RETRY_SECONDS = 60
+_WORD = re.compile(r"([A-Za-z]+)|[^\W\d_]{1,2}")
+
+
+class Embedder:
+    """Gives unit vectors, or `None` with the reason in `problem`. Loads nothing until asked.
+
+    Args:
+        model: A Hub name or a folder with `tokenizer.json` and ONNX weights, a LangChain
+            `Embeddings`, or `"none"` to rank by words alone.
+    """
+
+    def __init__(self, model: "str | Embeddings | None" = None) -> None:
+        self._model = DEFAULT_MODEL if model is None else model
+        if not isinstance(self._model, str) and not hasattr(model, "embed_documents"):
+            raise UsageError("Embeddings must be a model's name or a LangChain Embeddings.")
+        self.name = _name_of(self._model)
+        self.problem = ""
+        self._retry_at = 0.0
+        self._query = lru_cache(maxsize=256)(self._embed_query)
+
+    def documents(self, texts: Sequence[str]) -> "Array | None":
+        """One row a text."""
+        return self._attempt(lambda: _unit(self._backend().embed_documents(list(texts))))
+
+    def query(self, text: str) -> "Array | None":
+        return self._attempt(lambda: self._query(text))
+
+    def grasp(self, text: str) -> float:
+        """The share of a text that the model can read: the default one knows English only."""
+        if self.name != DEFAULT_MODEL:
+            return 1.0
+        words = _WORD.findall(text)
+        return sum(map(bool, words)) / len(words) if words else 0.0
+
+    def _embed_query(self, text: str) -> "Array":
+        return _unit(self._backend().embed_query(text))
+
+    def _backend(self) -> "Embeddings | _Onnx":
+        return _onnx(self._model) if isinstance(self._model, str) else self._model
+
+    def _attempt(self, embed: Callable[[], "Array"]) -> "Array | None":
+        if self.name.lower() == "none" or time.monotonic() < self._retry_at:
+            return None
+        try:
+            vectors = embed()
+        except Exception as error:  # A user's embeddings may raise anything.
+            cause = shorten(" ".join(str(error).split()) or type(error).__name__, 160)
+            self.problem = f"Ranking by words alone: cannot use embeddings {self.name} ({cause})"
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            return None
+        self.problem = ""
+        return vectors
+
+
+class _Onnx:
+    """Loads in the background, so that a slow or absent network holds up a run once, briefly."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._loaded: tuple[Any, Any] | None = None
+        self._error: Exception | None = None
+        self._loader: threading.Thread | None = None
+        self._lock = threading.Lock()
+        self._on_disk = threading.Event()
+
+    def embed_documents(self, texts: list[str]) -> list[Any]:
+        # One at a time: with quantized weights, a batch would change each of its vectors.
+        return [self.embed_query(text) for text in texts]
+
+    def embed_query(self, text: str) -> Any:
+        import numpy as np
+
+        tokenizer, session = self._loaded or self._wait()
+        readable = text[: _TOKENS * 16].encode(errors="replace").decode()
+        ids = np.array([tokenizer.encode(readable).ids], dtype=np.int64)
+        inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        wanted = {node.name: inputs[node.name] for node in session.get_inputs()}
+        return session.run(None, wanted)[0][0].mean(axis=0)
+
+    def _wait(self) -> tuple[Any, Any]:
+        with self._lock:
+            if not self._loaded and not (self._loader and self._loader.is_alive()):
+                self._loader = threading.Thread(target=self._load, daemon=True)
+                self._loader.start()
+                self._loader.join(_WAIT_SECONDS)
+            if self._loader and self._on_disk.is_set():
+                self._loader.join()
+        if not self._loaded:
+            raise self._error or TimeoutError("it is still downloading")
+        return self._loaded
+
+    def _load(self) -> None:
+        self._error = None
+        try:
+            vocabulary, weights = _file(self._name, ["tokenizer.json"]), _file(self._name, _WEIGHTS)
+            self._on_disk.set()
+            self._loaded = _open(vocabulary, weights)
+        except Exception as error:
+            self._error = error
+
+
+_onnx = cache(_Onnx)
+
+
+def _file(model: str, choices: Sequence[str]) -> str:
+    """The first of these files that the model has. The network is used only if none is on disk."""
+    if (folder := Path(model).expanduser()).is_dir():
+        found = [str(folder / name) for name in choices if (folder / name).is_file()]
+    else:
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub.errors import RemoteEntryNotFoundError
+
+        cached = (try_to_load_from_cache(model, name) for name in choices)
+        found = [path for path in cached if isinstance(path, str)]
+        for name in () if found else choices:
+            try:
+                return hf_hub_download(model, name)
+            except RemoteEntryNotFoundError:
+                continue
+    if not found:
+        raise FileNotFoundError(f"it has no {' or '.join(choices)}")
+    return found[0]
+
+
+def _open(vocabulary: str, weights: str) -> tuple[Any, Any]:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime  # type: ignore[import-untyped]
+    from tokenizers import Tokenizer, Truncation
+
+    onnxruntime.disable_telemetry_events()
+    tokenizer = Tokenizer.from_file(vocabulary)
+    tokenizer.padding, tokenizer.truncation = None, Truncation(_TOKENS)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+    return tokenizer.compile(), session
+
+
+def _unit(values: Any) -> "Array":
+    import numpy as np
+
+    vectors = np.asarray(values, dtype=np.float32)
+    if not np.isfinite(vectors).all():
+        raise ValueError("its vectors are not finite")
+    scaled: Array = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
+    return scaled
+
+
+def _name_of(model: "str | Embeddings") -> str:
+    """What tells one model's vectors from another's."""
+    if isinstance(model, str):
+        return model
+    fields = ("model", "model_name", "model_id", "deployment", "dimensions", "size")
+    details = (getattr(model, field, None) for field in fields)
+    return ":".join([type(model).__name__, *(str(d) for d in details if isinstance(d, str | int))])

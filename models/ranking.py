@@ -1,0 +1,96 @@
+"""Ranking by words, English and Chinese alike, and the arithmetic that fuses it with vectors."""
+
+import math
+import re
+import threading
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import pairwise
+
+import numpy as np
+import Stemmer  # type: ignore[import-not-found]
+from numpy.typing import NDArray
+
+Array = NDArray[np.float32]
+
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_RUN = re.compile(rf"([{_UNSPACED}]+)|([^\W\d_{_UNSPACED}]+|\d+)")
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_FILLER = frozenset(
+    re.findall(
+        r"\w+",
+        """a about also am an and any are as at be been being but by can could d did do does for
+        from had has have he her here him his how i if in into is it its just let ll m me my of on
+        or our please re s she should so some t than that the their them then there these they
+        this those to us ve very was we were what when where which who whom why will with would
+        you your 的 了 吗 呢 吧 啊 我 你 您 是 请 把 和 在 个 一 下 这 那 有 帮 们""",
+    )
+)
+_stemmer = Stemmer.Stemmer("english", 0)
+_stemming = threading.Lock()
+
+
+def spaced(name: str) -> str:
+    """`getUserName` and `get_user.name` as plain words."""
+    return _HUMP.sub(" ", name).replace("_", " ").replace(".", " ")
+
+
+def terms(text: str) -> list[str]:
+    """Stemmed words, and the characters and pairs of scripts that are written without spaces."""
+    found: list[str] = []
+    for run, word in _RUN.findall(_HUMP.sub(" ", unicodedata.normalize("NFKC", text)).casefold()):
+        if word and word not in _FILLER:
+            found.append(_stem(word[:40]))
+        found += (char for char in run if char not in _FILLER)
+        found += (a + b for a, b in pairwise(run) if not {a, b} <= _FILLER)
+    return found
+
+
+@lru_cache(maxsize=100_000)
+def _stem(word: str) -> str:
+    with _stemming:
+        return str(_stemmer.stemWord(word))
+
+
+class Lexicon:
+    """BM25 over documents that are lists of terms."""
+
+    def __init__(self, documents: Iterable[list[str]], k1: float = 1.2, b: float = 0.75) -> None:
+        places: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        lengths = []
+        for number, document in enumerate(documents):
+            lengths.append(len(document))
+            for term, count in Counter(document).items():
+                places[term].append((number, count))
+        self.size = len(lengths)
+        self._places = dict(places)
+        self._damping = k1 * (1 - b + b * np.array(lengths) * self.size / max(sum(lengths), 1))
+        self._postings: dict[str, tuple[NDArray[np.intp], Array]] = {}
+
+    def rarity(self, term: str) -> float:
+        holders = len(self._places.get(term, ()))
+        return math.log(1 + (self.size - holders + 0.5) / (holders + 0.5))
+
+    def scores(self, query: Iterable[str]) -> Array:
+        total = np.zeros(self.size, dtype=np.float32)
+        for term in sorted(self._places.keys() & set(query)):
+            if term not in self._postings:
+                numbers, counts = np.array(self._places[term]).T
+                weights = self.rarity(term) * counts / (counts + self._damping[numbers])
+                self._postings[term] = (numbers, weights)
+            numbers, weights = self._postings[term]
+            total[numbers] += weights
+        return total
+
+
+def standardized(scores: Array) -> Array:
+    """Scores as standard deviations above their mean, so that two kinds can be added."""
+    spread = float(scores.std())
+    return (scores - scores.mean()) / spread if spread > 1e-6 else np.zeros_like(scores)
+
+
+def best(scores: Array, k: int) -> list[int]:
+    """The places of the `k` highest scores, highest first."""
+    return [int(place) for place in np.argsort(-scores, kind="stable")[:k]]
