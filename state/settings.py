@@ -34,6 +34,14 @@ class Settings(BaseSettings):
     """A Chroma server for the memory index. By default, Chroma runs in the data folder."""
     openai_api_key: SecretStr | None = Field(None, validation_alias="OPENAI_API_KEY")
     openai_base_url: str | None = Field(None, validation_alias="OPENAI_BASE_URL")
+    deepseek_api_key: SecretStr | None = Field(None, validation_alias="DEEPSEEK_API_KEY")
+    deepseek_base_url: str | None = Field(None, validation_alias="DEEPSEEK_BASE_URL")
+    dashscope_api_key: SecretStr | None = Field(None, validation_alias="DASHSCOPE_API_KEY")
+    dashscope_base_url: str | None = Field(None, validation_alias="DASHSCOPE_BASE_URL")
+    ollama_api_key: SecretStr | None = Field(None, validation_alias="OLLAMA_API_KEY")
+    ollama_base_url: str | None = Field(None, validation_alias="OLLAMA_BASE_URL")
+    seed: int | None = Field(None, ge=0, lt=2**32 - 1)
+    """Makes the local model's sampling repeatable."""
 
 
 def load_settings(**arguments: Any) -> Settings:

@@ -1,0 +1,139 @@
+"""Whatever goes wrong in a model call, as one line and one kind."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from langchain_core.exceptions import ContextOverflowError
+
+from surestep.state.errors import ModelError, ModelFault
+from surestep.state.usage import Usage
+
+_OVERFLOW = re.compile(
+    r"context[ _]?(length|window|size|limit)|maximum (prompt|model) length|max_model_len"
+    r"|(prompt|input|request)( is)? too (long|large)|too many (input )?tokens"
+    r"|input tokens? .{0,30}exceed|exceeded model token limit|range of input length"
+    r"|reduce the length|prompt exceeds max|max_new_tokens` must be"
+    r"|(输入|上下文|prompt).{0,12}(超|过长)",
+    re.IGNORECASE,
+)
+_NO_CREDIT = re.compile(
+    r"insufficient[_ ](quota|balance|credits)|arrearage|余额不足", re.IGNORECASE
+)
+_BAD_KEY = re.compile(r"(invalid|incorrect)[ _]api[ _-]?key|api key not valid", re.IGNORECASE)
+_PASSING = re.compile(r"overloaded|rate[ _]limit|server_error|timed? ?out|try again", re.IGNORECASE)
+_NO_CONNECTION = re.compile(r"Connect|Timeout|Transport|Network|Protocol")
+_SECRET = re.compile(r"\b(sk-|gsk_|hf_|AIza)[\w*.-]{6,}|(?<=Bearer )\S+|(?<=://)[^/\s@]+(?=@)")
+
+
+class ProviderError(Exception):
+    """An error that an endpoint sent, as a status or inside a reply that began well."""
+
+    def __init__(
+        self, body: Any, status_code: int | None = None, headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(_said(body))
+        self.body = body
+        self.status_code = status_code
+        self.headers = headers or {}
+
+
+class Fault(ModelError):
+    """A failed try, with what is needed to choose the next."""
+
+    said: str = ""
+    """The provider's own words, in full."""
+    status: int | None = None
+    wait: float | None = None
+    """Seconds to wait at least before another try. `None` if another would not help."""
+    usage: Usage = Usage()
+    """What was spent on replies that could not be used."""
+
+
+def after_spending(usage: Usage, message: str, kind: ModelFault) -> Fault:
+    fault = Fault(message, kind)
+    fault.usage = usage
+    return fault
+
+
+def diagnose(error: Exception, name: str, place: str, key_name: str, key: str) -> Fault:
+    """The fault behind any library's exception. `key` never appears in it."""
+    response = getattr(error, "response", None)
+    status = getattr(error, "status_code", None) or getattr(response, "status_code", None)
+    status = status if isinstance(status, int) else None
+    body = getattr(error, "body", None)
+    said = (_said(body) if body else str(error)) or type(error).__name__
+    said = _SECRET.sub("***", said.replace(key, "***") if len(key) > 3 else said)
+    kind = _kind(error, status, said)
+    what = {
+        "auth": f"{name} refused access. Check {key_name} and the account",
+        "setup": f"{name} was not found{place}. Check the model's name and the base URL",
+        "overflow": f"The prompt does not fit the window of {name}",
+        "unreachable": f"{name} is unavailable{place}" if status else f"Cannot reach {name}{place}",
+        "refused": f"{name} refused the request" if status else f"{name} failed",
+    }[kind]
+    cause = one_line(f"HTTP {status}: {said}" if status else said)
+    fault = Fault(f"{what} ({cause}).", kind)
+    fault.said, fault.status = said, status
+    if kind == "unreachable" and "ConnectTimeout" not in _class_names(error):
+        fault.wait = _retry_after(getattr(response or error, "headers", None) or {})
+    return fault
+
+
+def one_line(text: str, limit: int = 300) -> str:
+    """Outside text, made short and safe to print."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in text[: limit * 4]).split())
+    return line.rstrip(".") if len(line) <= limit else line[:limit] + "…"
+
+
+def _kind(error: Exception, status: int | None, said: str) -> ModelFault:
+    if status in (401, 402) or _NO_CREDIT.search(said) or _BAD_KEY.search(said):
+        return "auth"
+    if isinstance(error, ContextOverflowError) or status == 413:
+        return "overflow"
+    if status != 429 and _OVERFLOW.search(said):
+        return "overflow"
+    if status is None:
+        lost = getattr(error, "is_retryable", False) or _NO_CONNECTION.search(_class_names(error))
+        return "unreachable" if lost or _PASSING.search(said) else "refused"
+    if status in (408, 409, 429) or status >= 500:
+        return "unreachable"
+    if status in (404, 405) or 300 <= status < 400:
+        return "setup"
+    return "auth" if status == 403 else "refused"
+
+
+def _class_names(error: BaseException) -> str:
+    """HTTP libraries share no base class, but they name their errors alike."""
+    errors = (error, error.__cause__)
+    return " ".join(kind.__name__ for each in errors for kind in type(each).__mro__)
+
+
+def _said(body: Any) -> str:
+    return ": ".join(dict.fromkeys(_words(body))) or str(body)
+
+
+def _words(body: Any) -> Iterator[str]:
+    if isinstance(body, str) and body:
+        yield body
+    elif isinstance(body, list):
+        for each in body:
+            yield from _words(each)
+    elif isinstance(body, dict):
+        for key in ("error", "code", "loc", "message", "msg", "detail", "metadata", "raw"):
+            yield from _words(body.get(key))
+        if body.get("type") in ("server_error", "overloaded_error"):
+            yield body["type"]
+
+
+def _retry_after(headers: Mapping[str, str]) -> float:
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after-ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after"]))
+    with suppress(KeyError, ValueError):
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return 0.0

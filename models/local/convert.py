@@ -1,0 +1,79 @@
+"""Writes a SmolLM2 model as an 8-bit GGUF file for llama.cpp."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import gguf
+import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
+import numpy as np
+from safetensors import safe_open
+
+
+def write_gguf(name: str, config: Path, tokenizer: Path, tensors: Path, target: Path) -> None:
+    shape = json.loads(config.read_bytes())
+    out = gguf.GGUFWriter(target, "llama")
+    out.add_name(name)
+    out.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+    _add_shape(out, shape)
+    _add_vocabulary(out, shape, json.loads(tokenizer.read_bytes()))
+    _add_weights(out, shape, tensors)
+    out.write_header_to_file()
+    out.write_kv_data_to_file()
+    out.write_tensors_to_file()
+    out.close()
+
+
+def _add_shape(out: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    out.add_context_length(config["max_position_embeddings"])
+    out.add_embedding_length(config["hidden_size"])
+    out.add_block_count(config["num_hidden_layers"])
+    out.add_feed_forward_length(config["intermediate_size"])
+    out.add_head_count(config["num_attention_heads"])
+    out.add_head_count_kv(config["num_key_value_heads"])
+    out.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
+    out.add_rope_freq_base(config["rope_theta"])
+    out.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    out.add_vocab_size(config["vocab_size"])
+
+
+def _add_vocabulary(
+    out: gguf.GGUFWriter, config: dict[str, Any], tokenizer: dict[str, Any]
+) -> None:
+    vocabulary = tokenizer["model"]["vocab"]
+    special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
+    tokens = sorted(vocabulary, key=vocabulary.get)
+    out.add_tokenizer_model("gpt2")
+    out.add_tokenizer_pre("smollm")
+    out.add_token_list(tokens)
+    out.add_token_types(
+        [gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens]
+    )
+    out.add_token_merges(
+        [m if isinstance(m, str) else " ".join(m) for m in tokenizer["model"]["merges"]]
+    )
+    out.add_bos_token_id(config["bos_token_id"])
+    out.add_eos_token_id(config["eos_token_id"])
+    out.add_add_bos_token(False)
+
+
+def _interleave_rotary(weight: np.ndarray, heads: int) -> np.ndarray:
+    """llama.cpp rotates neighbouring rows of a head; Transformers rotates its two halves."""
+    rows, columns = weight.shape
+    return weight.reshape(heads, 2, -1, columns).swapaxes(1, 2).reshape(rows, columns)
+
+
+def _add_weights(out: gguf.GGUFWriter, config: dict[str, Any], path: Path) -> None:
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
+    q8 = gguf.GGMLQuantizationType.Q8_0
+    with safe_open(path, framework="numpy") as tensors:
+        for key in tensors.offset_keys():
+            weight = tensors.get_tensor(key).astype(np.float32)
+            if count := heads.get(key.split(".")[-2]):
+                weight = _interleave_rotary(weight, count)
+            name = names.get_name(key, try_suffixes=(".weight",)) or key
+            if weight.ndim == 1:
+                out.add_tensor(name, weight)
+            else:
+                out.add_tensor(name, gguf.quants.quantize(weight, q8), raw_dtype=q8)

@@ -1,0 +1,58 @@
+"""Finds a GGUF file: on disk, on the Hub, or by converting the default model."""
+
+import re
+import sys
+from pathlib import Path
+
+from filelock import FileLock
+from huggingface_hub import hf_hub_download, list_repo_files, try_to_load_from_cache
+
+_DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+_PREFERRED = ("q4_k_m", "q8_0", "")
+
+
+def find_weights(source: str) -> Path:
+    if not source:
+        return _converted(_DEFAULT, Path.home() / ".cache/surestep/smollm2-1.7b-q8.gguf")
+    path = Path(source).expanduser()
+    if path.is_file():
+        return path
+    hub = re.fullmatch(r"(\w[\w.-]*/[\w.-]+)(?:/(.+))?", source)
+    if not hub or hub[1].lower().endswith(".gguf") or path.parent.is_dir():
+        raise FileNotFoundError(f"there is no file {path}; give a .gguf file or OWNER/REPO[/FILE]")
+    return _download(hub[1], hub[2] or _choose(hub[1]))
+
+
+def _choose(repo: str) -> str:
+    names = (name for name in list_repo_files(repo) if name.lower().endswith(".gguf"))
+    whole = sorted(name for name in names if not re.search(r"mmproj|-\d+-of-\d+", name))
+    for wanted in _PREFERRED:
+        for name in whole:
+            if wanted in name.lower():
+                return name
+    raise FileNotFoundError(f"{repo} has no model in a single .gguf file")
+
+
+def _download(repo: str, name: str) -> Path:
+    if isinstance(cached := try_to_load_from_cache(repo, name), str):
+        return Path(cached)
+    print(f"Downloading {name} of {repo} from Hugging Face.", file=sys.stderr)
+    return Path(hf_hub_download(repo, name))
+
+
+def _converted(repo: str, target: Path) -> Path:
+    """One process converts while the others wait, and the file appears whole or not at all."""
+    if target.exists():
+        return target
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(target.with_suffix(".lock")):
+        if not target.exists():
+            from surestep.models.local.convert import write_gguf
+
+            print(f"The first run fetches {repo} (3.4 GB) for {target}.", file=sys.stderr)
+            names = ("config.json", "tokenizer.json", "model.safetensors")
+            config, tokenizer, tensors = (_download(repo, name) for name in names)
+            partial = target.with_suffix(".partial")
+            write_gguf(repo, config, tokenizer, tensors, partial)
+            partial.replace(target)
+    return target

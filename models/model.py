@@ -1,0 +1,215 @@
+"""One model, called with patience: timeouts, retries, a rate limit and a memory for quirks."""
+
+import asyncio
+import random
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+from urllib.parse import urlsplit
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+from pydantic import Field
+
+from surestep.models.faults import Fault, diagnose, one_line
+from surestep.models.prices import FREE, Price, listed_cost, listing
+from surestep.models.providers import Target
+from surestep.models.quirks import Quirk, quirk_in, reshape
+from surestep.models.replies import as_reply, estimate_usage
+from surestep.models.scripted import ScriptedModel
+from surestep.models.text import AnswerStream
+from surestep.state.base import Frozen
+from surestep.state.calls import Reply, Role
+from surestep.state.errors import ModelError
+from surestep.state.usage import Usage
+
+CAUTIOUS_WINDOW = 16_384
+_FIRST_WAIT, _LONGEST_WAIT = 0.5, 60.0
+
+
+class ModelOptions(Frozen):
+    """How an agent's models are called."""
+
+    timeout: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """Seconds for one try. By default 180, or 600 for a model on this machine."""
+    retries: int = Field(default=2, ge=0)
+    """Further tries after a passing fault."""
+    temperature: float | None = Field(default=0.2, ge=0, le=2)
+    """Left out if `None`, if the model refuses it, or if the model was passed as an object."""
+    requests_per_second: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """For each model, in this process."""
+    window: int | None = Field(default=None, ge=512)
+    """Context size in tokens, in place of the known one."""
+    prices: dict[str, Price] = {}
+    """By the model's name, with or without its provider, in place of the known ones."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """What one call puts to a model."""
+
+    role: Role
+    messages: Sequence[BaseMessage]
+    tools: Sequence[dict[str, Any]] = ()
+    on_text: Callable[[str], None] | None = None
+    schema: dict[str, Any] | None = None
+    """Sent as `json_schema`."""
+
+
+class Model:
+    """Holds the client, and what has been learned about the endpoint."""
+
+    def __init__(self, target: Target, options: ModelOptions) -> None:
+        self.name = target.name
+        self.quirks: set[Quirk] = set(target.provider.quirks)
+        self._target, self._options = target, options
+        price = options.prices.get(target.name) or options.prices.get(target.model)
+        self._price = price or (FREE if target.provider.free else None)
+        self._client: BaseChatModel | None = None
+        self._next_start, self._lock = 0.0, threading.Lock()
+
+    def priced(self) -> bool:
+        return bool(self._price or listing(self._target.model, self._target.provider.url))
+
+    def window(self) -> int:
+        provider = self._target.provider
+        if self._options.window or provider.free or (self._target.given and provider.window):
+            return self._options.window or provider.window or CAUTIOUS_WINDOW
+        found = listing(self._target.model, provider.url)
+        return (found and found[1].context_window) or provider.window or CAUTIOUS_WINDOW
+
+    async def ask(self, question: Question) -> Reply:
+        """A try that only showed up a quirk is repeated at once, and is not counted."""
+        failures = 0
+        while True:
+            client = self._client or await asyncio.to_thread(self._connect)
+            await self._wait_for_turn()
+            quirks = frozenset(self.quirks)
+            try:
+                return await self._try(client, question, quirks)
+            except Fault as fault:
+                if fault.kind in ("refused", "unreachable") and (
+                    quirk := quirk_in(fault.said, quirks)
+                ):
+                    self.quirks.add(quirk)
+                    if quirk != "no_json_schema":
+                        continue
+                    raise
+                if fault.kind == "unreachable" and not self._target.provider.url:
+                    self._client = None  # A local server that died is started again.
+                backoff = min(_FIRST_WAIT * 2**failures, 8) * random.uniform(0.75, 1.25)
+                failures += 1
+                spent = failures > self._options.retries
+                if spent or fault.wait is None or fault.wait > _LONGEST_WAIT:
+                    raise
+                await asyncio.sleep(fault.wait or backoff)
+
+    def _connect(self) -> BaseChatModel:
+        try:
+            self._client = client = self._target.connect()
+        except ModelError:
+            raise
+        except Exception as error:
+            why = one_line(self._diagnose(error).said)
+            raise ModelError(f"Cannot set up {self.name}: {why}.", "setup") from None
+        self.priced()
+        return client
+
+    async def _wait_for_turn(self) -> None:
+        if rate := self._options.requests_per_second:
+            with self._lock:
+                start = max(self._next_start, time.monotonic())
+                self._next_start = start + 1 / rate
+            await asyncio.sleep(start - time.monotonic())
+
+    async def _try(
+        self, client: BaseChatModel, question: Question, quirks: frozenset[Quirk]
+    ) -> Reply:
+        scripted = isinstance(client, ScriptedModel)
+        messages = question.messages if scripted else reshape(question.messages, self.name, quirks)
+        config = ensure_config()
+        config["run_name"] = question.role
+        if question.role != "decide":
+            config["tags"] = [*config["tags"], "nostream"]
+        streaming = bool(question.on_text) or "only_streams" in quirks or _streams(client, config)
+        answer = AnswerStream(question.on_text or (lambda _: None))
+        seconds = self._options.timeout or self._target.provider.timeout
+        try:
+            runnable, fields = self._bind(client, question, quirks, streaming)
+            async with asyncio.timeout(seconds):
+                if streaming:
+                    message = await _collect(runnable.astream(messages, config, **fields), answer)
+                else:
+                    message = await runnable.ainvoke(messages, config, **fields)
+            reply = as_reply(message, self.name, self._usage(question, message))
+        except ModelError:
+            raise
+        except Exception as error:
+            answer.abandon()
+            late = type(error) is TimeoutError and not error.args
+            cause = TimeoutError(f"no reply within {seconds:g} seconds") if late else error
+            raise self._diagnose(cause) from None
+        answer.finish(reply.text)
+        return reply
+
+    def _bind(
+        self, client: BaseChatModel, question: Question, quirks: frozenset[Quirk], streaming: bool
+    ) -> tuple[Runnable[Any, AIMessage], dict[str, Any]]:
+        """What to call, and the keyword arguments to call it with."""
+        target, tools = self._target, list(question.tools)
+        if isinstance(client, ScriptedModel):
+            return client, {"role": question.role, "tools": tools}
+        fields = dict(target.provider.body)
+        if question.schema is not None:
+            schema = {"name": question.role, "schema": question.schema, "strict": False}
+            fields["response_format"] = {"type": "json_schema", "json_schema": schema}
+            fields |= target.provider.structured_body
+        if target.given:
+            try:
+                return client.bind_tools(tools) if tools else client, fields
+            except NotImplementedError:
+                raise ModelError(f"{self.name} cannot call tools: use another.", "setup") from None
+        if self._options.temperature is not None and "no_temperature" not in quirks:
+            fields["temperature"] = self._options.temperature
+        if streaming and "no_stream_options" not in quirks and not hasattr(client, "stream_usage"):
+            fields["stream_options"] = {"include_usage": True}
+        return client, fields | {"tools": tools} if tools else fields
+
+    def _usage(self, question: Question, message: AIMessage) -> Usage:
+        counts = message.usage_metadata
+        if not counts or not counts["input_tokens"]:
+            counts = estimate_usage(question.messages, question.tools, message)
+        usage = Usage(
+            model_calls=1,
+            input_tokens=counts["input_tokens"],
+            cached_tokens=counts.get("input_token_details", {}).get("cache_read") or 0,
+            output_tokens=counts["output_tokens"],
+        )
+        model, url = self._target.model, self._target.provider.url
+        cost = self._price.of(usage) if self._price else listed_cost(model, url, usage)
+        return usage.model_copy(update={"cost": cost})
+
+    def _diagnose(self, error: Exception) -> Fault:
+        provider = self._target.provider
+        host = urlsplit(provider.url).netloc.rpartition("@")[2]
+        key_name = f"{provider.prefix.upper()}_API_KEY" if provider.prefix else "the API key"
+        return diagnose(error, self.name, host and f" at {host}", key_name, self._target.key)
+
+
+def _streams(client: BaseChatModel, config: RunnableConfig) -> bool:
+    """Whether LangChain would stream unasked. It would then complete cut-off arguments unseen."""
+    callbacks = config.get("callbacks") or []
+    handlers = callbacks if isinstance(callbacks, list) else callbacks.handlers
+    watched = any(hasattr(handler, "tap_output_aiter") for handler in handlers)
+    return watched or getattr(client, "streaming", False) is True
+
+
+async def _collect(stream: Any, answer: AnswerStream) -> AIMessage:
+    chunks: list[AIMessageChunk] = []
+    async for chunk in stream:
+        chunks.append(chunk)
+        answer.feed(chunk.text)
+    return cast(AIMessage, chunks[0] + chunks[1:] if chunks[1:] else chunks[0])

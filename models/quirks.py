@@ -1,0 +1,92 @@
+"""What endpoints refuse, how they say so, and how a prompt is reshaped to suit them."""
+
+import re
+from collections.abc import Sequence, Set
+from typing import Literal
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+
+from surestep.state.base import digest
+
+Quirk = Literal[
+    "no_temperature",
+    "no_stream_options",
+    "only_streams",
+    "no_system",
+    "strict_turns",
+    "short_ids",
+    "needs_reasoning",
+    "no_carry",
+    "no_json_schema",
+    "ignores_json_schema",
+]
+
+_SIGNS: dict[Quirk, str] = {
+    "no_temperature": r"temperature",
+    "no_stream_options": r"stream_options|include_usage",
+    "only_streams": r"only supports? stream|for non-streaming calls",
+    "no_system": r"support '?system|system (role|message)s? .{0,10}not (supp|allow)"
+    r"|developer instruction is not",
+    "strict_turns": r"after role|must alternate|successive|consecutive",
+    "short_ids": r"tool.call.ids? .{0,120}(length|too long)",
+    "needs_reasoning": r"missing .?reasoning_content|reasoning_content.{0,60}(passed back|missing)",
+    "no_carry": r"reasoning_content|reasoning_details|extra_content",
+    "no_json_schema": r"response_format|json_schema|structured output|guided|grammar",
+}
+
+
+def quirk_in(said: str, known: Set[Quirk]) -> Quirk | None:
+    """The quirk that an endpoint's error gives away, unless it is already allowed for."""
+    found = (quirk for quirk, sign in _SIGNS.items() if re.search(sign, said, re.IGNORECASE))
+    return None if (quirk := next(found, None)) in known else quirk
+
+
+def reshape(messages: Sequence[BaseMessage], name: str, quirks: Set[Quirk]) -> list[BaseMessage]:
+    """The messages in a form that the model called `name` takes."""
+    shaped: list[BaseMessage] = []
+    for message in messages:
+        if isinstance(message, AIMessage):
+            if not message.content and not message.tool_calls:
+                continue
+            message = _with_own_carry(message, name, quirks)
+        elif isinstance(message, SystemMessage) and "no_system" in quirks:
+            message = HumanMessage(message.content)
+        if "short_ids" in quirks:
+            message = _with_short_ids(message)
+        last = shaped[-1] if shaped else None
+        if last and _joinable(last, message):
+            shaped.pop()
+            message = message.model_copy(update={"content": f"{last.text}\n\n{message.text}"})
+        elif "strict_turns" in quirks and isinstance(last, ToolMessage) and message.type == "human":
+            shaped.append(AIMessage("Noted."))
+        shaped.append(message)
+    return shaped
+
+
+def _joinable(first: BaseMessage, second: BaseMessage) -> bool:
+    plain = isinstance(first.content, str) and isinstance(second.content, str)
+    return plain and first.type == second.type != "tool" and not getattr(first, "tool_calls", None)
+
+
+def _with_own_carry(message: AIMessage, name: str, quirks: Set[Quirk]) -> AIMessage:
+    """Reasoning goes back only to the model that wrote it: any other would refuse it."""
+    extra = message.additional_kwargs
+    carry = extra.get("carry", {})
+    if carry.get("for") != name or "no_carry" in quirks:
+        carry = {}
+    kept = {"carry": carry} if carry else {}
+    if carry.get("reasoning") or "needs_reasoning" in quirks:
+        kept["reasoning_content"] = extra.get("reasoning_content", "")
+    if "blocks" in carry:
+        text = [{"type": "text", "text": message.text}] if message.text else []
+        return AIMessage([*carry["blocks"], *text], tool_calls=message.tool_calls)
+    return message if kept == extra else message.model_copy(update={"additional_kwargs": kept})
+
+
+def _with_short_ids(message: BaseMessage) -> BaseMessage:
+    if isinstance(message, ToolMessage):
+        return message.model_copy(update={"tool_call_id": digest(message.tool_call_id)[:9]})
+    if isinstance(message, AIMessage):
+        calls = [{**call, "id": digest(call["id"])[:9]} for call in message.tool_calls]
+        return message.model_copy(update={"tool_calls": calls})
+    return message

@@ -1,0 +1,121 @@
+"""From a LangChain message to a `Reply`, and back."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.messages.ai import UsageMetadata
+from langchain_core.messages.tool import tool_call, tool_call_chunk
+
+from surestep.models.text import read_call, split_calls, split_reasoning
+from surestep.models.tokens import count_tokens
+from surestep.state.base import to_json
+from surestep.state.calls import Call, Reply
+from surestep.state.errors import ModelError
+from surestep.state.usage import Usage
+
+_ENDINGS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
+_CUT_OFF = {"length", "model_length", "max_tokens", "incomplete", "model_context_window_exceeded"}
+_FILTERED = {"content_filter", "sensitive", "safety", "refusal"}
+_SIGNED_BLOCKS = {"thinking", "redacted_thinking", "reasoning_content"}
+_TOKENS_AROUND_A_MESSAGE = 4
+
+
+def as_reply(message: AIMessage, name: str, usage: Usage) -> Reply:
+    """What the model called `name` said."""
+    extra, metadata = message.additional_kwargs, message.response_metadata
+    endings = {str(metadata.get(key)).lower() for key in _ENDINGS}
+    thought, text = split_reasoning(_whole(message.text or extra.get("refusal") or ""))
+    text, written = split_calls(text)
+    calls = _calls(message) or written
+    if endings & _FILTERED and not text and not calls:
+        raise ModelError(f"{name} withheld its reply: the provider's content filter stopped it.")
+    if endings & (_CUT_OFF | _FILTERED) and calls:
+        # Some servers close the brackets of a call that was cut off, so parsing proves nothing.
+        why = "The reply was cut off before the arguments ended."
+        calls[-1] = calls[-1].model_copy(update={"args": {}, "broken": why})
+    carry = dict(extra.get("carry", {}))
+    if blocks := _signed_blocks(message):
+        carry["blocks"] = blocks
+    return Reply(
+        text=text,
+        reasoning=_whole(_reasoning(message)) or thought,
+        calls=tuple(calls),
+        cut_off=bool(endings & (_CUT_OFF | _FILTERED)),
+        carry=carry | {"for": name} if carry else {},
+        model=metadata.get("model_name") or metadata.get("model") or name,
+        usage=usage,
+    )
+
+
+def as_message(reply: Reply) -> AIMessage:
+    """The reply as history for later calls. A broken call stays, to pair with its result."""
+    extra = {"reasoning_content": reply.reasoning, "carry": reply.carry}
+    return AIMessage(
+        reply.text,
+        tool_calls=[tool_call(name=call.tool, args=call.args, id=call.id) for call in reply.calls],
+        additional_kwargs={key: value for key, value in extra.items() if value},
+    )
+
+
+def as_chunk(message: AIMessage) -> AIMessageChunk:
+    """All of a message but its text, as the chunk that ends a stream."""
+    calls = [
+        tool_call_chunk(name=name, args=args if isinstance(args, str) else to_json(args), id=key)
+        for name, args, key in _raw_calls(message)
+    ]
+    return AIMessageChunk(
+        content="",
+        tool_call_chunks=calls,
+        additional_kwargs=message.additional_kwargs,
+        response_metadata=message.response_metadata,
+        usage_metadata=message.usage_metadata,
+        chunk_position="last",
+    )
+
+
+def estimate_usage(
+    messages: Sequence[BaseMessage], tools: Sequence[dict[str, Any]], reply: AIMessage
+) -> UsageMetadata:
+    """For a model that reports no usage, so that a token budget still holds."""
+    read = sum(map(_size, messages)) + (count_tokens(to_json(tools)) if tools else 0)
+    written = _size(reply) + count_tokens(_reasoning(reply))
+    return UsageMetadata(input_tokens=read, output_tokens=written, total_tokens=read + written)
+
+
+def _size(message: BaseMessage) -> int:
+    calls = _raw_calls(message) if isinstance(message, AIMessage) else None
+    return _TOKENS_AROUND_A_MESSAGE + count_tokens(message.text + (to_json(calls) if calls else ""))
+
+
+def _calls(message: AIMessage) -> list[Call]:
+    return [read_call(*raw) for raw in _raw_calls(message)]
+
+
+def _raw_calls(message: AIMessage) -> list[tuple[str | None, Any, str | None]]:
+    """Calls as the model wrote them. A chunk's `tool_calls` would complete cut-off arguments."""
+    calls: Sequence[Any] = (
+        message.additional_kwargs.get("raw_calls")
+        or getattr(message, "tool_call_chunks", None)
+        or [*message.tool_calls, *message.invalid_tool_calls]
+    )
+    return [(call.get("name"), call.get("args"), call.get("id")) for call in calls]
+
+
+def _reasoning(message: AIMessage) -> str:
+    if isinstance(message.content, str):
+        return str(message.additional_kwargs.get("reasoning_content") or "")
+    blocks = message.content_blocks
+    return "".join(block.get("reasoning", "") for block in blocks if block["type"] == "reasoning")
+
+
+def _signed_blocks(message: AIMessage) -> list[dict[str, Any]]:
+    blocks = message.content if isinstance(message.content, list) else []
+    return [
+        each for each in blocks if isinstance(each, dict) and each.get("type") in _SIGNED_BLOCKS
+    ]
+
+
+def _whole(text: str) -> str:
+    """Joins the halves of an emoji that a stream split; a lone half could not be stored."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,0 +1,119 @@
+"""A model for each role, with a cheap one for easy work and a fallback for outages."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, get_args
+
+from langchain_core.messages import BaseMessage
+
+from surestep.models.faults import Fault, after_spending
+from surestep.models.model import CAUTIOUS_WINDOW, Model, ModelOptions, Question
+from surestep.models.providers import ModelSpec, resolve
+from surestep.models.replies import as_message
+from surestep.models.structured import ask_for_data
+from surestep.state.calls import Reply, Role
+from surestep.state.errors import ModelError, UsageError
+from surestep.state.settings import Settings
+from surestep.state.usage import Usage
+
+__all__ = ["ModelOptions", "ModelSpec", "Models", "as_message"]
+
+_KEYS = ("default", *get_args(Role), "cheap", "fallback")
+_EASY_ROLES = ("route", "summarize")
+_NO_MODEL = (
+    "No model is set: pass one to Agent, or set SURESTEP_MODEL to a name "
+    "such as openai:gpt-5, deepseek:deepseek-chat or local."
+)
+
+
+class Models:
+    """An agent's models. Any number of event loops and threads may use them at once."""
+
+    def __init__(
+        self,
+        model: ModelSpec | Mapping[str, ModelSpec] | None,
+        settings: Settings,
+        options: ModelOptions | None = None,
+    ) -> None:
+        self._options = options or ModelOptions()
+        specs: dict[str, ModelSpec | None] = {}
+        specs.update(model if isinstance(model, Mapping) else {"default": model})
+        if unknown := [key for key in specs if key not in _KEYS]:
+            raise UsageError(f"Unknown model role {unknown[0]!r}: use {', '.join(_KEYS)}.")
+        specs["default"] = specs.get("default") or settings.model or specs.get("decide")
+        built: dict[str | int, Model] = {}
+        self._models: dict[str, Model] = {}
+        for key, spec in specs.items():
+            if spec is not None:
+                same = spec if isinstance(spec, str) else id(spec)
+                if same not in built:
+                    built[same] = Model(resolve(spec, settings), self._options)
+                self._models[key] = built[same]
+
+    async def chat(
+        self,
+        role: Role,
+        messages: Sequence[BaseMessage],
+        tools: Sequence[dict[str, Any]] = (),
+        *,
+        on_text: Callable[[str], None] | None = None,
+        easy: bool = False,
+    ) -> Reply:
+        """The model's text and calls.
+
+        Args:
+            tools: OpenAI function schemas.
+            on_text: Given the answer's text as it comes, without reasoning or call markup.
+            easy: Try the cheap model first.
+        """
+        question = Question(role, messages, tools, on_text)
+        return await self._first_reply(role, easy, lambda model, _: model.ask(question))
+
+    async def structured(
+        self, role: Role, messages: Sequence[BaseMessage], schema: dict[str, Any]
+    ) -> Reply:
+        """A reply whose `data` is valid against the JSON schema."""
+
+        def ask(model: Model, last: bool) -> Awaitable[Reply]:
+            return ask_for_data(model, role, messages, schema, tries=2 if last else 1)
+
+        return await self._first_reply(role, False, ask)
+
+    def unpriced(self) -> list[str]:
+        """The names of the models with no known price."""
+        return sorted({model.name for model in self._models.values() if not model.priced()})
+
+    def window(self, role: Role = "decide") -> int:
+        """The context size, in tokens, of the role's model."""
+        if models := self._line_up(role, easy=False):
+            return models[0].window()
+        return self._options.window or CAUTIOUS_WINDOW
+
+    def _line_up(self, role: Role, easy: bool) -> list[Model]:
+        cheap = easy or (role in _EASY_ROLES and role not in self._models)
+        keys = ("cheap" if cheap else "", role if role in self._models else "default")
+        return list(dict.fromkeys(self._models[key] for key in keys if key in self._models))
+
+    async def _first_reply(
+        self, role: Role, easy: bool, ask: Callable[[Model, bool], Awaitable[Reply]]
+    ) -> Reply:
+        """The cheap model gives way on any failure; the role's own, only when unreachable."""
+        models = self._line_up(role, easy)
+        if not models:
+            raise ModelError(_NO_MODEL, "setup")
+        own, fallback = models[-1], self._models.get("fallback")
+        if fallback and fallback not in models:
+            models.append(fallback)
+        spent, outage = Usage(), ""
+        for model in models:
+            try:
+                reply = await ask(model, model in (own, fallback))
+            except ModelError as error:
+                spent += error.usage if isinstance(error, Fault) else Usage()
+                if model is models[-1] or (model is own and error.kind != "unreachable"):
+                    raise after_spending(spent, f"{outage}{error}", error.kind) from None
+                outage = f"{error} Then the fallback: " if model is own else ""
+            else:
+                break
+        return (
+            reply if model is models[0] else reply.model_copy(update={"usage": spent + reply.usage})
+        )

@@ -1,0 +1,86 @@
+"""JSON that fits a schema, from any model, in one call when all goes well."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+
+from surestep.models.faults import Fault, after_spending, one_line
+from surestep.models.model import Model, Question
+from surestep.models.text import read_json
+from surestep.state.base import to_json
+from surestep.state.calls import Reply, Role
+from surestep.state.errors import ModelError
+from surestep.state.usage import Usage
+
+_FENCED = re.compile(r"```[a-zA-Z]*+(.*?)```", re.DOTALL)
+
+
+async def ask_for_data(
+    model: Model, role: Role, messages: Sequence[BaseMessage], schema: dict[str, Any], tries: int
+) -> Reply:
+    """A reply whose `data` fits. One that does not is sent back with the reason."""
+    spent = Usage()
+    for _ in range(tries):
+        try:
+            reply = await _ask(model, role, messages, schema)
+        except ModelError as error:
+            raise after_spending(spent, str(error), error.kind) from None
+        spent += reply.usage
+        try:
+            return reply.model_copy(update={"data": _data(reply, schema), "usage": spent})
+        except ValueError as error:
+            problem = "it was cut off" if reply.cut_off else one_line(str(error))
+        if reply.cut_off:
+            break
+        model.quirks.add("ignores_json_schema")
+        said = AIMessage(reply.text or to_json([call.args for call in reply.calls]))
+        messages = [*messages, said, HumanMessage(f"That does not fit: {problem}.")]
+    why = f"{model.name} gave no usable JSON for {role}: {problem}."
+    raise after_spending(spent, why, "nonsense")
+
+
+async def _ask(
+    model: Model, role: Role, messages: Sequence[BaseMessage], schema: dict[str, Any]
+) -> Reply:
+    request = f"Reply with only a JSON value that fits this JSON Schema:\n{to_json(schema)}"
+    spelled_out = [*messages, HumanMessage(request)]
+    if "no_json_schema" not in model.quirks:
+        prompt = spelled_out if "ignores_json_schema" in model.quirks else messages
+        try:
+            return await model.ask(Question(role, prompt, schema=schema))
+        except Fault as fault:
+            # A refusal comes in any words, so going without is the only way to tell its cause.
+            refused = fault.kind == "refused" and fault.status
+            if not refused and "no_json_schema" not in model.quirks:
+                raise
+    reply = await model.ask(Question(role, spelled_out))
+    model.quirks.add("no_json_schema")
+    return reply
+
+
+def _data(reply: Reply, schema: dict[str, Any]) -> Any:
+    from jsonschema import Draft202012Validator
+    from jsonschema.exceptions import best_match
+
+    validator = Draft202012Validator(schema)
+    problem = ""
+    for value in _candidates(reply):
+        if (error := best_match(validator.iter_errors(value))) is None:
+            return value
+        problem = problem or f"{error.json_path}: {error.message}"
+    raise ValueError(problem or "it is not JSON")
+
+
+def _candidates(reply: Reply) -> Iterator[Any]:
+    yield from (call.args for call in reply.calls if not call.broken)
+    text = reply.text
+    pieces = [text]
+    if not reply.cut_off:
+        pieces += reversed(_FENCED.findall(text))
+        pieces += [text[text.find(start) : text.rfind(end) + 1] for start, end in ("{}", "[]")]
+    for piece in pieces:
+        with suppress(ValueError):
+            yield read_json(piece)

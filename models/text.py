@@ -1,0 +1,132 @@
+"""What models write into their text: JSON, reasoning and tool calls."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from pydantic_core import from_json
+
+from surestep.state.calls import Call
+
+_THINK, _THOUGHT, _CALL, _CALLED = "<think>", "</think>", "<tool_call>", "</tool_call>"
+_STRING_OR_LAST_COMMA = re.compile(r'"(?:[^"\\]|\\.)*+"?|,(?=\s*+[}\]])', re.DOTALL)
+_FENCE = re.compile(r"\A```[a-zA-Z]*|```\Z")
+_CALL_START = re.compile(_CALL + r"(?=\s*+(?:[\[{]|```|<function=|\Z))")
+_NAME = re.compile(r"""(?:["']name["']\s*+:\s*+["']|<function=)([\w.-]+)""")
+
+
+def read_json(text: str) -> Any:
+    """JSON in spite of a code fence, trailing commas or raw line breaks. Nothing is completed.
+
+    Raises:
+        ValueError: It is not JSON even so.
+    """
+    with suppress(ValueError):
+        return from_json(text.encode(), allow_inf_nan=False)
+    mended = _STRING_OR_LAST_COMMA.sub(_mend, _FENCE.sub("", text.strip()))
+    return from_json(mended.encode(), allow_inf_nan=False)
+
+
+def _mend(found: re.Match[str]) -> str:
+    if found[0] == ",":
+        return ""
+    return found[0].replace("\n", r"\n").replace("\r", r"\r").replace("\t", r"\t")
+
+
+def read_call(tool: str | None, args: Any, call_id: str | None = "") -> Call:
+    """A call whose arguments came as an object, as JSON, as JSON in a string, or not at all."""
+    broken = ""
+    try:
+        while isinstance(args, str):
+            args = read_json(args) if args.strip() else None
+    except ValueError as error:
+        args, broken = None, f"The arguments are not valid JSON: {error}."
+    if not isinstance(args, dict | None):
+        args, broken = None, "The arguments must be one JSON object."
+    return Call(id=call_id or "", tool=tool or "", args=args or {}, broken=broken)
+
+
+def written_calls(markup: str) -> list[Call]:
+    """The calls in one `{"name": ..., "arguments": ...}` or a list of them."""
+    try:
+        found = read_json(markup)
+    except ValueError as error:
+        name = _NAME.search(markup)
+        return [Call(tool=name[1] if name else "", broken=f"The call is not valid JSON: {error}.")]
+    return [_written_call(each) for each in (found if isinstance(found, list) else [found])]
+
+
+def _written_call(written: Any) -> Call:
+    match written:
+        case {"function": dict(inner)}:
+            return _written_call(inner)
+        case {"name": str(name), "arguments": args} | {"name": str(name), "parameters": args}:
+            return read_call(name, args)
+        case {"name": str(name), **beside}:
+            return Call(tool=name, broken='Put the arguments under "arguments".' if beside else "")
+    return Call(tool="", broken='A call needs a "name" and "arguments".')
+
+
+def split_reasoning(text: str) -> tuple[str, str]:
+    """The reasoning that leads a text, and the rest. Some templates write the opening tag."""
+    text = text.strip()
+    before, closed, after = text.partition(_THOUGHT)
+    if text.startswith(_THINK) or (closed and _THINK not in before and after[:1] in "\n"):
+        return before.removeprefix(_THINK).strip(), after.strip()
+    return "", text
+
+
+def split_calls(text: str) -> tuple[str, list[Call]]:
+    """A text without its `<tool_call>` markup, and the calls that the markup held."""
+    prose, *marked = _CALL_START.split(text)
+    parts = [part.partition(_CALLED) for part in marked]
+    calls = [call for markup, _, _ in parts for call in written_calls(markup)]
+    return "".join([prose, *(after for _, _, after in parts)]).strip(), calls
+
+
+class AnswerStream:
+    """Hands over streamed text, holding back whatever may turn out to be reasoning or a call."""
+
+    def __init__(self, on_text: Callable[[str], None]) -> None:
+        self._on_text = on_text
+        self._shown: list[str] = []
+        self._held = ""
+        self._thinking = self._calling = False
+
+    def feed(self, piece: str) -> None:
+        if self._calling:
+            return
+        held = self._held + piece
+        if not self._shown:
+            held = held.lstrip()
+            self._thinking = self._thinking or held.startswith(_THINK)
+            if self._thinking:
+                _, closed, after = held.partition(_THOUGHT)
+                self._thinking = not closed
+                held = after.lstrip() if closed else held[-len(_THOUGHT) :]
+            if self._thinking or _THINK.startswith(held):
+                self._held = held
+                return
+        ready, calling, _ = held.partition(_CALL)
+        if (tag := ready.rfind("<")) >= 0 and _CALL.startswith(ready[tag:]):
+            ready = ready[:tag]
+        ready = ready.rstrip()
+        self._held, self._calling = held[len(ready) :], bool(calling)
+        self._show(ready)
+
+    def finish(self, text: str) -> None:
+        """Hand over the part of the final `text` that was held back."""
+        shown = "".join(self._shown)
+        if text.startswith(shown):
+            self._show(text[len(shown) :])
+
+    def abandon(self) -> None:
+        """End the line of a reply that broke off, since the next try starts from the top."""
+        if self._shown:
+            self._show("\n")
+
+    def _show(self, text: str) -> None:
+        if text:
+            self._shown.append(text)
+            self._on_text(text)

@@ -1,0 +1,172 @@
+"""The Chat Completions format, read as loosely as endpoints write it."""
+
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages.ai import UsageMetadata
+from langchain_core.messages.tool import invalid_tool_call, tool_call
+
+from surestep.models.faults import ProviderError
+from surestep.models.text import read_call, written_calls
+from surestep.state.base import to_json
+
+Json = dict[str, Any]
+
+
+def to_wire(message: BaseMessage) -> Json:
+    if isinstance(message, ToolMessage):
+        return {"role": "tool", "tool_call_id": message.tool_call_id, "content": message.text}
+    if not isinstance(message, AIMessage):
+        role = "system" if message.type == "system" else "user"
+        return {"role": role, "content": message.content}
+    extra = message.additional_kwargs
+    carry = extra.get("carry", {})
+    sent: Json = {"role": "assistant", "content": message.text, **carry.get("message", {})}
+    if "reasoning_content" in extra:
+        sent["reasoning_content"] = extra["reasoning_content"]
+    for place, call in enumerate(message.tool_calls):
+        function = {"name": call["name"] or "unnamed", "arguments": to_json(call["args"])}
+        signed = carry.get("calls", {}).get(str(place), {})
+        written = {"id": call["id"], "type": "function", "function": function, **signed}
+        sent.setdefault("tool_calls", []).append(written)
+    return sent
+
+
+class Draft:
+    """A reply being put together, from one body or from the events of a stream."""
+
+    def __init__(self) -> None:
+        self.begun = False
+        self.ending = ""
+        self._model = ""
+        self._usage: Json = {}
+        self._text: list[str] = []
+        self._reasoning: list[str] = []
+        self._details: list[Json] = []
+        self._carry: Json = {}
+        self._calls: list[Json] = []
+        self._open_calls: dict[Any, Json] = {}
+
+    def add(self, event: Json) -> str:
+        """Take in a body or an event, and return the text that it adds."""
+        choice = (event.get("choices") or [{}])[0]
+        failed = event.get("object") == "error" or choice.get("finish_reason") == "error"
+        if error := event.get("error") or choice.get("error") or (failed and event):
+            self.fail(error)
+            return ""
+        self._model = event.get("model") or self._model
+        self._usage = event.get("usage") or choice.get("usage") or self._usage
+        self.ending = choice.get("finish_reason") or self.ending
+        self.begun = self.begun or bool(choice)
+        part = choice.get("delta") or choice.get("message") or {}
+        self._add_reasoning(part)
+        calls = part.get("tool_calls") or []
+        if not calls and any((part.get("function_call") or {}).values()):
+            calls = [{"function": part["function_call"]}]
+        for call in calls:
+            self._add_call(call, streamed=bool(choice.get("delta")))
+        self._text.append(self._read(part.get("content") or part.get("refusal")))
+        return self._text[-1]
+
+    def fail(self, error: Any) -> None:
+        """Raise the error, unless it only rejects a call: the model can mend that itself."""
+        fields = error if isinstance(error, dict) else {}
+        calls = written_calls(fields.get("failed_generation") or "")
+        if fields.get("code") != "tool_use_failed" or not any(call.tool for call in calls):
+            status = str(fields.get("status_code") or fields.get("code"))
+            known = status.isdigit() and 400 <= int(status) < 600
+            raise ProviderError(error, int(status) if known else None)
+        self.begun, self.ending = True, "tool_calls"
+        for call in calls:
+            args = fields["failed_generation"][:1] if call.broken else to_json(call.args)
+            self._calls.append({"id": "", "name": call.tool, "args": [args]})
+
+    def message(self) -> AIMessage:
+        raw = [call | {"args": "".join(call["args"])} for call in self._calls]
+        calls = [read_call(call["name"], call["args"], call["id"]) for call in raw]
+        if self._details:
+            self._carry.setdefault("message", {})["reasoning_details"] = self._details
+        extra = {
+            "raw_calls": raw,
+            "reasoning_content": "".join(self._reasoning),
+            "carry": self._carry,
+        }
+        return AIMessage(
+            "".join(self._text),
+            tool_calls=[
+                tool_call(name=c.tool, args=c.args, id=c.id) for c in calls if not c.broken
+            ],
+            invalid_tool_calls=[
+                invalid_tool_call(name=c.tool, id=c.id, error=c.broken) for c in calls if c.broken
+            ],
+            additional_kwargs={key: value for key, value in extra.items() if value},
+            response_metadata={"model_name": self._model, "finish_reason": self.ending},
+            usage_metadata=_usage(self._usage),
+        )
+
+    def _read(self, content: Any) -> str:
+        if isinstance(content, list):
+            return "".join(map(self._read, content))
+        if not isinstance(content, dict):
+            return str(content or "")
+        if "thinking" in content:
+            self._reasoning.append(self._read(content["thinking"]))
+        return self._read(content.get("text") or content.get("refusal"))
+
+    def _add_reasoning(self, part: Json) -> None:
+        self._reasoning.append(self._read(part.get("reasoning_content") or part.get("reasoning")))
+        if part.get("reasoning_content"):
+            self._carry["reasoning"] = True
+        if part.get("extra_content"):
+            self._carry.setdefault("message", {})["extra_content"] = part["extra_content"]
+        for detail in part.get("reasoning_details") or []:
+            last = self._details[-1] if self._details else {}
+            if "data" in detail or any(last.get(k) != detail.get(k) for k in ("type", "index")):
+                self._details.append(last := {})
+            for key, value in detail.items():
+                grows = key in ("text", "summary") and last.get(key)
+                last[key] = last[key] + (value or "") if grows else value or last.get(key, value)
+
+    def _add_call(self, piece: Json, streamed: bool) -> None:
+        function = piece.get("function") or piece.get("custom") or {}
+        name, args = function.get("name"), function.get("arguments", function.get("input"))
+        args = args if isinstance(args, str) else "" if args is None else to_json(args)
+        call = self._open_calls.get(piece.get("index")) if streamed else None
+        if call is None or (name and _is_another(call, piece.get("id"), name, args)):
+            call = self._open_calls[piece.get("index")] = {"id": "", "name": "", "args": []}
+            self._calls.append(call)
+        call["id"], call["name"] = call["id"] or piece.get("id") or "", call["name"] or name or ""
+        call["args"].append(args)
+        if signed := piece.get("extra_content"):
+            place = str(len(self._calls) - 1)
+            self._carry.setdefault("calls", {})[place] = {"extra_content": signed}
+
+
+def _is_another(call: Json, call_id: str | None, name: str, args: str) -> bool:
+    """Some endpoints give every call the same index; others repeat the name in every piece."""
+    if not call["name"]:
+        return False
+    if name != call["name"] or (call_id and call["id"] and call_id != call["id"]):
+        return True
+    if args and not args.lstrip().startswith("{"):
+        return False
+    so_far = "".join(call["args"])
+    whole = bool(so_far.strip()) and not read_call(name, so_far).broken
+    return whole and bool(args or not call_id)
+
+
+def _usage(usage: Json) -> UsageMetadata | None:
+    read, written = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+    if not read:
+        return None
+    # Gemini and Grok count reasoning in the total only, and bill it as output.
+    written = max(written, (usage.get("total_tokens") or 0) - read)
+    details = usage.get("prompt_tokens_details") or {}
+    names = ("cached_tokens", "prompt_cache_hit_tokens", "num_cached_tokens")
+    cached = details.get("cached_tokens") or next(filter(None, map(usage.get, names)), 0)
+    return UsageMetadata(
+        input_tokens=read,
+        output_tokens=written,
+        total_tokens=read + written,
+        input_token_details={"cache_read": min(cached, read)},
+    )
