@@ -2,10 +2,12 @@
 
 import importlib.util
 import json
+import os
 import secrets
 import subprocess
 import sys
 import threading
+from subprocess import PIPE
 from typing import NamedTuple
 
 from surestep.state.errors import ModelError
@@ -48,7 +50,9 @@ def _start(source: str) -> _Server:
     key = secrets.token_urlsafe()
     # -P keeps the user's own modules, such as a gguf.py, off the child's path.
     command = [sys.executable, "-P", "-m", "surestep.models.local.server"]
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    # Threads that spin while they wait are several times slower once other work shares the cores.
+    env = {"OMP_WAIT_POLICY": "passive", **os.environ}
+    process = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True, env=env)
     assert process.stdin and process.stdout
     print(json.dumps({"source": source, "key": key}), file=process.stdin, flush=True)
     with process.stdout:
