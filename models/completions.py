@@ -16,7 +16,7 @@ from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from pydantic import Field, SecretStr
 
-from surestep.models.faults import ProviderError
+from surestep.models.faults import ProviderError, without_key
 from surestep.models.http import shared_client
 from surestep.models.replies import as_chunk
 from surestep.models.wire import Draft, Json, to_wire
@@ -68,7 +68,9 @@ class ChatCompletions(BaseChatModel):
             streamed = done = False
             other: list[bytes] = []
             async for line in _lines(response):
-                if not response.is_success or not line.startswith(b"data:"):
+                if not response.is_success:
+                    other.append(self._scrubbed(line))
+                elif not line.startswith(b"data:"):
                     other.append(line)
                 elif (data := line[5:].strip()) == b"[DONE]":
                     done = True
@@ -79,6 +81,10 @@ class ChatCompletions(BaseChatModel):
             yield _add_whole(draft, _parse(b"\n".join(other)), response)
         elif not (draft.begun and (done or draft.ending)):
             raise ConnectionError("the stream ended before the reply did")
+
+    def _scrubbed(self, line: bytes) -> bytes:
+        """Some endpoints quote a wrong key, and callbacks would send the error on to a tracer."""
+        return without_key(line.decode(errors="replace"), self.api_key.get_secret_value()).encode()
 
     def _request(self, messages: list[BaseMessage], body: Json) -> httpx2.Request:
         url = httpx2.URL(self.base_url)

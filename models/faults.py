@@ -20,11 +20,21 @@ _OVERFLOW = re.compile(
     r"|(输入|上下文|prompt).{0,12}(超|过长)",
     re.IGNORECASE,
 )
+_STATED_WINDOW = re.compile(
+    r"(?:maximum (?:context|prompt|model) length(?: is| of)?|context size|token limit:"
+    r"|limit of|input length should be \[1,|tokens >) \(?(\d{3,8})\b",
+    re.IGNORECASE,
+)
+_SCHEMA = re.compile(r"response_format|json_schema|structured output|guided|grammar", re.IGNORECASE)
 _NO_CREDIT = re.compile(
     r"insufficient[_ ](quota|balance|credits)|arrearage|余额不足", re.IGNORECASE
 )
 _BAD_KEY = re.compile(r"(invalid|incorrect)[ _]api[ _-]?key|api key not valid", re.IGNORECASE)
-_PASSING = re.compile(r"overloaded|rate[ _]limit|server_error|timed? ?out|try again", re.IGNORECASE)
+# A model object that an earlier event loop used fails once, on that loop's connection.
+_PASSING = re.compile(
+    r"overloaded|rate[ _]limit|server_error|timed? ?out|try again|event loop is closed",
+    re.IGNORECASE,
+)
 _NO_CONNECTION = re.compile(r"Connect|Timeout|Transport|Network|Protocol")
 _SECRET = re.compile(r"\b(sk-|gsk_|hf_|AIza)[\w*.-]{6,}|(?<=Bearer )\S+|(?<=://)[^/\s@]+(?=@)")
 
@@ -52,6 +62,15 @@ class Fault(ModelError):
     usage: Usage = Usage()
     """What was spent on replies that could not be used."""
 
+    @property
+    def may_be_request(self) -> bool:
+        """Another form of the request might pass. Some servers say 500 when a template objects."""
+        return self.kind == "refused" or (self.kind == "unreachable" and self.status == 500)
+
+    @property
+    def blames_schema(self) -> bool:
+        return self.may_be_request and bool(_SCHEMA.search(self.said))
+
 
 def after_spending(usage: Usage, message: str, kind: ModelFault) -> Fault:
     fault = Fault(message, kind)
@@ -66,7 +85,7 @@ def diagnose(error: Exception, name: str, place: str, key_name: str, key: str) -
     status = status if isinstance(status, int) else None
     body = getattr(error, "body", None)
     said = (_said(body) if body else str(error)) or type(error).__name__
-    said = _SECRET.sub("***", said.replace(key, "***") if len(key) > 3 else said)
+    said = _SECRET.sub("***", without_key(said, key))
     kind = _kind(error, status, said)
     what = {
         "auth": f"{name} refused access. Check {key_name} and the account",
@@ -76,11 +95,23 @@ def diagnose(error: Exception, name: str, place: str, key_name: str, key: str) -
         "refused": f"{name} refused the request" if status else f"{name} failed",
     }[kind]
     cause = one_line(f"HTTP {status}: {said}" if status else said)
-    fault = Fault(f"{what} ({cause}).", kind)
-    fault.said, fault.status = said, status
+    wait = None
     if kind == "unreachable" and "ConnectTimeout" not in _class_names(error):
-        fault.wait = _retry_after(getattr(response or error, "headers", None) or {})
+        wait = _retry_after(getattr(error if response is None else response, "headers", None) or {})
+    advice = f" It asks for a wait of {wait:.0f} seconds." if wait and wait >= 2 else ""
+    fault = Fault(f"{what} ({cause}).{advice}", kind)
+    fault.said, fault.status, fault.wait = said, status, wait
     return fault
+
+
+def without_key(text: str, key: str) -> str:
+    return text.replace(key, "***") if len(key) > 3 else text
+
+
+def window_in(said: str) -> int | None:
+    """The context size that an overflow error states."""
+    found = _STATED_WINDOW.search(said)
+    return int(found[1]) if found else None
 
 
 def one_line(text: str, limit: int = 300) -> str:
@@ -94,7 +125,8 @@ def _kind(error: Exception, status: int | None, said: str) -> ModelFault:
         return "auth"
     if isinstance(error, ContextOverflowError) or status == 413:
         return "overflow"
-    if status != 429 and _OVERFLOW.search(said):
+    # A prompt larger than a minute's quota gets a 429 that no wait would cure.
+    if "request too large" in said.lower() or (status != 429 and _OVERFLOW.search(said)):
         return "overflow"
     if status is None:
         lost = getattr(error, "is_retryable", False) or _NO_CONNECTION.search(_class_names(error))

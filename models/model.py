@@ -12,39 +12,23 @@ from urllib.parse import urlsplit
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
-from pydantic import Field
 
-from surestep.models.faults import Fault, diagnose, one_line
-from surestep.models.prices import FREE, Price, listed_cost, listing
+from surestep.models.faults import Fault, diagnose, one_line, window_in
+from surestep.models.options import ModelOptions
+from surestep.models.prices import FREE, listed_cost, listing
 from surestep.models.providers import Target
-from surestep.models.quirks import Quirk, quirk_in, reshape
-from surestep.models.replies import as_reply, estimate_usage
+from surestep.models.quirks import Quirk, quirk_in, reshape, with_plain_names, with_real_names
+from surestep.models.replies import as_reply, estimate_usage, with_distinct_ids
 from surestep.models.scripted import ScriptedModel
 from surestep.models.text import AnswerStream
-from surestep.state.base import Frozen
 from surestep.state.calls import Reply, Role
 from surestep.state.errors import ModelError
 from surestep.state.usage import Usage
 
 CAUTIOUS_WINDOW = 16_384
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 60.0
-
-
-class ModelOptions(Frozen):
-    """How an agent's models are called."""
-
-    timeout: float | None = Field(default=None, gt=0, allow_inf_nan=False)
-    """Seconds for one try. By default 180, or 600 for a model on this machine."""
-    retries: int = Field(default=2, ge=0)
-    """Further tries after a passing fault."""
-    temperature: float | None = Field(default=0.2, ge=0, le=2)
-    """Left out if `None`, if the model refuses it, or if the model was passed as an object."""
-    requests_per_second: float | None = Field(default=None, gt=0, allow_inf_nan=False)
-    """For each model, in this process."""
-    window: int | None = Field(default=None, ge=512)
-    """Context size in tokens, in place of the known one."""
-    prices: dict[str, Price] = {}
-    """By the model's name, with or without its provider, in place of the known ones."""
+_OUTAGE = 30.0
+"""Seconds for which a model that could not be reached is tried last."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +41,8 @@ class Question:
     on_text: Callable[[str], None] | None = None
     schema: dict[str, Any] | None = None
     """Sent as `json_schema`."""
+    speaks: bool = False
+    """The reply is the agent's own turn: a server's clients see it, and its text may hold calls."""
 
 
 class Model:
@@ -70,42 +56,56 @@ class Model:
         self._price = price or (FREE if target.provider.free else None)
         self._client: BaseChatModel | None = None
         self._next_start, self._lock = 0.0, threading.Lock()
+        self._down_until = 0.0
+        self._stated_window: int | None = None
 
     def priced(self) -> bool:
         return bool(self._price or listing(self._target.model, self._target.provider.url))
 
     def window(self) -> int:
         provider = self._target.provider
-        if self._options.window or provider.free or (self._target.given and provider.window):
-            return self._options.window or provider.window or CAUTIOUS_WINDOW
+        if known := self._options.window or self._stated_window:
+            return known
+        if provider.free or (self._target.given and provider.window):
+            return provider.window or CAUTIOUS_WINDOW
         found = listing(self._target.model, provider.url)
         return (found and found[1].context_window) or provider.window or CAUTIOUS_WINDOW
 
+    def is_down(self) -> bool:
+        return time.monotonic() < self._down_until
+
     async def ask(self, question: Question) -> Reply:
-        """A try that only showed up a quirk is repeated at once, and is not counted."""
-        failures = 0
+        """A try that hints at a quirk is repeated at once. The quirk is kept only if that helps."""
+        failures, suspected = 0, set[Quirk]()
         while True:
             client = self._client or await asyncio.to_thread(self._connect)
             await self._wait_for_turn()
-            quirks = frozenset(self.quirks)
+            quirks = frozenset(self.quirks | suspected)
             try:
-                return await self._try(client, question, quirks)
+                reply = await self._try(client, question, quirks)
             except Fault as fault:
-                if fault.kind in ("refused", "unreachable") and (
-                    quirk := quirk_in(fault.said, quirks)
-                ):
-                    self.quirks.add(quirk)
-                    if quirk != "no_json_schema":
-                        continue
-                    raise
-                if fault.kind == "unreachable" and not self._target.provider.url:
-                    self._client = None  # A local server that died is started again.
-                backoff = min(_FIRST_WAIT * 2**failures, 8) * random.uniform(0.75, 1.25)
+                if fault.may_be_request and (quirk := quirk_in(fault.said, quirks)):
+                    suspected.add(quirk)
+                    continue
+                await asyncio.sleep(self._pause_after(fault, question, failures))
                 failures += 1
-                spent = failures > self._options.retries
-                if spent or fault.wait is None or fault.wait > _LONGEST_WAIT:
-                    raise
-                await asyncio.sleep(fault.wait or backoff)
+            else:
+                self.quirks |= suspected
+                self._down_until = 0.0
+                return reply
+
+    def _pause_after(self, fault: Fault, question: Question, failures: int) -> float:
+        """Seconds until the next try. Raises the fault if there is to be none."""
+        if fault.kind == "overflow":
+            self._stated_window = window_in(fault.said) or self._stated_window
+        if fault.kind != "unreachable" or (question.schema is not None and fault.blames_schema):
+            raise fault
+        if not self._target.provider.url:
+            self._client = None  # A local server that died is started again.
+        if failures >= self._options.retries or fault.wait is None or fault.wait > _LONGEST_WAIT:
+            self._down_until = time.monotonic() + _OUTAGE
+            raise fault
+        return fault.wait or min(_FIRST_WAIT * 2**failures, 8) * random.uniform(0.75, 1.25)
 
     def _connect(self) -> BaseChatModel:
         try:
@@ -132,7 +132,7 @@ class Model:
         messages = question.messages if scripted else reshape(question.messages, self.name, quirks)
         config = ensure_config()
         config["run_name"] = question.role
-        if question.role != "decide":
+        if not question.speaks:
             config["tags"] = [*config["tags"], "nostream"]
         streaming = bool(question.on_text) or "only_streams" in quirks or _streams(client, config)
         answer = AnswerStream(question.on_text or (lambda _: None))
@@ -144,7 +144,8 @@ class Model:
                     message = await _collect(runnable.astream(messages, config, **fields), answer)
                 else:
                     message = await runnable.ainvoke(messages, config, **fields)
-            reply = as_reply(message, self.name, self._usage(question, message))
+            usage = self._usage(question, message)
+            reply = as_reply(message, self.name, usage, calls_in_text=question.speaks)
         except ModelError:
             raise
         except Exception as error:
@@ -153,7 +154,9 @@ class Model:
             cause = TimeoutError(f"no reply within {seconds:g} seconds") if late else error
             raise self._diagnose(cause) from None
         answer.finish(reply.text)
-        return reply
+        if "plain_names" in quirks:
+            reply = with_real_names(reply, question.tools)
+        return with_distinct_ids(reply, question.messages)
 
     def _bind(
         self, client: BaseChatModel, question: Question, quirks: frozenset[Quirk], streaming: bool
@@ -162,6 +165,8 @@ class Model:
         target, tools = self._target, list(question.tools)
         if isinstance(client, ScriptedModel):
             return client, {"role": question.role, "tools": tools}
+        if "plain_names" in quirks:
+            tools = with_plain_names(tools)
         fields = dict(target.provider.body)
         if question.schema is not None:
             schema = {"name": question.role, "schema": question.schema, "strict": False}
@@ -182,14 +187,16 @@ class Model:
         counts = message.usage_metadata
         if not counts or not counts["input_tokens"]:
             counts = estimate_usage(question.messages, question.tools, message)
+        details = counts.get("input_token_details", {})
         usage = Usage(
             model_calls=1,
             input_tokens=counts["input_tokens"],
-            cached_tokens=counts.get("input_token_details", {}).get("cache_read") or 0,
+            cached_tokens=min(details.get("cache_read") or 0, counts["input_tokens"]),
             output_tokens=counts["output_tokens"],
         )
         model, url = self._target.model, self._target.provider.url
-        cost = self._price.of(usage) if self._price else listed_cost(model, url, usage)
+        stored = details.get("cache_creation") or 0
+        cost = self._price.of(usage) if self._price else listed_cost(model, url, usage, stored)
         return usage.model_copy(update={"cost": cost})
 
     def _diagnose(self, error: Exception) -> Fault:

@@ -43,7 +43,8 @@ def listing(model: str, url: str) -> "tuple[Provider, ModelInfo] | None":
     return None
 
 
-def listed_cost(model: str, url: str, usage: Usage) -> float | None:
+def listed_cost(model: str, url: str, usage: Usage, stored: int = 0) -> float | None:
+    """`stored` counts the prompt tokens written to the cache, which some providers bill higher."""
     if (found := listing(model, url)) is None:
         return None
     import genai_prices
@@ -51,6 +52,7 @@ def listed_cost(model: str, url: str, usage: Usage) -> float | None:
     tokens = genai_prices.Usage(
         input_tokens=usage.input_tokens,
         cache_read_tokens=usage.cached_tokens,
+        cache_write_tokens=min(stored, usage.input_tokens - usage.cached_tokens),
         output_tokens=usage.output_tokens,
     )
     provider, info = found

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence, Set
-from typing import Literal
+from typing import Any, Literal
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from surestep.state.base import digest
+from surestep.state.calls import Reply
 
 Quirk = Literal[
     "no_temperature",
@@ -15,6 +16,7 @@ Quirk = Literal[
     "no_system",
     "strict_turns",
     "short_ids",
+    "plain_names",
     "needs_reasoning",
     "no_carry",
     "no_json_schema",
@@ -22,16 +24,16 @@ Quirk = Literal[
 ]
 
 _SIGNS: dict[Quirk, str] = {
-    "no_temperature": r"temperature",
+    "no_temperature": r"(?<![\w./])temperature\b",
     "no_stream_options": r"stream_options|include_usage",
     "only_streams": r"only supports? stream|for non-streaming calls",
     "no_system": r"support '?system|system (role|message)s? .{0,10}not (supp|allow)"
     r"|developer instruction is not",
     "strict_turns": r"after role|must alternate|successive|consecutive",
     "short_ids": r"tool.call.ids? .{0,120}(length|too long)",
+    "plain_names": r"(function|tool).{0,20}name.{0,200}(pattern|too long|must be a-z|must start)",
     "needs_reasoning": r"missing .?reasoning_content|reasoning_content.{0,60}(passed back|missing)",
     "no_carry": r"reasoning_content|reasoning_details|extra_content",
-    "no_json_schema": r"response_format|json_schema|structured output|guided|grammar",
 }
 
 
@@ -49,8 +51,11 @@ def reshape(messages: Sequence[BaseMessage], name: str, quirks: Set[Quirk]) -> l
             if not message.content and not message.tool_calls:
                 continue
             message = _with_own_carry(message, name, quirks)
-        elif isinstance(message, SystemMessage) and "no_system" in quirks:
+        elif isinstance(message, SystemMessage) and not _takes_system(shaped, quirks):
             message = HumanMessage(message.content)
+        if "plain_names" in quirks and isinstance(message, AIMessage):
+            calls = [{**call, "name": _plain(call["name"])} for call in message.tool_calls]
+            message = message.model_copy(update={"tool_calls": calls})
         if "short_ids" in quirks:
             message = _with_short_ids(message)
         last = shaped[-1] if shaped else None
@@ -61,6 +66,33 @@ def reshape(messages: Sequence[BaseMessage], name: str, quirks: Set[Quirk]) -> l
             shaped.append(AIMessage("Noted."))
         shaped.append(message)
     return shaped
+
+
+def with_plain_names(tools: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """For endpoints that refuse a dot or Chinese in a name. Prompts still use the real one."""
+    return [{**tool, "function": _renamed(tool["function"])} for tool in tools]
+
+
+def with_real_names(reply: Reply, tools: Sequence[dict[str, Any]]) -> Reply:
+    real = {_plain(tool["function"]["name"]): tool["function"]["name"] for tool in tools}
+    calls = (c.model_copy(update={"tool": real.get(c.tool, c.tool)}) for c in reply.calls)
+    return reply.model_copy(update={"calls": tuple(calls)})
+
+
+def _renamed(function: dict[str, Any]) -> dict[str, Any]:
+    if (plain := _plain(name := function["name"])) == name:
+        return function
+    return {**function, "name": plain, "description": f"{name}: {function.get('description', '')}"}
+
+
+def _plain(name: str) -> str:
+    kept = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return name if kept == name and 0 < len(name) <= 64 else f"{kept[:55]}_{digest(name)[:8]}"
+
+
+def _takes_system(before: Sequence[BaseMessage], quirks: Set[Quirk]) -> bool:
+    """Some servers allow one system message only, and only at the top."""
+    return "no_system" not in quirks and (not before or before[-1].type == "system")
 
 
 def _joinable(first: BaseMessage, second: BaseMessage) -> bool:

@@ -1,5 +1,6 @@
 """From a LangChain message to a `Reply`, and back."""
 
+import secrets
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,11 +8,11 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.messages.ai import UsageMetadata
 from langchain_core.messages.tool import tool_call, tool_call_chunk
 
-from surestep.models.text import read_call, split_calls, split_reasoning
+from surestep.models.faults import after_spending
+from surestep.models.text import mend_halves, read_call, split_calls, split_reasoning
 from surestep.models.tokens import count_tokens
 from surestep.state.base import to_json
-from surestep.state.calls import Call, Reply
-from surestep.state.errors import ModelError
+from surestep.state.calls import Reply
 from surestep.state.usage import Usage
 
 _ENDINGS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
@@ -21,15 +22,18 @@ _SIGNED_BLOCKS = {"thinking", "redacted_thinking", "reasoning_content"}
 _TOKENS_AROUND_A_MESSAGE = 4
 
 
-def as_reply(message: AIMessage, name: str, usage: Usage) -> Reply:
+def as_reply(message: AIMessage, name: str, usage: Usage, calls_in_text: bool) -> Reply:
     """What the model called `name` said."""
     extra, metadata = message.additional_kwargs, message.response_metadata
     endings = {str(metadata.get(key)).lower() for key in _ENDINGS}
-    thought, text = split_reasoning(_whole(message.text or extra.get("refusal") or ""))
-    text, written = split_calls(text)
-    calls = _calls(message) or written
+    thought, text = split_reasoning(mend_halves(message.text or extra.get("refusal") or ""))
+    text, written = split_calls(text) if calls_in_text else (text, [])
+    calls = [read_call(*raw) for raw in _raw_calls(message)]
+    parsed = [(call.tool, call.args) for call in calls]
+    calls += [call for call in written if (call.tool, call.args) not in parsed]
     if endings & _FILTERED and not text and not calls:
-        raise ModelError(f"{name} withheld its reply: the provider's content filter stopped it.")
+        why = f"{name} withheld its reply: the provider's content filter stopped it."
+        raise after_spending(usage, why, "refused")
     if endings & (_CUT_OFF | _FILTERED) and calls:
         # Some servers close the brackets of a call that was cut off, so parsing proves nothing.
         why = "The reply was cut off before the arguments ended."
@@ -39,13 +43,28 @@ def as_reply(message: AIMessage, name: str, usage: Usage) -> Reply:
         carry["blocks"] = blocks
     return Reply(
         text=text,
-        reasoning=_whole(_reasoning(message)) or thought,
+        reasoning=mend_halves(_reasoning(message)) or thought,
         calls=tuple(calls),
         cut_off=bool(endings & (_CUT_OFF | _FILTERED)),
         carry=carry | {"for": name} if carry else {},
         model=metadata.get("model_name") or metadata.get("model") or name,
         usage=usage,
     )
+
+
+def with_distinct_ids(reply: Reply, history: Sequence[BaseMessage]) -> Reply:
+    """Ids arrive empty or repeated, and providers refuse a history that has such ids."""
+    if not reply.calls:
+        return reply
+    earlier = (message for message in history if isinstance(message, AIMessage))
+    taken = {"", *(call["id"] for message in earlier for call in message.tool_calls)}
+    calls = []
+    for call in reply.calls:
+        if call.id in taken:
+            call = call.model_copy(update={"id": f"call_{secrets.token_hex(8)}"})
+        taken.add(call.id)
+        calls.append(call)
+    return reply.model_copy(update={"calls": tuple(calls)})
 
 
 def as_message(reply: Reply) -> AIMessage:
@@ -88,10 +107,6 @@ def _size(message: BaseMessage) -> int:
     return _TOKENS_AROUND_A_MESSAGE + count_tokens(message.text + (to_json(calls) if calls else ""))
 
 
-def _calls(message: AIMessage) -> list[Call]:
-    return [read_call(*raw) for raw in _raw_calls(message)]
-
-
 def _raw_calls(message: AIMessage) -> list[tuple[str | None, Any, str | None]]:
     """Calls as the model wrote them. A chunk's `tool_calls` would complete cut-off arguments."""
     calls: Sequence[Any] = (
@@ -114,8 +129,3 @@ def _signed_blocks(message: AIMessage) -> list[dict[str, Any]]:
     return [
         each for each in blocks if isinstance(each, dict) and each.get("type") in _SIGNED_BLOCKS
     ]
-
-
-def _whole(text: str) -> str:
-    """Joins the halves of an emoji that a stream split; a lone half could not be stored."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -6,7 +6,9 @@ from typing import Any, get_args
 from langchain_core.messages import BaseMessage
 
 from surestep.models.faults import Fault, after_spending
-from surestep.models.model import CAUTIOUS_WINDOW, Model, ModelOptions, Question
+from surestep.models.model import CAUTIOUS_WINDOW, Model, Question
+from surestep.models.options import ModelOptions
+from surestep.models.prices import Price
 from surestep.models.providers import ModelSpec, resolve
 from surestep.models.replies import as_message
 from surestep.models.structured import ask_for_data
@@ -15,7 +17,7 @@ from surestep.state.errors import ModelError, UsageError
 from surestep.state.settings import Settings
 from surestep.state.usage import Usage
 
-__all__ = ["ModelOptions", "ModelSpec", "Models", "as_message"]
+__all__ = ["ModelOptions", "ModelSpec", "Models", "Price", "as_message"]
 
 _KEYS = ("default", *get_args(Role), "cheap", "fallback")
 _EASY_ROLES = ("route", "summarize")
@@ -65,16 +67,25 @@ class Models:
             on_text: Given the answer's text as it comes, without reasoning or call markup.
             easy: Try the cheap model first.
         """
-        question = Question(role, messages, tools, on_text)
-        return await self._first_reply(role, easy, lambda model, _: model.ask(question))
+        question = Question(role, messages, tools, on_text, speaks=role == "decide")
+
+        async def ask(model: Model, cheap: bool) -> Reply:
+            reply = await model.ask(question)
+            if cheap and not _is_usable(reply, tools):
+                if on_text and reply.text:
+                    on_text("\n")
+                raise after_spending(reply.usage, f"{model.name} gave no usable reply.", "nonsense")
+            return reply
+
+        return await self._first_reply(role, easy, ask)
 
     async def structured(
         self, role: Role, messages: Sequence[BaseMessage], schema: dict[str, Any]
     ) -> Reply:
         """A reply whose `data` is valid against the JSON schema."""
 
-        def ask(model: Model, last: bool) -> Awaitable[Reply]:
-            return ask_for_data(model, role, messages, schema, tries=2 if last else 1)
+        def ask(model: Model, cheap: bool) -> Awaitable[Reply]:
+            return ask_for_data(model, role, messages, schema, tries=1 if cheap else 2)
 
         return await self._first_reply(role, False, ask)
 
@@ -100,20 +111,27 @@ class Models:
         models = self._line_up(role, easy)
         if not models:
             raise ModelError(_NO_MODEL, "setup")
-        own, fallback = models[-1], self._models.get("fallback")
-        if fallback and fallback not in models:
-            models.append(fallback)
-        spent, outage = Usage(), ""
-        for model in models:
+        *cheap, own = models
+        fallback = self._models.get("fallback", own)
+        strong = sorted(dict.fromkeys([own, fallback]), key=Model.is_down)
+        spent, outages = Usage(), list[str]()
+        line = [(model, True) for model in cheap if not model.is_down()]
+        for model, is_cheap in line + [(model, False) for model in strong]:
             try:
-                reply = await ask(model, model in (own, fallback))
+                reply = await ask(model, is_cheap)
             except ModelError as error:
                 spent += error.usage if isinstance(error, Fault) else Usage()
-                if model is models[-1] or (model is own and error.kind != "unreachable"):
-                    raise after_spending(spent, f"{outage}{error}", error.kind) from None
-                outage = f"{error} Then the fallback: " if model is own else ""
+                if not is_cheap:
+                    outages.append(str(error))
+                    kind = error.kind
+                    if model is own and kind != "unreachable":
+                        break
             else:
-                break
-        return (
-            reply if model is models[0] else reply.model_copy(update={"usage": spent + reply.usage})
-        )
+                return reply.model_copy(update={"usage": spent + reply.usage})
+        raise after_spending(spent, " Then: ".join(dict.fromkeys(outages)), kind)
+
+
+def _is_usable(reply: Reply, tools: Sequence[dict[str, Any]]) -> bool:
+    offered = {tool["function"]["name"] for tool in tools}
+    sound = all(call.tool in offered and not call.broken for call in reply.calls)
+    return sound and not reply.cut_off and bool(reply.text or reply.calls)

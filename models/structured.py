@@ -53,8 +53,7 @@ async def _ask(
             return await model.ask(Question(role, prompt, schema=schema))
         except Fault as fault:
             # A refusal comes in any words, so going without is the only way to tell its cause.
-            refused = fault.kind == "refused" and fault.status
-            if not refused and "no_json_schema" not in model.quirks:
+            if not (fault.blames_schema or (fault.kind == "refused" and fault.status)):
                 raise
     reply = await model.ask(Question(role, spelled_out))
     model.quirks.add("no_json_schema")

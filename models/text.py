@@ -1,12 +1,13 @@
 """What models write into their text: JSON, reasoning and tool calls."""
 
+import json
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from pydantic_core import from_json
 
+from surestep.state.base import to_json
 from surestep.state.calls import Call
 
 _THINK, _THOUGHT, _CALL, _CALLED = "<think>", "</think>", "<tool_call>", "</tool_call>"
@@ -22,10 +23,18 @@ def read_json(text: str) -> Any:
     Raises:
         ValueError: It is not JSON even so.
     """
-    with suppress(ValueError):
-        return from_json(text.encode(), allow_inf_nan=False)
-    mended = _STRING_OR_LAST_COMMA.sub(_mend, _FENCE.sub("", text.strip()))
-    return from_json(mended.encode(), allow_inf_nan=False)
+    text = mend_halves(text)
+    try:
+        value = from_json(text)
+    except ValueError:
+        value = from_json(_STRING_OR_LAST_COMMA.sub(_mend, _FENCE.sub("", text.strip())))
+    json.dumps(value, allow_nan=False)  # Refuses NaN, and 1e999 too.
+    return value
+
+
+def mend_halves(text: str) -> str:
+    """Joins the halves of an emoji that a stream split; a lone half could not be stored."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _mend(found: re.Match[str]) -> str:
@@ -38,9 +47,10 @@ def read_call(tool: str | None, args: Any, call_id: str | None = "") -> Call:
     """A call whose arguments came as an object, as JSON, as JSON in a string, or not at all."""
     broken = ""
     try:
+        args = args if isinstance(args, str) else to_json(args)
         while isinstance(args, str):
             args = read_json(args) if args.strip() else None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         args, broken = None, f"The arguments are not valid JSON: {error}."
     if not isinstance(args, dict | None):
         args, broken = None, "The arguments must be one JSON object."
@@ -80,6 +90,8 @@ def split_reasoning(text: str) -> tuple[str, str]:
 def split_calls(text: str) -> tuple[str, list[Call]]:
     """A text without its `<tool_call>` markup, and the calls that the markup held."""
     prose, *marked = _CALL_START.split(text)
+    if prose.count("`") % 2:
+        return text, []  # Markup inside code is quoted, not meant.
     parts = [part.partition(_CALLED) for part in marked]
     calls = [call for markup, _, _ in parts for call in written_calls(markup)]
     return "".join([prose, *(after for _, _, after in parts)]).strip(), calls
@@ -111,9 +123,10 @@ class AnswerStream:
         ready, calling, _ = held.partition(_CALL)
         if (tag := ready.rfind("<")) >= 0 and _CALL.startswith(ready[tag:]):
             ready = ready[:tag]
+        ready = ready[:-1] if "\ud800" <= ready[-1:] <= "\udbff" else ready
         ready = ready.rstrip()
         self._held, self._calling = held[len(ready) :], bool(calling)
-        self._show(ready)
+        self._show(mend_halves(ready))
 
     def finish(self, text: str) -> None:
         """Hand over the part of the final `text` that was held back."""

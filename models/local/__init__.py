@@ -40,6 +40,12 @@ def serve(source: str) -> tuple[str, str]:
     return server.url, server.key
 
 
+def cores() -> int:
+    """More threads than real cores slow llama.cpp down, and large machines count each twice."""
+    usable = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 2
+    return usable if usable <= 4 else max(4, usable // 2)
+
+
 def _start(source: str) -> _Server:
     if not all(map(importlib.util.find_spec, _NEEDS)):
         raise ModelError(

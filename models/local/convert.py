@@ -1,6 +1,7 @@
 """Writes a SmolLM2 model as an 8-bit GGUF file for llama.cpp."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,11 @@ import gguf
 import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
 import numpy as np
 from safetensors import safe_open
+
+from surestep.models.local import cores
+
+_Q8 = gguf.GGMLQuantizationType.Q8_0
+_SLICE = 2**16
 
 
 def write_gguf(name: str, config: Path, tokenizer: Path, tensors: Path, target: Path) -> None:
@@ -66,14 +72,19 @@ def _interleave_rotary(weight: np.ndarray, heads: int) -> np.ndarray:
 def _add_weights(out: gguf.GGUFWriter, config: dict[str, Any], path: Path) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    q8 = gguf.GGMLQuantizationType.Q8_0
-    with safe_open(path, framework="numpy") as tensors:
+    with safe_open(path, framework="numpy") as tensors, ThreadPoolExecutor(cores()) as pool:
         for key in tensors.offset_keys():
-            weight = tensors.get_tensor(key).astype(np.float32)
+            weight = tensors.get_tensor(key)
             if count := heads.get(key.split(".")[-2]):
                 weight = _interleave_rotary(weight, count)
             name = names.get_name(key, try_suffixes=(".weight",)) or key
             if weight.ndim == 1:
-                out.add_tensor(name, weight)
+                out.add_tensor(name, weight.astype(np.float32))
             else:
-                out.add_tensor(name, gguf.quants.quantize(weight, q8), raw_dtype=q8)
+                # Slices that fit the CPU's cache convert several times faster than the whole.
+                slices = np.array_split(weight, max(1, weight.size // _SLICE))
+                out.add_tensor(name, np.vstack(list(pool.map(_quantize, slices))), raw_dtype=_Q8)
+
+
+def _quantize(rows: np.ndarray) -> np.ndarray:
+    return gguf.quants.Q8_0.quantize_rows(rows.astype(np.float32))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from surestep.models.faults import one_line
-from surestep.models.local import WINDOW
+from surestep.models.local import WINDOW, cores
 
 
 def main() -> None:
@@ -23,7 +23,7 @@ def main() -> None:
     try:
         from surestep.models.local.weights import find_weights
 
-        server = _start(find_weights(orders["source"]), orders["key"], not orders["source"])
+        server = _start(*find_weights(orders["source"]), orders["key"])
     except Exception as error:
         print(json.dumps({"error": one_line(str(error))}), file=report, flush=True)
         os._exit(1)
@@ -39,17 +39,18 @@ def _end_with_parent() -> None:
     os._exit(0)
 
 
-def _start(weights: Path, key: str, own_template: bool) -> Any:
+def _start(weights: Path, template: str, key: str) -> Any:
     import xllamacpp  # type: ignore[import-untyped]
 
     params = xllamacpp.CommonParams()
-    params.model.path = str(weights)
+    params.model.path, params.model_alias = str(weights), {weights.stem}
     params.hostnames, params.port, params.api_keys = ["127.0.0.1"], 0, [key]
     params.offline, params.ui, params.use_jinja, params.verbosity = True, False, True, 1
     params.n_ctx, params.n_parallel = WINDOW, 1
-    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _cores()
-    if own_template:
-        params.chat_template = Path(__file__).with_name("chat.jinja").read_text()
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = cores()
+    params.chat_template, params.warmup = template, False
+    # Prompts that were pushed out, such as the planner's, wait here and are not read again.
+    params.cache_ram_mib = 2048
     with tempfile.TemporaryFile() as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
@@ -59,12 +60,6 @@ def _start(weights: Path, key: str, own_template: bool) -> Any:
             log.seek(0)
             why = log.readline().decode(errors="replace") or error
             raise RuntimeError(f"llama.cpp cannot load {weights}: {why}") from None
-
-
-def _cores() -> int:
-    """More threads than real cores slow llama.cpp down, and large machines count each twice."""
-    usable = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 2
-    return usable if usable <= 4 else max(4, usable // 2)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Finds a GGUF file: on disk, on the Hub, or by converting the default model."""
 
+import os
 import re
 import sys
 from pathlib import Path
@@ -8,19 +9,25 @@ from filelock import FileLock
 from huggingface_hub import hf_hub_download, list_repo_files, try_to_load_from_cache
 
 _DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+_SMOLLM2 = re.compile(r"HuggingFaceTB/SmolLM2-([\d.]+[MB])-Instruct")
 _PREFERRED = ("q4_k_m", "q8_0", "")
 
 
-def find_weights(source: str) -> Path:
-    if not source:
-        return _converted(_DEFAULT, Path.home() / ".cache/surestep/smollm2-1.7b-q8.gguf")
+def find_weights(source: str) -> tuple[Path, str]:
+    """The file, and a chat template if the file's own is not to be used."""
+    if small := _SMOLLM2.fullmatch(source or _DEFAULT):
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        target = cache / "surestep" / f"smollm2-{small[1].lower()}-q8.gguf"
+        return _converted(small[0], target), Path(__file__).with_name("chat.jinja").read_text()
     path = Path(source).expanduser()
     if path.is_file():
-        return path
+        return path, ""
     hub = re.fullmatch(r"(\w[\w.-]*/[\w.-]+)(?:/(.+))?", source)
-    if not hub or hub[1].lower().endswith(".gguf") or path.parent.is_dir():
+    if not hub or hub[1].lower().endswith(".gguf") or path.is_dir():
         raise FileNotFoundError(f"there is no file {path}; give a .gguf file or OWNER/REPO[/FILE]")
-    return _download(hub[1], hub[2] or _choose(hub[1]))
+    if Path(hub[1].partition("/")[0]).is_dir() and hub[2]:
+        raise FileNotFoundError(f"there is no file {path}")
+    return _download(hub[1], hub[2] or _choose(hub[1])), ""
 
 
 def _choose(repo: str) -> str:
@@ -49,7 +56,7 @@ def _converted(repo: str, target: Path) -> Path:
         if not target.exists():
             from surestep.models.local.convert import write_gguf
 
-            print(f"The first run fetches {repo} (3.4 GB) for {target}.", file=sys.stderr)
+            print(f"The first run makes {target} from {repo}.", file=sys.stderr)
             names = ("config.json", "tokenizer.json", "model.safetensors")
             config, tokenizer, tensors = (_download(repo, name) for name in names)
             partial = target.with_suffix(".partial")
