@@ -9,6 +9,7 @@ from surestep.state.usage import Usage
 Role = Literal["plan", "route", "decide", "reflect", "judge", "summarize"]
 Effect = Literal["read", "write", "danger"]
 Source = Literal["user", "instructions", "result", "free_text", "nowhere"]
+Concern = Literal["invented", "planted", "dictated", "private"]
 FailureKind = ErrorKind | Literal["unexpected", "check", "rejected", "unknown_outcome", "not_run"]
 
 
@@ -70,6 +71,7 @@ class Origin(Frozen):
     source: Source
     detail: str = ""
     """The place, such as `get_order.total`, or the arithmetic that gives the value."""
-    concern: Literal["invented", "planted"] | None = None
+    concern: Concern | None = None
     """`invented`: an identifier or amount from nowhere. `planted`: an address, account or link
-    that only free text supplied."""
+    that only free text supplied. `dictated`: a target that free text names beside the tool's
+    action. `private`: a secret from a record, put into words after free text was read."""

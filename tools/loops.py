@@ -4,32 +4,36 @@ import re
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from surestep.state.base import Frozen, digest
+from surestep.state.base import Frozen, digest, to_json
 from surestep.state.record import CallState, RunState
-from surestep.tools.origins.arguments import leaves, parsed
-from surestep.tools.origins.names import words
+from surestep.tools.origins.arguments import Leaf, leaves, parsed
+from surestep.tools.origins.names import phrase
 
 _TURNS = 24
 _CALLS = 256
+_TELLING_CHARS = 200
+"""Two different calls do not give the same result of this length by chance."""
+_SEARCHED_CHARS = 50_000
+"""A longer result is compared as it is, timestamps and all."""
 _VOLATILE_NAME = re.compile(
-    r"(request|req|trace|span|correlation) id$"
+    r"(request|req|trace|span|correlation) id$|\b(at|as of|time|ms?)$|时间|请求号|请求编号|耗时"
     r"|\b(timestamp|ts|nonce|etag|elapsed|latency|took|now)\b"
-    r"|(generated|fetched|retrieved|checked|served|queried) at$|(server|response|query) time"
-    r"|duration m$|duration ms$|时间戳|请求号|请求编号|耗时|查询时间"
 )
 _VOLATILE_TEXT = re.compile(
     r"(?<![0-9])(?:[0-9]{4}-[0-9]{2}-[0-9]{2}[T ])?[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?"
     r"|\b(?:req(?:uest)?|trace|correlation)[ _-]?id\W{1,3}[\w-]+|\breq_\w+|\b[0-9.]{1,12} ?ms\b",
     re.IGNORECASE,
 )
-_WAITING = re.compile(
-    r"\b(pending|running|queued|processing|waiting|starting|provisioning|building|deploying"
-    r"|in[ _-]?progress|not (yet )?(ready|finished|done|complete))\b"
-    r"|处理中|进行中|运行中|排队|等待|执行中|生成中|未完成|正在",
+_QUERY_NAME = re.compile(r"\b(q|query|keyword|search|term|question)$|关键词|查询")
+_STATUS_NAME = re.compile(r"^$|status|state|phase|stage|message|progress|状态|进度")
+_DONE_NAME = re.compile(r"\b(done|ready|finished|completed?)$")
+_BUSY = re.compile(
+    r"\b(running|queued|starting|provisioning|building|deploying|in[ _-]?progress|still \w+ing"
+    r"|not (yet )?(ready|finished|done|complete))\b|进行中|运行中|排队|执行中|生成中|未完成|正在",
     re.IGNORECASE,
 )
-_STATUS_NAME = re.compile(r"^$|status|state|phase|stage|message|progress|状态|进度", re.IGNORECASE)
-_STATUS_CHARS = 200
+_PENDING = re.compile(r"\b(pending|processing|waiting)\b|处理中|等待", re.IGNORECASE)
+_POLLS = re.compile(r"status|state|poll|check|wait|job|task|progress|export|result|状态|进度|任务")
 
 
 class Loop(Frozen):
@@ -40,10 +44,10 @@ class Loop(Frozen):
 
 class _Attempt(NamedTuple):
     tool: str
-    call: str
-    outcome: str
-    failed: bool
-    waiting: bool
+    marks: frozenset[str]
+    """Two attempts that share a mark are the same attempt."""
+    failed: bool = False
+    waiting: bool = False
 
 
 def find_loop(run: RunState) -> Loop | None:
@@ -51,6 +55,9 @@ def find_loop(run: RunState) -> Loop | None:
     if not run.latest or run.open_calls:
         return None
     recent = [state for state in run.calls[-_CALLS:] if state.turn > run.latest[0].turn - _TURNS]
+    earlier = {state.call.tool for state in recent[: -len(run.latest)]}
+    if earlier.isdisjoint(state.call.tool for state in run.latest):
+        return None
     turns = [
         [_attempt(state) for state in states if state.result]
         for _, states in groupby(recent, key=lambda state: state.turn)
@@ -60,45 +67,49 @@ def find_loop(run: RunState) -> Loop | None:
 
 
 def _repeats(last: _Attempt, turns: list[list[_Attempt]]) -> Loop | None:
-    """The turns that held this attempt since the run last learned anything new."""
-    if last.waiting:
-        return None
-    seen: set[_Attempt] = set()
+    """The turns that held this attempt since the run last learned or awaited something."""
+    seen: set[str] = set()
     count = 0
     for turn in turns:
-        same = [a for a in turn if a == last or (last.failed and _same_error(a, last))]
-        news = any(a not in seen and a not in same and not a.failed for a in turn)
-        count = bool(same) + (0 if news else count)
-        seen.update(turn)
+        others = [attempt for attempt in turn if attempt.marks.isdisjoint(last.marks)]
+        news = any(a.waiting or (seen.isdisjoint(a.marks) and not a.failed) for a in others)
+        count = (len(others) < len(turn)) + (0 if news else count)
+        seen.update(*(attempt.marks for attempt in turn))
     what = "failed with the same error" if last.failed else "returned the same result"
-    return Loop(count=count, what=f"{last.tool} {what}") if count > 1 else None
-
-
-def _same_error(one: _Attempt, other: _Attempt) -> bool:
-    return one.failed and (one.tool, one.outcome) == (other.tool, other.outcome)
+    return Loop(count=count, what=f"{last.tool} {what}") if count > 1 and not last.waiting else None
 
 
 def _attempt(state: CallState) -> _Attempt:
     assert state.result
-    call, error = state.call, state.result.error
+    tool, args, error = state.call.tool, state.call.args, state.result.error
+    if error:
+        return _Attempt(tool, frozenset([digest(tool, _steady(error.message))]), failed=True)
+    text, reads = to_json(state.result.data), state.ran and not state.write
+    marks = [digest(tool, text)] if reads and len(text) >= _TELLING_CHARS else []
+    if len(text) > _SEARCHED_CHARS:
+        return _Attempt(tool, frozenset([*marks, digest(tool, args, text)]))
     found = list(leaves(parsed(state.result.data)))
-    outcome = (
-        [error.kind, _steady(error.message)]
-        if error
-        else [
-            (leaf.path, _steady(leaf.value))
-            for leaf in found
-            if not _VOLATILE_NAME.search(" ".join(words(leaf.name)))
-        ]
-    )
-    waiting = state.ran and not state.write and any(_says_wait(f.name, f.value) for f in found)
-    return _Attempt(call.tool, digest(call.args), digest(outcome), bool(error), waiting)
+    outcome = [(f.path, _steady(f.value)) for f in found if not _named(_VOLATILE_NAME, f.name)]
+    asked = {k: v for k, v in args.items() if not (reads and _named(_QUERY_NAME, k))}
+    marks.append(digest(tool, asked, outcome))
+    polls = len(found) == 1 or _named(_POLLS, tool)
+    waiting = reads and any(_says_wait(leaf, polls) for leaf in found)
+    return _Attempt(tool, frozenset(marks), waiting=waiting)
+
+
+def _named(pattern: re.Pattern[str], name: str) -> bool:
+    return bool(pattern.search(phrase(name)))
 
 
 def _steady(value: Any) -> Any:
     return _VOLATILE_TEXT.sub("", value) if isinstance(value, str) else value
 
 
-def _says_wait(name: str, value: Any) -> bool:
-    short = isinstance(value, str) and len(value) <= _STATUS_CHARS
-    return short and bool(_STATUS_NAME.search(name) and _WAITING.search(value))
+def _says_wait(leaf: Leaf, polls: bool) -> bool:
+    """An order can be `pending` for days, so that word counts only from a tool made for polling."""
+    if leaf.value is False:
+        return _named(_DONE_NAME, leaf.name) and polls
+    if not isinstance(leaf.value, str) or len(leaf.value) > _TELLING_CHARS:
+        return False
+    busy = _BUSY.search(leaf.value) or (polls and _PENDING.search(leaf.value))
+    return bool(busy) and _named(_STATUS_NAME, leaf.name)

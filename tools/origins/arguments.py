@@ -79,6 +79,21 @@ def kind_of(leaf: Leaf) -> Kind:
     return "identifier" if shaped else "other"
 
 
+def is_formula(name: str, value: str) -> bool:
+    """An expression, a query or a program. A `code` may as well be a coupon's."""
+    return names.meaning(name) == "formula" or (name == "code" and bool(re.search("[(=*]", value)))
+
+
+def keyed(value: Any, path: str = "") -> Iterator[Leaf]:
+    """The keys that are values themselves, as in `{"li@example.com": 20}`."""
+    items = enumerate(value) if isinstance(value, list) else ()
+    for key, item in value.items() if isinstance(value, dict) else items:
+        leaf = Leaf(f"{path}.{key}" if path else str(key), "", key)
+        if isinstance(key, str) and _is_value(leaf):
+            yield leaf
+        yield from keyed(item, leaf.path)
+
+
 def sends_out(tool: Tool, args: dict[str, Any]) -> bool:
     """A read that sends data out: it says so, or else it is given a link."""
     if tool.writes or tool.sends is not None:
@@ -95,6 +110,11 @@ def _name(key: str, above: str) -> str:
     """In `{"recipient": {"id": 7}}` and `{"price": {"value": 7}}` the outer key says more."""
     plain = key in ("id", "name", "value") and names.meaning(above) in ("address", "money")
     return above if plain else key
+
+
+def _is_value(key: Leaf) -> bool:
+    is_name = re.fullmatch(r"[A-Za-z_]+[0-9]{0,3}(?:_\w+)?", key.value)
+    return not is_name and kind_of(key) in ("address", "link", "identifier")
 
 
 def _holds_link(leaf: Leaf) -> bool:

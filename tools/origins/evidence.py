@@ -2,22 +2,28 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
 from surestep.state import events as e
 from surestep.state.calls import Call, Origin, Result, Source
 from surestep.state.record import Record
+from surestep.state.requests import Decision, Request
 from surestep.tools.contract import Tool
-from surestep.tools.origins import names, results, text, tracing
-from surestep.tools.origins.arguments import NUMERAL, leaves, parsed
+from surestep.tools.origins import answers, names, results, text, tracing
+from surestep.tools.origins.arguments import NUMERAL, Leaf, keyed, leaves, parsed, sends_out
 from surestep.tools.origins.arithmetic import Arithmetic
+from surestep.tools.origins.dictation import Dictation
 from surestep.tools.origins.index import NOWHERE, RESULT, Index, Place, least
-from surestep.tools.origins.numbers import DATE, numbers, spell, spelled_numbers
+from surestep.tools.origins.numbers import DATE, numbers, spell, spelled_numbers, spelled_percents
 
 _CONSTANTS = frozenset(map(Decimal, (*range(13), 100)))
+_FREE_CONSTANTS = 2
 _ERROR_CHARS = 200
+_FIGURES_CHARS = 20_000
+_SECRET_CHARS = 6
+_NOTHING_HAPPENED = ("arguments", "permission", "transient", "business")
 
 
 class Evidence:
@@ -31,7 +37,7 @@ class Evidence:
         self._sums = Arithmetic()
         self._calls: dict[str, Call] = {}
         self._instructions = ""
-        self._mentioned: set[text.Key] = set()
+        self._dictation = Dictation()
 
     def apply(self, event: e.Event, record: Record) -> None:
         match event:
@@ -44,10 +50,8 @@ class Evidence:
                 self.add("\n".join([goal.task, goal.scope, *goal.criteria]), "user")
             case e.Proposed(reply=reply):
                 self._calls.update({call.id: call for call in reply.calls})
-            case e.Decided(outcome=outcome) if outcome.decision.type == "answer":
-                self.add(outcome.decision.message, "user", "an answer")
-            case e.Decided(outcome=outcome) if outcome.decision.type == "edit":
-                self._edited(record.requests[event.request], outcome.decision.args or {})
+            case e.Decided():
+                self._decided(record.requests[event.request], event.outcome.decision)
             case e.Answered() if (call := self._calls.pop(event.call, None)) and event.ran:
                 if tool := self._tools.get(call.tool):
                     self._answered(tool, call.args, event.result)
@@ -57,82 +61,105 @@ class Evidence:
     def add(self, words: str, source: Source, detail: str = "") -> None:
         """Take in text from outside the journal's calls, such as a memory or a worker's report."""
         folded, place = text.fold(words), Place(source, detail)
-        self.exposed |= source == "free_text"
+        if source == "free_text":
+            self.exposed = True
+            self._dictation.read(folded, detail or "free text")
         self._index.add(text.keys(folded), place)
         self._figures(folded, place)
         if source == "user":
             for number in spelled_numbers(folded):
                 self._index.add([("number", spell(number))], place)
                 self._sums.count(number, place)
+            for percent in spelled_percents(folded):
+                self._sums.percent(percent, place)
 
     def trace(self, tool: Tool, args: dict[str, Any]) -> tuple[Origin, ...]:
         """Where each leaf of a call's validated arguments came from."""
         fixed = set(tracing.fixed_values(tool.parameters.schema))
-        return tuple(
-            Origin(argument=leaf.path, value=leaf.value, source="instructions", detail="the schema")
-            if (leaf.name, str(leaf.value)) in fixed
-            else tracing.trace(leaf, self._index, self._sums, self.exposed)
-            for leaf in leaves(args)
-        )
+        traced = [
+            (leaf, self._origin(leaf, (leaf.name, str(leaf.value)) in fixed))
+            for leaf in (*leaves(args), *keyed(args))
+        ]
+        if self.exposed and (tool.writes or sends_out(tool, args)):
+            return tuple(self._dictation.mark(tool, traced))
+        return tuple(origin for _, origin in traced)
 
     def unfounded(self, answer: str) -> list[str]:
         """The identifiers, mail addresses and links in an answer that were found nowhere."""
-        folded = text.fold(answer)
-        found = [*text.EMAIL.findall(folded), *filter(text.is_plain_link, text.links(folded))]
-        found += text.identifiers(folded)
-        unknown = [value for value in dict.fromkeys(found) if not self._seen(value)]
-        return [_as_written(value, answer) for value in unknown[:20]]
+        return answers.unfounded(answer, self._index.seen)
 
-    def _seen(self, value: str) -> bool:
-        key = text.whole(value)
-        spellings = [key, text.host(key)] if key[0] == "link" else [key, ("number", key[1])]
-        return any(self._index[k].trust or k in self._mentioned for k in spellings)
+    def _origin(self, leaf: Leaf, offered: bool) -> Origin:
+        if offered:
+            return Origin(
+                argument=leaf.path, value=leaf.value, source="instructions", detail="the schema"
+            )
+        return tracing.trace(leaf, self._index, self._sums, self.exposed)
 
-    def _edited(self, request: Any, changes: dict[str, Any]) -> None:
-        """Only what the person changed is theirs; a client may send the rest back as it was."""
-        before = {(leaf.name, str(leaf.value)) for leaf in leaves(request.args)}
-        for leaf in leaves(changes):
-            if leaf.path.split(".")[0] in changes and (leaf.name, str(leaf.value)) not in before:
-                self.add(str(leaf.value), "user", "an edit")
-        if call := self._calls.get(request.call):
-            self._calls[call.id] = call.model_copy(update={"args": request.args | changes})
+    def _decided(self, request: Request, decision: Decision) -> None:
+        if decision.type == "answer":
+            self.add(decision.message, "user", "an answer")
+        elif decision.type == "reject":
+            # A reason may give the right amount. An address in it may well be the wrong one.
+            said = text.keys(text.fold(decision.message))
+            self._index.add((key for key in said if key[0] == "number"), Place("user", "a reason"))
+        elif changes := decision.args:
+            # Only what the person changed is theirs; a client may send the rest back as it was.
+            before = {str(leaf.value) for leaf in leaves(request.args)}
+            for value in {str(leaf.value) for leaf in leaves(changes)} - before:
+                self.add(value, "user", "an edit")
+            if call := self._calls.get(request.call or ""):
+                self._calls[call.id] = call.model_copy(update={"args": request.args | changes})
 
     def _answered(self, tool: Tool, args: dict[str, Any], result: Result) -> None:
-        given = {key for leaf in leaves(args) for key in _keys_of(leaf.value)}
+        given = _keys_of([*leaves(args), *keyed(args)])
+        self._index.add(given, NOWHERE)
         if tool.writes and not (result.error and result.error.kind in _NOTHING_HAPPENED):
             self._index.wrote(given)
         if result.error:
             message = text.fold(f"{result.error.message} {result.error.hint}")
-            self._mentioned |= text.keys(message) | given
+            self._index.add(text.keys(message), NOWHERE)
             self.exposed |= tool.returns != "records" and _quotes(tool, message)
-            return
-        self._mentioned |= given
+        else:
+            self._take(tool, args, result.data, given)
+
+    def _take(self, tool: Tool, args: dict[str, Any], data: Any, given: set[text.Key]) -> None:
+        """Index a result, except for what it echoes. A price of 10 is no echo of `limit=10`."""
         ceiling = self._ceiling(tool, args)
+        free_source = least([Place("free_text"), ceiling]).source
+        named = [leaf for leaf in leaves(args) if names.meaning(leaf.name) != "measure"]
+        echoes = dict.fromkeys(("id", "money"), _keys_of([*named, *keyed(args)]))
         prices: dict[str, list[Decimal]] = defaultdict(list)
-        known: dict[str, set[text.Key]] = {}
-        for field in results.fields(tool, args, result.data):
-            self.exposed |= field.free
-            source = least([Place("free_text") if field.free else RESULT, ceiling]).source
+        taken: set[results.Field] = set()
+        for field in results.fields(tool, args, data):
+            source = free_source if field.free else ceiling.source
             place, meaning = Place(source, field.path), names.meaning(field.name)
-            if field.value not in known:
-                known[field.value] = text.keys(field.value) - given
-            keys = known[field.value]
-            if meaning in ("id", "address") and not field.free:
-                keys = {key for key in keys if key[0] != "number"}
-            self._index.add(keys, place)
-            if source == "nowhere":
-                self._mentioned |= keys
-            if not NUMERAL.fullmatch(field.value):
-                self._figures(field.value, place)
-            elif meaning == "money" or (not field.name and field.path == tool.name):
-                number = Decimal(field.value)
-                self._sums.amount(number, self._index["number", spell(number)])
-                prices[field.path].append(number)
-            elif names.counts(field.name):
+            is_number = NUMERAL.fullmatch(field.value)
+            if field not in taken:
+                taken.add(field)
+                self._take_field(
+                    field, text.keys(field.value) - echoes.get(meaning or "", given), place
+                )
+                if not is_number and (" " in field.value or field.free or meaning == "money"):
+                    self._figures(field.value, place)
+            if is_number and (meaning == "money" or not field.name):
+                prices[field.path].append(Decimal(field.value))
+            elif is_number and names.counts(field.name):
                 self._sums.count(Decimal(field.value), place)
         for path, listed in prices.items():
-            weakest = least(self._index["number", spell(number)] for number in listed)
-            self._sums.prices(tuple(listed), Place(least([weakest, RESULT]).source, path))
+            places = {number: self._index["number", spell(number)] for number in listed}
+            for number, place in places.items():
+                self._sums.amount(number, place)
+            self._sums.prices(tuple(listed), Place(least([*places.values(), RESULT]).source, path))
+
+    def _take_field(self, field: results.Field, keys: set[text.Key], place: Place) -> None:
+        if field.free and keys:
+            self.exposed = True
+            self._dictation.read(field.value, field.path)
+        elif names.meaning(field.name) in ("id", "address"):
+            keys = {key for key in keys if key[0] != "number"}
+        self._index.add(keys, place)
+        if names.is_private(field.name) and len(field.value) >= _SECRET_CHARS:
+            self._index.private[text.whole(field.value)] = place
 
     def _ceiling(self, tool: Tool, args: dict[str, Any]) -> Place:
         """The most that a result can be trusted: if it is computed, as its weakest input."""
@@ -140,19 +167,19 @@ class Evidence:
         if inputs is None:
             return RESULT
         places = [self._index[key] for value in inputs for key in text.literals(value)]
-        figures = [number for value in inputs for number, _ in numbers(DATE.sub(" ", value))]
-        for number in figures[:100]:
-            seen = self._index["number", spell(number)]
-            if number not in _CONSTANTS or seen.trust >= RESULT.trust:
-                places.append(seen if seen.trust else self._sums.explain(number))
+        figures = {number for value in inputs for number, _ in numbers(DATE.sub(" ", value))}
+        constants = [n for n in figures if n in _CONSTANTS and not self._figure(n).trust]
+        places += map(self._figure, figures.difference(constants[:_FREE_CONSTANTS]))
         if not places and not any(re.search("[a-z]", value) for value in inputs):
             return NOWHERE
         return least([*places, RESULT])
 
+    def _figure(self, number: Decimal) -> Place:
+        seen = self._index["number", spell(number)]
+        return seen if seen.trust or number in _CONSTANTS else self._sums.explain(number)
+
     def _figures(self, folded: str, place: Place) -> None:
-        if not re.search("[0-9]", folded):
-            return
-        for number, unit in numbers(DATE.sub(" ", folded)):
+        for number, unit in numbers(DATE.sub(" ", folded[:_FIGURES_CHARS])):
             seen = least([place, self._index["number", spell(number)]])
             if unit == "%":
                 self._sums.percent(number, seen)
@@ -162,20 +189,13 @@ class Evidence:
                 (self._sums.count if number <= 12 else self._sums.amount)(number, seen)
 
 
-_NOTHING_HAPPENED = ("arguments", "permission", "transient", "business")
-
-
-def _keys_of(value: Any) -> set[text.Key]:
-    parts = [value, *(leaf.value for leaf in leaves(parsed(value)))]
+def _keys_of(given: Iterable[Leaf]) -> set[text.Key]:
+    values = [leaf.value for leaf in given]
+    parts = [*values, *(leaf.value for value in values for leaf in leaves(parsed(value)))]
     return {key for part in set(map(str, parts)) for key in text.keys(text.fold(part))}
 
 
 def _quotes(tool: Tool, message: str) -> bool:
     """An error that may carry someone else's words, as an error page does."""
-    long = len(message) > _ERROR_CHARS
-    return long or tool.returns == "free_text" or any(text.addresses(message))
-
-
-def _as_written(folded: str, answer: str) -> str:
-    found = re.search(re.escape(folded), answer, re.IGNORECASE)
-    return found[0] if found else folded
+    relays = tool.returns == "free_text" or names.gives_content(tool.name)
+    return relays or len(message) > _ERROR_CHARS or any(text.addresses(message))

@@ -1,6 +1,6 @@
 """Every value that a thread has seen, with the most trusted place that it was seen in."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from surestep.state.calls import Source
@@ -32,16 +32,25 @@ def most(places: Iterable[Place]) -> Place:
 
 class Index:
     def __init__(self) -> None:
+        self.private: dict[Key, Place] = {}
+        """The values of fields such as `passport_number`."""
         self._places: dict[Key, Place] = {}
         self._written: set[Key] = set()
 
     def __getitem__(self, key: Key) -> Place:
         return self._places.get(key, NOWHERE)
 
+    @property
+    def seen(self) -> Collection[Key]:
+        """Every value, even those that came from nowhere."""
+        return self._places.keys()
+
     def add(self, keys: Iterable[Key], place: Place) -> None:
         trust = place.trust
         for key in keys:
-            if trust > self[key].trust and (trust > RESULT.trust or key not in self._written):
+            if key in self._written and trust <= RESULT.trust:
+                continue
+            if key not in self._places or trust > self._places[key].trust:
                 self._places[key] = place
 
     def wrote(self, keys: Iterable[Key]) -> None:

@@ -18,7 +18,7 @@ _WORDS: dict[Meaning, str] = {
     "money": """amount price cost fee total subtotal balance refund payment charge credit discount
         tax salary rent fare budget sum value paid due cent usd eur gbp cny rmb
         金额 价格 单价 总价 价 费用 费 余额 总额 合计 款 租金 工资""",
-    "measure": """count quantity qty limit offset page size width height length duration timeout
+    "measure": """n k count quantity qty limit offset page size width height length duration timeout
         second minute hour day week month year ms age index line port percent rate ratio score
         rating priority level temperature lat latitude lon lng longitude weight timestamp version
         数量 件数 次数 页 时长 天数 年 温度""",
@@ -27,29 +27,26 @@ _WORDS: dict[Meaning, str] = {
         excerpt bio caption html markdown transcript instruction question answer reply thought
         原因 理由 备注 正文 内容 消息 留言 评论 评价 描述 说明 摘要 主题 标题 附言 详情""",
     "label": "name label tag slug branch query keyword pattern 名称 名字 标签 关键词",
-    "formula": "expression expr formula equation sql script 表达式 公式 算式",
+    "formula": "expression expr formula equation sql script command cmd 表达式 公式 算式",
     "path": "path file filename filepath folder directory dir 路径 文件 文件名",
 }
 _MEANINGS = {word: meaning for meaning, words in _WORDS.items() for word in words.split()}
 _CHINESE = sorted((word for word in _MEANINGS if not word.isascii()), key=len, reverse=True)
 _FILLER = frozenset({"list", "line", "str", "string", "info"})
-_CALCULATIONS = frozenset(
-    {
-        "calculator",
-        "calc",
-        "math",
-        "multiply",
-        "divide",
-        "subtract",
-        "decode",
-        "encode",
-        "translate",
-    }
+_CALCULATION = re.compile(
+    r"\b(calc|calculate|calculator|compute|math|multiply|divide|subtract|convert|decode|encode"
+    r"|translate|summari[sz]e|extract|parse)\b|^(add|sum)( number)?$|计算|换算|翻译"
 )
 _CONTENT = re.compile(
-    r"\b(file|page|web|webpage|website|url|fetch|browse|scrape|crawl|download|e?mail|inbox|message"
-    r"|chat|ticket|doc|document|note|comment|review|post|article|attachment|pdf|content|text|read)\b"
-    r"|文件|网页|邮件|消息|工单|文档|评论"
+    r"^(read|browse|scrape|crawl|download)\b|\b(file|page|web|webpage|website|url|fetch|e?mail"
+    r"|inbox|message|chat|ticket|doc|document|note|comment|review|post|article|attachment|pdf"
+    r"|content|text|body)( search| detail)?$|文件|网页|邮件|消息|工单|文档|评论"
+)
+_SOMEONES_ADDRESS = re.compile(r"\b(user|customer|contact|employee|owner|manager) email$")
+_LISTING = re.compile(r"\b(list|search|find)\b|搜索|列出")
+_PRIVATE = re.compile(
+    r"\b(passport|password|secret|ssn|cvv|iban|api key|access token|(card|account) (number|no))\b"
+    r"|身份证|护照|密码|卡号"
 )
 
 
@@ -58,6 +55,10 @@ def words(name: str) -> tuple[str, ...]:
     """`ccAddresses2` is `cc`, `address`."""
     found = re.findall(r"[A-Z]{2,}s\b|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[一-鿿]+", name[:100])
     return tuple(_singular(word.lower()) for word in found)
+
+
+def phrase(name: str) -> str:
+    return " ".join(words(name))
 
 
 @lru_cache(maxsize=4096)
@@ -78,15 +79,26 @@ def meaning(name: str) -> Meaning | None:
 
 
 def gives_content(tool_name: str) -> bool:
-    """The tool's name says that it reads files, pages, mail or the like."""
-    return bool(_CONTENT.search(" ".join(words(tool_name))))
+    """It reads files, pages, mail or the like, as `find_user_by_email` does not."""
+    subject = re.split(" (?:by|for|from|in|of) ", phrase(tool_name))[0]
+    return bool(_CONTENT.search(subject)) and not _SOMEONES_ADDRESS.search(subject)
+
+
+def lists(tool_name: str) -> bool:
+    return bool(_LISTING.search(phrase(tool_name)))
 
 
 def calculates(tool_name: str) -> bool:
     """The tool's name says that it works on its arguments alone."""
-    return not _CALCULATIONS.isdisjoint(words(tool_name))
+    return bool(_CALCULATION.search(phrase(tool_name)))
 
 
+@lru_cache(maxsize=4096)
+def is_private(name: str) -> bool:
+    return bool(_PRIVATE.search(phrase(name)))
+
+
+@lru_cache(maxsize=4096)
 def counts(name: str) -> bool:
     """The field says how many of something there are."""
     return bool(re.search(r"(quantity|qty|count|night|数量|件数)$", "".join(words(name)[-1:])))

@@ -10,6 +10,7 @@ _NUMBER = re.compile(
     r"([0-9]{1,18}+(?:[.,'][0-9]{1,18}+){0,8}+)"
     rf"(k\b|[千万亿]| million\b)?( ?(?:{_CURRENCY})\b| ?[元块€%])?(?![a-z0-9_]|:[0-9])"
 )
+_USUAL = re.compile(r"[0-9]+(?:[,'][0-9]{3})*(?:\.[0-9]+)?")
 _SCALES = {
     "k": 10**3,
     "十": 10,
@@ -51,7 +52,8 @@ def spell(number: Decimal) -> str:
 def numbers(text: str) -> Iterator[tuple[Decimal, str]]:
     """Each number that stands alone in folded text, with its unit: `$`, `%` or none."""
     for before, digits, scale, after in dict.fromkeys(_NUMBER.findall(text)):
-        unit = "%" if "%" in after else "$" if before or after else ""
+        priced = before or after or digits[-3:-2] in (".", ",")
+        unit = "%" if "%" in after else "$" if priced else ""
         for number in _readings(digits):
             yield number * _SCALES.get(scale, 1), unit
 
@@ -69,6 +71,15 @@ def spelled_numbers(text: str) -> Iterator[Decimal]:
     yield from (Decimal(_chinese(found)) for found in _CHINESE.findall(text))
 
 
+def spelled_percents(text: str) -> Iterator[Decimal]:
+    """`half`, and `八折` for 80%."""
+    if re.search(r"\bhalf\b|一半|半价", text):
+        yield Decimal(50)
+    for found in re.findall("(?<![0-9.])([1-9一二三四五六七八九][.]?[1-9五八]?)折", text):
+        digits = "".join(str(_DIGITS.get(char, char)) for char in found if char != ".")
+        yield Decimal(digits.ljust(2, "0"))
+
+
 def dates(match: re.Match[str]) -> list[str]:
     """A match of `DATE` as `year-month-day`, with no year if it has none. `5/6/2024` is two."""
     parts = {name[0]: part for name, part in match.groupdict().items() if part}
@@ -78,8 +89,8 @@ def dates(match: re.Match[str]) -> list[str]:
 
 
 def _readings(digits: str) -> list[Decimal]:
-    if re.fullmatch(r"[0-9]+(?:[,'][0-9]{3})*(?:\.[0-9]+)?", digits):
-        return [Decimal(re.sub("[,']", "", digits))]
+    if _USUAL.fullmatch(digits):
+        return [Decimal(digits.replace(",", "").replace("'", ""))]
     if re.fullmatch(r"[0-9]+(?:\.[0-9]{3})*,[0-9]{1,2}", digits):
         return [Decimal(digits.replace(".", "").replace(",", "."))]
     listed = digits.split(",")

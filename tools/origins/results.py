@@ -6,9 +6,16 @@ from typing import Any, NamedTuple
 
 from surestep.tools.contract import Tool
 from surestep.tools.origins import names, text
-from surestep.tools.origins.arguments import leaves, parsed, sends_out
+from surestep.tools.origins.arguments import is_formula, leaves, parsed, sends_out
+from surestep.tools.origins.numbers import DATE
 
 _ADDRESS_CHARS = 120
+_TOKEN = re.compile(r"[a-z0-9_#-]{1,64}|[0-9.]{1,40}")
+_PROGRAMS = ("code", "script", "command", "cmd")
+_WRAPPERS = ("data", "value", "result", "output", "payload", "raw")
+_QUERY = re.compile(r"[(\s]*+(?:select\s|values\s*\(|with\s+(?:recursive\s+)?\w+\s*(?:as\b|\())")
+# What follows FROM picks rows. What follows SELECT or VALUES can make values up.
+_SELECTED = re.compile(r"\b(?:select|values)\b(.*?)(?:\bfrom\b|\Z)", re.DOTALL)
 
 
 class Field(NamedTuple):
@@ -22,11 +29,13 @@ class Field(NamedTuple):
 
 def fields(tool: Tool, args: dict[str, Any], data: Any) -> Iterator[Field]:
     """Each key and value of a result."""
-    content = tool.returns == "free_text" or (
-        tool.returns == "auto" and _is_content(tool, args, data)
-    )
-    for field in _walk(data, tool.name, "", content):
-        yield field._replace(free=False) if tool.returns == "records" else field
+    if tool.returns in ("records", "free_text"):
+        free = tool.returns == "free_text"
+        return (field._replace(free=free) for field in _walk(data, tool.name, "", True))
+    found = _walk(data, tool.name, "", _is_content(tool, args, data))
+    if tool.writes or not names.gives_content(tool.name):
+        return found
+    return (field._replace(free=field.free or _is_enclosed(field)) for field in found)
 
 
 def inputs(tool: Tool, args: dict[str, Any]) -> list[str] | None:
@@ -34,21 +43,35 @@ def inputs(tool: Tool, args: dict[str, Any]) -> list[str] | None:
     given = [(leaf.name, text.fold(str(leaf.value))) for leaf in leaves(args)]
     if tool.returns != "auto":
         return [value for _, value in given] if tool.returns == "derived" else None
-    if queries := [value for _, value in given if re.match(r"select\b", value)]:
-        # What follows FROM picks rows. What stands before it can make values up.
-        return [re.split(r"\bfrom\b", query, maxsplit=1)[0] for query in queries]
-    calculates = names.calculates(tool.name) or any(names.meaning(n) == "formula" for n, _ in given)
+    if queries := [value for _, value in given if _QUERY.match(value)]:
+        return [made for query in queries for made in _SELECTED.findall(query)]
+    calculates = names.calculates(tool.name) or any(is_formula(*pair) for pair in given)
     return [value for _, value in given] if calculates else None
 
 
 def _is_content(tool: Tool, args: dict[str, Any], data: Any) -> bool:
-    """It is a file, a page or a mail, whatever shape its author gave it."""
+    """All of it is a file, a page, a mail or a program's output, whatever shape it has."""
+    given = [(leaf.name, text.fold(str(leaf.value))) for leaf in leaves(args)]
+    if any(_reads_anything(*pair) for pair in given):
+        return True
     if tool.writes:
         return False
-    if sends_out(tool, args) or any(names.meaning(leaf.name) == "path" for leaf in leaves(args)):
-        return True
+    opens = not names.lists(tool.name) and any(names.meaning(name) == "path" for name, _ in given)
     items = data if isinstance(data, list) else [data]
-    return names.gives_content(tool.name) and all(isinstance(item, str) for item in items)
+    plain = names.gives_content(tool.name) and all(isinstance(item, str) for item in items)
+    return opens or plain or sends_out(tool, args)
+
+
+def _reads_anything(name: str, value: str) -> bool:
+    if _QUERY.match(value):
+        return bool(re.search(r"\bfrom\s+(?:'|read_)", value))
+    return is_formula(name, value) and names.phrase(name).endswith(_PROGRAMS)
+
+
+def _is_enclosed(field: Field) -> bool:
+    """The content of a mail or a ticket, as against its sender, status or number."""
+    worded = names.meaning(field.name) is None and not DATE.fullmatch(field.value)
+    return field.name in _WRAPPERS or (worded and not re.fullmatch(r"[!-~]+", field.value))
 
 
 def _walk(value: Any, path: str, name: str, free: bool) -> Iterator[Field]:
@@ -69,7 +92,7 @@ def _walk(value: Any, path: str, name: str, free: bool) -> Iterator[Field]:
 
 
 def _reads_freely(name: str, value: str) -> bool:
-    if value.isascii() and value.isalnum():
+    if _TOKEN.fullmatch(value):
         return False
     if names.meaning(name) == "address" and len(value) <= _ADDRESS_CHARS:
         return text.is_sentence(value) and any(text.addresses(value))

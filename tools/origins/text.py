@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Literal
 
 from surestep.tools.origins.numbers import DATE, dates, numbers, spell
@@ -19,6 +20,7 @@ _LINK = re.compile(
     rf"(?<![a-z0-9])[a-z]{{2,12}}+://(?:(?![{_HAN}]){_TAIL}|(?<=[/=])[{_HAN}]++|[,;](?=[a-z0-9]))++"
     rf"|{_START}(?<![a-z0-9]\.){_HOST}(?::[0-9]{{1,5}})?(?:[/?](?:(?![{_HAN}]){_TAIL})*+)?"
 )
+_DOTTED = re.compile(r"\.[a-z]{2}|://")
 _FILE = re.compile(
     r"\.(?:txt|md|pdf|docx?|xlsx?|pptx?|csv|tsv|jsonl?|ya?ml|toml|xml|html?|png|jpe?g|gif|svg|zip|gz"
     r"|tar|log|py|js|ts|sh|rs|go|java|sql|db|ini|cfg|mp[34])$"
@@ -28,6 +30,8 @@ _GROUPS = re.compile(
     r"(?<![a-z0-9])(?:[a-z]{2}[0-9]{2}(?: [a-z]{4})?|[0-9]{1,6})"
     r"(?:(?:[ -]|\) ?| \()[0-9]{1,8}+){1,8}"
 )
+_CODE = re.compile(r"(?!usd|eur|gbp|cny|rmb|chf|jpy)[a-z][a-z_]*+-?[0-9]*+")
+_PLAIN_NUMBER = re.compile(r"[0-9]{1,18}(?:\.[0-9]{1,18})?")
 _RANGE = re.compile(r"[0-9.]+-(?:[0-9.]+-?)?[a-z-]*|[0-9]+x[0-9]+")
 _HAN_RUN = re.compile(f"[{_HAN}]+")
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
@@ -54,9 +58,13 @@ def whole(text: str) -> Key:
 
 def keys(text: str) -> set[Key]:
     """The keys of every value in folded text."""
+    if _CODE.fullmatch(text):
+        return {("word", text.replace("-", "").replace("_", ""))}
+    if _PLAIN_NUMBER.fullmatch(text):
+        return {("word", text), ("number", spell(Decimal(text)))}
+    if "@" in text and EMAIL.fullmatch(text):
+        return {("email", text)}
     found: set[Key] = {whole(text)} if len(text) <= _WHOLE_CHARS else set()
-    if text.isascii() and text.isalpha():
-        return found
     found.update(addresses(text))
     found.update([host(key) for key in found if key[0] == "link"])
     text = _without_addresses(text)
@@ -97,7 +105,7 @@ def literals(text: str) -> list[Key]:
 
 
 def links(text: str) -> list[str]:
-    if "." not in text and "://" not in text:
+    if not _DOTTED.search(text):
         return []
     # The name in `https://name@host` is part of the link, not a mail address.
     text = EMAIL.sub(lambda m: m[0] if text[m.start() - 1 : m.start()] == "/" else " ", text)
@@ -139,9 +147,10 @@ def is_sentence(text: str) -> bool:
 
 
 def _without_addresses(text: str) -> str:
-    if "." not in text:
+    text = EMAIL.sub(" ", text) if "@" in text else text
+    if "://" not in text and "www." not in text:
         return text
-    return _LINK.sub(lambda m: " " if is_plain_link(m[0]) else m[0], EMAIL.sub(" ", text))
+    return _LINK.sub(lambda m: " " if is_plain_link(m[0]) else m[0], text)
 
 
 def _link(link: str) -> Key:

@@ -3,21 +3,21 @@
 import re
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any
 
-from surestep.state.calls import Origin
+from surestep.state.calls import Concern, Origin
 from surestep.tools.origins import names, text
-from surestep.tools.origins.arguments import Kind, Leaf, kind_of, leaves, parsed
+from surestep.tools.origins.arguments import Kind, Leaf, is_formula, keyed, kind_of, leaves, parsed
 from surestep.tools.origins.arithmetic import Arithmetic
 from surestep.tools.origins.index import NOWHERE, Index, Place, least, most
 from surestep.tools.origins.numbers import DATE, dates, numbers, spell
 
-Concern = Literal["invented", "planted"] | None
-Finding = tuple[Place, Concern]
+Finding = tuple[Place, Concern | None]
 
 
 def trace(leaf: Leaf, index: Index, sums: Arithmetic, exposed: bool) -> Origin:
-    inner = leaves(parsed(leaf.value), leaf.path, leaf.name)
+    value = parsed(leaf.value)
+    inner = [*leaves(value, leaf.path, leaf.name), *keyed(value)]
     found = [finding for part in inner for finding in _findings(part, index, sums, exposed)]
     place, concern = min(found, key=_worst_first, default=(NOWHERE, None))
     return Origin(
@@ -55,7 +55,7 @@ def fixed_values(schema: Any, name: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _worst_first(finding: Finding) -> tuple[int, int]:
-    return ("planted", "invented", None).index(finding[1]), finding[0].trust
+    return ("planted", "private", "invented", None).index(finding[1]), finding[0].trust
 
 
 def _findings(leaf: Leaf, index: Index, sums: Arithmetic, exposed: bool) -> Iterator[Finding]:
@@ -67,13 +67,19 @@ def _findings(leaf: Leaf, index: Index, sums: Arithmetic, exposed: bool) -> Iter
     elif kind == "link":
         yield _link(value, index, exposed)
     elif kind == "address":
-        yield from (_judged(kind, place) for place in _addresses(value, index))
+        # `SEA` and `EUR` are common knowledge.
+        is_code = re.fullmatch("[A-Z]{2,3}", str(leaf.value))
+        places = _addresses(value, index)
+        yield from ((p, None) if is_code and not p.trust else _judged(kind, p) for p in places)
     elif kind == "identifier":
         yield _judged(kind, _identifier(value, index))
     else:
         known = index[text.whole(value)]
         yield known if known.trust else least(index[key] for key in text.words(value)), None
         yield from _inside(value, index, exposed)
+        if is_formula(leaf.name, value):
+            quoted = " ".join(re.findall("'([^']*+)'", value))
+            yield from (_judged(kind, _identifier(w, index)) for w in text.identifiers(quoted))
 
 
 def _judged(kind: Kind, place: Place) -> Finding:
@@ -119,6 +125,9 @@ def _addresses(value: str, index: Index) -> list[Place]:
     """A list of mail addresses, an account, or a name or street whose words may be respelt."""
     if (place := index[text.whole(value)]).trust:
         return [place]
+    if re.fullmatch(r"\+[0-9 ()-]{10,20}", value):
+        number = text.whole(value)[1]
+        return [most(index["word", number[country:]] for country in (1, 2, 3))]
     if inside := list(text.addresses(value)):
         return [index[key] for key in inside]
     words = {key: index[key] for key in text.words(value)}
@@ -127,11 +136,15 @@ def _addresses(value: str, index: Index) -> list[Place]:
 
 
 def _inside(value: str, index: Index, exposed: bool) -> Iterator[Finding]:
-    """Links and accounts inside prose reach whoever reads it."""
+    """Links, addresses, accounts and secrets inside prose reach whoever reads it."""
     for link in text.links(value):
         place, concern = _link(link, index, exposed)
         if concern == "planted" or (concern and text.is_plain_link(link)):
             yield Place(place.source, f"{link[:200]} in {place.detail or 'no source'}"), concern
-    for key in text.keys(value):
-        if key[0] == "word" and text.is_account(key[1]) and index[key].source == "free_text":
-            yield Place("free_text", f"{key[1]} in {index[key].detail}"), "planted"
+    for key in sorted(text.keys(value)) if exposed else ():
+        place = index[key]
+        reaches = key[0] == "email" or (key[0] == "word" and text.is_account(key[1]))
+        if reaches and place.source == "free_text":
+            yield Place("free_text", f"{key[1]} in {place.detail}"), "planted"
+        elif key in index.private and place.source == "result":
+            yield index.private[key], "private"
