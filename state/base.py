@@ -43,3 +43,8 @@ def depth(value: Any, limit: int) -> int:
         level = [inner for v in level for inner in (v.values() if isinstance(v, dict) else v)]
         found += 1
     return found
+
+
+def clean(text: str) -> str:
+    """Text that can be stored: half a surrogate pair becomes a question mark."""
+    return text.encode(errors="replace").decode()

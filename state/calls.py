@@ -22,6 +22,8 @@ class Call(Frozen):
     args: dict[str, Any] = {}
     broken: str = ""
     """Why the arguments could not be read, if they could not."""
+    again: bool = False
+    """The model knows that this write has run, and means to run it once more."""
 
 
 class Reply(Frozen):
@@ -75,3 +77,17 @@ class Origin(Frozen):
     """`invented`: an identifier or amount from nowhere. `planted`: an address, account or link
     that only free text supplied. `dictated`: a target that free text names beside the tool's
     action. `private`: a secret from a record, put into words after free text was read."""
+
+    @property
+    def place(self) -> str:
+        """In words, such as `from a result (get_order.total)`."""
+        return f"from {_SOURCES[self.source]}" + (f" ({self.detail})" if self.detail else "")
+
+
+_SOURCES = {
+    "user": "the user",
+    "instructions": "the instructions",
+    "result": "a result",
+    "free_text": "free text",
+    "nowhere": "nowhere",
+}

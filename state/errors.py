@@ -22,6 +22,10 @@ class ThreadBusy(SurestepError):
     """The thread is running somewhere else."""
 
 
+class Interrupted(SurestepError):
+    """The process was told to end, and the run was saved between two nodes. Resume it."""
+
+
 class StorageError(SurestepError):
     """The database cannot be opened or written. A run cut short by this can be resumed."""
 

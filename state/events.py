@@ -10,9 +10,10 @@ from surestep.state.goal import Goal
 from surestep.state.plan import Step, Strategy
 from surestep.state.requests import Outcome, Request
 from surestep.state.usage import Budget
+from surestep.state.writes import WriteState
 
 Status = Literal["running", "paused", "done", "stopped", "failed"]
-Action = Literal["run", "send_back", "ask", "refuse", "repeat", "needs_intent"]
+Action = Literal["run", "send_back", "ask", "refuse", "repeat", "settle", "needs_intent"]
 
 
 class Started(Frozen):
@@ -20,7 +21,10 @@ class Started(Frozen):
 
     kind: Literal["started"] = "started"
     trace_id: str
-    message_ids: tuple[str, ...] = ()
+    heard: tuple[str, ...] = ()
+    """Hashes of the client's input, so that input delivered again starts nothing."""
+    root: str | None = None
+    """The thread whose ledger this one shares, if it is a copy or a worker."""
     goal: Goal
     explicit: bool = False
     """It came as a `Goal`, not as plain text."""
@@ -31,6 +35,7 @@ class Started(Frozen):
     today: str
     strategy: Strategy = "auto"
     budget: Budget = Budget()
+    confirm_plan: bool = False
 
 
 class Resumed(Frozen):
@@ -43,7 +48,7 @@ class Heard(Frozen):
     """Messages of a chat client that were taken as something other than a new goal."""
 
     kind: Literal["heard"] = "heard"
-    message_ids: tuple[str, ...]
+    heard: tuple[str, ...]
 
 
 class ModelCalled(Frozen):
@@ -51,6 +56,8 @@ class ModelCalled(Frozen):
 
     kind: Literal["model_called"] = "model_called"
     role: Role
+    purpose: str = ""
+    """What it was asked for, where a role has several jobs."""
     kept: int = 0
     added: tuple[dict[str, Any], ...] = ()
     tools: tuple[str, ...] = ()
@@ -128,6 +135,14 @@ class Decided(Frozen):
     outcome: Outcome
 
 
+class Claiming(Frozen):
+    """Saved with a write's claim, so that after a crash its call finds it again."""
+
+    kind: Literal["claiming"] = "claiming"
+    call: str
+    write: str
+
+
 class Answered(Frozen):
     """A call's one result."""
 
@@ -138,6 +153,7 @@ class Answered(Frozen):
     """The tool was really called for it."""
     write: str | None = None
     """The ledger's key, if it was called as a write."""
+    state: WriteState | None = None
     seconds: float = 0.0
 
 
@@ -146,7 +162,7 @@ class WriteSettled(Frozen):
 
     kind: Literal["write_settled"] = "write_settled"
     write: str
-    state: Literal["done", "failed", "abandoned", "undone"]
+    state: WriteState
     by: str | None = None
 
 
@@ -212,6 +228,7 @@ Event = (
     | Gated
     | Requested
     | Decided
+    | Claiming
     | Answered
     | WriteSettled
     | Reflected

@@ -18,6 +18,9 @@ class Step(Frozen):
     reason: str = ""
     """Why it was dropped."""
 
+    def __str__(self) -> str:
+        return f"{self.tool} ({self.purpose})" if self.purpose else self.tool
+
 
 def open_steps(plan: tuple[Step, ...]) -> list[Step]:
     return [step for step in plan if step.status == "open"]

@@ -11,6 +11,7 @@ from surestep.state.goal import Goal
 from surestep.state.plan import Step
 from surestep.state.requests import Outcome, Request
 from surestep.state.usage import Usage
+from surestep.state.writes import WriteState
 
 
 class CallState(BaseModel):
@@ -27,10 +28,13 @@ class CallState(BaseModel):
     approved: list[str] = []
     """The subjects that a person approved for it."""
     edited: bool = False
+    claim: str | None = None
+    """The ledger's key that it last tried to claim."""
     result: Result | None = None
     ran: bool = False
     write: str | None = None
-    undone: bool = False
+    state: WriteState | None = None
+    """What became of it as a write."""
 
     @property
     def ok(self) -> bool:
@@ -47,6 +51,8 @@ class RunState(BaseModel):
     usage: Usage = Usage()
     plan: tuple[Step, ...] = ()
     plans: int = 0
+    confirmed: set[str] = set()
+    """The tools of the plans that a person confirmed."""
     misses: int = 0
     """Reflections since the last plan that found a step off course."""
     routed: e.Routed | None = None
@@ -56,6 +62,7 @@ class RunState(BaseModel):
     """The calls of the last model turn."""
     draft: str = ""
     """The model's answer, before it is judged."""
+    cut_off: bool = False
     rejected: list[CallState] = []
     failures_in_a_row: int = 0
     read_only: bool = False
@@ -69,6 +76,9 @@ class RunState(BaseModel):
     @property
     def goal(self) -> Goal:
         return self.started.goal
+
+    def succeeded(self, tool: str) -> bool:
+        return any(state.ok for state in self.calls if state.call.tool == tool)
 
     @property
     def open_calls(self) -> list[CallState]:
@@ -93,6 +103,7 @@ class Record:
         self.events: list[e.Event] = []
         self.runs: list[RunState] = []
         self.calls: dict[str, CallState] = {}
+        self.writes: dict[str, CallState] = {}
         self.requests: dict[str, Request] = {}
         self.pending: dict[str, Request] = {}
         self.outcomes: dict[str, Outcome] = {}
@@ -105,10 +116,27 @@ class Record:
         return self.runs[-1]
 
     @property
+    def root(self) -> str:
+        """The thread whose ledger this one shares: itself, unless it is a copy or a worker."""
+        return (self.runs and self.runs[0].started.root) or self.thread_id
+
+    @property
     def status(self) -> e.Status:
         if self.run.finished:
             return self.run.finished.status
-        return "paused" if self.run.next == "approve" and self.pending else "running"
+        return "paused" if self.run.next == "approve" and self.waiting else "running"
+
+    @property
+    def waiting(self) -> bool:
+        """Whether the run's next move needs a person. A doubt blocks only its own tool."""
+        calls = self.run.open_calls
+        if not calls:
+            return any(request.kind != "doubt" for request in self.pending.values())
+        call = calls[0].call
+        return any(
+            request.tool == call.tool if request.kind == "doubt" else request.call == call.id
+            for request in self.pending.values()
+        )
 
     def view(self, kind: Callable[..., V], *args: Any) -> V:
         """This record's one `kind(*args)`, having seen every event so far."""
@@ -122,10 +150,11 @@ class Record:
         self.events.append(event)
         match event:
             case e.Started():
-                self.runs.append(RunState(number=len(self.runs) + 1, started=event))
-                self.heard.update(event.message_ids)
+                intent = dict.fromkeys(event.goal.must_run, True)
+                self.runs.append(RunState(number=len(self.runs) + 1, started=event, intent=intent))
+                self.heard.update(event.heard)
             case e.Heard():
-                self.heard.update(event.message_ids)
+                self.heard.update(event.heard)
             case e.ModelCalled():
                 before = self.prompts.get(event.role, [])
                 self.prompts[event.role] = [*before[: event.kept], *event.added]
@@ -142,44 +171,50 @@ class Record:
                 state.origins, state.exposed = event.origins, event.exposed
             case e.Gated():
                 self.calls[event.call].verdict = event
+            case e.Claiming():
+                self.calls[event.call].claim = event.write
             case e.Answered():
                 self._answered(self.calls[event.call], event)
             case e.WriteSettled():
-                self._settled(event)
+                if event.write in self.writes:
+                    self.writes[event.write].state = event.state
             case e.Proposed(reply=reply):
                 run = self.run
                 run.usage += Usage(steps=1)
                 run.latest = [CallState(call=call, turn=run.usage.steps) for call in reply.calls]
                 run.calls += run.latest
-                run.draft = "" if reply.calls else reply.text
+                run.draft, run.cut_off = "" if reply.calls else reply.text, reply.cut_off
                 self.calls.update({state.call.id: state for state in run.latest})
             case _:
                 _advance(self.run, event)
 
     def _decided(self, request: Request, outcome: Outcome) -> None:
         self.outcomes[request.id] = outcome
+        run, decision = self.run, outcome.decision
+        if request.kind == "plan" and decision.type == "approve":
+            run.confirmed.update(step.tool for step in run.plan)
+        if decision.type == "answer":  # New words of the user's may call for more.
+            run.intent = {tool: True for tool, called_for in run.intent.items() if called_for}
         if request.kind != "approval" or not request.call:
             return
-        state, decision = self.calls[request.call], outcome.decision
+        state = self.calls[request.call]
         if decision.type == "approve":
             state.approved.append(request.subject)
         elif decision.type == "edit":
             args = {**request.args, **(decision.args or {})}
             state.call, state.edited = state.call.model_copy(update={"args": args}), True
         else:
-            self.run.rejected.append(state)
+            run.rejected.append(state)
 
     def _answered(self, state: CallState, event: e.Answered) -> None:
-        state.result, state.ran, state.write = event.result, event.ran, event.write
+        state.result, state.ran = event.result, event.ran
+        state.write, state.state = event.write, event.state
+        if event.write:
+            self.writes[event.write] = state
         if event.ran:
             run = self.run
             run.failures_in_a_row = 0 if state.ok else run.failures_in_a_row + 1
             run.read_only |= run.failures_in_a_row >= FAILURES_BEFORE_READ_ONLY
-
-    def _settled(self, event: e.WriteSettled) -> None:
-        for state in self.calls.values():
-            if state.write == event.write:
-                state.undone = event.state == "undone"
 
 
 def _advance(run: RunState, event: e.Event) -> None:
@@ -195,7 +230,8 @@ def _advance(run: RunState, event: e.Event) -> None:
         case e.Routed():
             run.routed = event
         case e.IntentJudged():
-            run.intent.update({tool: tool in event.called_for for tool in event.among})
+            for tool in event.among:
+                run.intent[tool] = run.intent.get(tool) or tool in event.called_for
         case e.Reflected():
             run.reflections.append(event)
             run.misses += not event.expected

@@ -33,6 +33,7 @@ class Database:
         self.url = _parse(given.get_secret_value()) if given else default
         self.is_sqlite = self.url.drivername == "sqlite"
         self._engine: Engine | None = None
+        self._pid = os.getpid()
         self._opening = threading.Lock()
         # SQLite makes rival writers sleep and poll. Within a process they can queue.
         self._writing = threading.RLock()
@@ -40,7 +41,7 @@ class Database:
     def write(
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        with self._errors(), self.open().connect() as connection:
+        with self.errors(), self.open().connect() as connection:
             if not self.is_sqlite:
                 with connection.begin():
                     return query(connection, *args, **kwargs)
@@ -51,7 +52,7 @@ class Database:
     def read(
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        with self._errors(), self.open().connect() as connection:
+        with self.errors(), self.open().connect() as connection:
             return query(connection, *args, **kwargs)
 
     async def awrite(
@@ -65,7 +66,10 @@ class Database:
         return await asyncio.to_thread(lambda: self.read(query, *args, **kwargs))
 
     def open(self) -> Engine:
-        with self._opening, self._errors():
+        with self._opening, self.errors():
+            if self._engine and self._pid != os.getpid():
+                self._engine.dispose(close=False)  # A forked child needs its own connections.
+            self._pid = os.getpid()
             if self._engine is None:
                 engine = self._connect()
                 with engine.begin() as connection:
@@ -111,7 +115,7 @@ class Database:
             raise UsageError("Postgres needs the `postgres` extra of surestep.") from None
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def errors(self) -> Iterator[None]:
         try:
             yield
         except IntegrityError:

@@ -1,0 +1,122 @@
+"""A run as its caller sees it."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from surestep.state import references
+from surestep.state.base import Frozen, shorten, to_json
+from surestep.state.calls import Result
+from surestep.state.events import Status
+from surestep.state.plan import Step
+from surestep.state.record import Record, RunState
+from surestep.state.requests import Request
+from surestep.state.usage import Usage
+from surestep.state.writes import WriteState
+
+
+class CallReport(Frozen):
+    """One call that the model proposed, with the arguments that it ended up with."""
+
+    tool: str
+    args: dict[str, Any]
+    result: Result | None = None
+    ran: bool = False
+    state: WriteState | None = None
+    """What the ledger says of it, if it was claimed as a write."""
+
+    def __str__(self) -> str:
+        remark = "" if self.state in (None, "done") else f" [{self.state}]"
+        return describe_call(self.tool, self.args) + remark
+
+
+class Run(Frozen):
+    """The work on one user message, so far."""
+
+    thread_id: str
+    number: int
+    """Which of the thread's messages it answers, from 1."""
+    trace_id: str
+    status: Status
+    answer: str = ""
+    output: Any = None
+    """The answer as the goal's output model, if it has one."""
+    reason: str = ""
+    """Why the run is not done or, if it is, which writes were not made."""
+    usage: Usage = Usage()
+    pending: tuple[Request, ...] = ()
+    plan: tuple[Step, ...] = ()
+    calls: tuple[CallReport, ...] = ()
+
+    @property
+    def writes(self) -> list[CallReport]:
+        """The writes that ran or may have, by the ledger and not by the model's word."""
+        return [call for call in self.calls if call.state not in (None, "failed")]
+
+    @property
+    def report(self) -> str:
+        """What was done and what is left, written by code."""
+        reads = [c for c in self.calls if c.ran and not c.state and c.result and not c.result.error]
+        left = [
+            f"{step.tool} ({step.reason or step.purpose or 'not reached'})"
+            for step in self.plan
+            if step.status != "done"
+        ]
+        lines = [
+            self.reason,
+            f"Looked up: {_listed([str(read) for read in reads], 10)}." if reads else "",
+            f"Writes: {'; '.join(map(str, self.writes)) or 'none'}.",
+            f"Left: {_listed(left, 30)}." if left else "",
+        ]
+        return "\n".join(filter(None, lines))
+
+
+def run_of(record: Record, run: RunState | None = None) -> Run:
+    """A thread's latest run, or the given one."""
+    run = run or record.run
+    latest, finished = run is record.run, run.finished
+    pending = tuple(record.pending.values()) if latest else ()
+    status = finished.status if finished else record.status
+    waiting = " ".join(request.why for request in pending) if status == "paused" else ""
+    return Run(
+        thread_id=record.thread_id,
+        number=run.number,
+        trace_id=run.started.trace_id,
+        status=status,
+        answer=finished.answer if finished else "",
+        output=typed_output(run, run.judgements[-1].output) if run.judgements else None,
+        reason=finished.reason if finished else waiting,
+        usage=run.usage,
+        pending=pending,
+        plan=run.plan,
+        calls=tuple(
+            CallReport(
+                tool=s.call.tool, args=s.call.args, result=s.result, ran=s.ran, state=s.state
+            )
+            for s in run.calls
+        ),
+    )
+
+
+def output_model(run: RunState) -> type[BaseModel] | None:
+    """The goal's output class, if it has one that this process can reach."""
+    found = references.find(run.goal.output) if isinstance(run.goal.output, str) else None
+    return found if isinstance(found, type) and issubclass(found, BaseModel) else None
+
+
+def typed_output(run: RunState, data: Any) -> Any:
+    model = output_model(run)
+    try:
+        return model.model_validate_json(to_json(data)) if model and data is not None else data
+    except ValueError:  # The class has changed since.
+        return data
+
+
+def describe_call(tool: str, args: dict[str, Any]) -> str:
+    listed = ", ".join(f"{name}={shorten(to_json(value), 80)}" for name, value in args.items())
+    return f"{tool}({shorten(listed, 300)})"
+
+
+def _listed(items: list[str], most: int) -> str:
+    items = list(dict.fromkeys(items))
+    return "; ".join(items[:most]) + (f"; and {len(items) - most} more" if items[most:] else "")

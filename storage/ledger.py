@@ -1,0 +1,125 @@
+"""The ledger: each write is claimed before it runs, and its outcome recorded before it is seen."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, select, union
+
+from surestep.state.calls import Result
+from surestep.state.writes import Identity, Write, WriteState
+from surestep.storage import processes
+from surestep.storage.database import insert_if_new
+from surestep.storage.tables import ledger
+
+_UNSETTLED = ledger.c.state.in_(["claimed", "unknown"])
+_WRITES = select(ledger.c.write)
+_ON_ROOT = ledger.c.root == bindparam("root")
+_RELATED = union(
+    _WRITES.where(_ON_ROOT, ledger.c.gist == bindparam("gist")),
+    _WRITES.where(_ON_ROOT, _UNSETTLED, ledger.c.tool == bindparam("tool")),
+    _WRITES.where(ledger.c.once == bindparam("once")),
+)
+_BY_KEY = _WRITES.where(ledger.c.key == bindparam("key"))
+
+
+def get(connection: Connection, key: str) -> Write | None:
+    return next(iter(_parse(connection.scalars(_BY_KEY, {"key": key}))), None)
+
+
+def current(connection: Connection, key: str) -> Write:
+    """A write that is known to have been claimed."""
+    return Write.model_validate_json(connection.execute(_BY_KEY, {"key": key}).scalar_one())
+
+
+def related(connection: Connection, root: str, tool: str, identity: Identity) -> list[Write]:
+    """All that bears on a new write: like ones, unsettled ones, and the holder of its `once`."""
+    values = {"root": root, "tool": tool, "gist": identity.gist, "once": identity.once}
+    return _parse(connection.scalars(_RELATED, values))
+
+
+def of_root(connection: Connection, root: str) -> list[Write]:
+    """A thread's writes, oldest first."""
+    return _parse(connection.scalars(_WRITES.where(ledger.c.root == root)))
+
+
+def claim(connection: Connection, write: Write) -> Write | None:
+    """Claim a write that is new or has failed. `None` if a rival holds its key or its `once`."""
+    if once := write.identity.once:
+        # The gate has put an abandoned holder to a person before any claim can get here.
+        given_up = ledger.update().where(ledger.c.once == once, ledger.c.state == "abandoned")
+        connection.execute(given_up.values(once=None))
+    failed = ledger.delete().where(ledger.c.key == write.key, ledger.c.state == "failed")
+    before = next(iter(_parse(connection.scalars(failed.returning(ledger.c.write)))), None)
+    number = before.attempt + 1 if before else 1
+    claimed = _attempt(write, number).model_copy(update={"at": time.time()})
+    if insert_if_new(connection, ledger, **_row(claimed)):
+        return claimed
+    if before:
+        insert_if_new(connection, ledger, **_row(before) | {"once": None})
+    return None
+
+
+def claim_again(connection: Connection, write: Write) -> Write | None:
+    """Claim another attempt at an unsettled write. `None` if it was settled meanwhile."""
+    stored = _lock(connection, write.key)
+    if not stored.unsettled:
+        return None
+    return _save(connection, _attempt(stored, stored.attempt + 1))
+
+
+def end_attempt(
+    connection: Connection, write: Write, state: WriteState, result: Result, running_in: str | None
+) -> Write:
+    """Record how an attempt ended, or that it is overdue. Success counts however late it comes."""
+    stored = _lock(connection, write.key)
+    if state == "done" and stored.state not in ("done", "undone"):
+        return _settle(connection, stored, "done", result)
+    overdue = running_in == write.running_in
+    still_open = stored.state == "claimed" or (stored.state == "unknown" and not overdue)
+    if stored.attempt != write.attempt or not still_open:
+        return stored
+    changes = {"state": state, "result": result, "running_in": running_in}
+    return _save(connection, stored.model_copy(update=changes))
+
+
+def settle(connection: Connection, key: str, state: WriteState, result: Result | None) -> Write:
+    """Record what was learned of an unsettled write. An outcome already recorded stands."""
+    stored = _lock(connection, key)
+    return _settle(connection, stored, state, result) if stored.unsettled else stored
+
+
+def _settle(
+    connection: Connection, write: Write, state: WriteState, result: Result | None
+) -> Write:
+    if state == "done" and write.undoes:
+        _save(connection, _lock(connection, write.undoes).model_copy(update={"state": "undone"}))
+    changes = {"state": state, "result": result or write.result}
+    return _save(connection, write.model_copy(update=changes))
+
+
+def _attempt(write: Write, number: int) -> Write:
+    running = {"state": "claimed", "attempt": number, "running_in": processes.this_process()}
+    return write.model_copy(update=running)
+
+
+def _lock(connection: Connection, key: str) -> Write:
+    row = connection.execute(_BY_KEY.with_for_update(), {"key": key}).scalar_one()
+    return Write.model_validate_json(row)
+
+
+def _save(connection: Connection, write: Write) -> Write:
+    changes = {"state": write.state, "attempt": write.attempt, "write": write.model_dump_json()}
+    freed = {"once": None} if write.state in ("failed", "undone") else {}
+    connection.execute(ledger.update().where(ledger.c.key == write.key), changes | freed)
+    return write
+
+
+def _row(write: Write) -> dict[str, Any]:
+    columns = write.model_dump(include={"key", "root", "tool", "state", "attempt", "at"})
+    hashes = {"gist": write.identity.gist, "once": write.identity.once}
+    return columns | hashes | {"write": write.model_dump_json()}
+
+
+def _parse(rows: Iterable[str]) -> list[Write]:
+    return sorted(map(Write.model_validate_json, rows), key=lambda write: write.at)

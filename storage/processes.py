@@ -1,0 +1,47 @@
+"""Names for processes, by which a crash can be told from a slow attempt."""
+
+import os
+import socket
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+UNTRACEABLE = "elsewhere"
+"""Stands for work that may go on where it cannot be seen, such as a request that timed out."""
+
+
+def this_process() -> str:
+    return _name(os.getpid())
+
+
+def is_alive(name: str | None) -> bool | None:
+    """Whether the named process still runs, or `None` if that cannot be known from here."""
+    if name is None:
+        return False
+    place, _, rest = name.partition(" ")
+    if place != _place():
+        return None
+    pid, born = rest.split()[:2]
+    try:
+        process = psutil.Process(int(pid))
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return False
+        return True if abs(process.create_time() - float(born)) < 1 else None
+    except psutil.NoSuchProcess:
+        return False
+    except psutil.Error:
+        return None
+
+
+@cache
+def _name(pid: int) -> str:
+    return f"{_place()} {pid} {psutil.Process(pid).create_time():.2f}"
+
+
+@cache
+def _place() -> str:
+    """Where process ids mean the same: one boot of one host, inside one container."""
+    namespace, boot = Path("/proc/self/ns/pid"), Path("/proc/sys/kernel/random/boot_id")
+    linux = f"/{boot.read_text()[:8]}/{namespace.stat().st_ino}" if boot.exists() else ""
+    return socket.gethostname().replace(" ", "-") + linux

@@ -1,0 +1,88 @@
+"""Requests and their outcomes. Anyone may decide without the lease; the first decision stands."""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Literal
+
+from sqlalchemy import Connection, select
+
+from surestep.state.errors import DecisionError
+from surestep.state.requests import Decision, Outcome, Request
+from surestep.storage.tables import requests
+
+_OPEN = requests.c.outcome.is_(None)
+
+
+def add(connection: Connection, request: Request) -> None:
+    row = {"id": request.id, "thread_id": request.thread_id, "at": request.at.timestamp()}
+    connection.execute(requests.insert(), row | {"request": request.model_dump_json()})
+
+
+def get(connection: Connection, request_id: str) -> Request | None:
+    stored = connection.scalar(select(requests.c.request).where(requests.c.id == request_id))
+    return Request.model_validate_json(stored) if stored else None
+
+
+def pending(connection: Connection, thread_id: str | None = None) -> list[Request]:
+    """What can still be decided, oldest first."""
+    return [request for request in _open(connection, thread_id) if not _expired(request)]
+
+
+def outcomes(connection: Connection, ids: Iterable[str]) -> dict[str, Outcome]:
+    query = select(requests.c.id, requests.c.outcome).where(requests.c.id.in_(list(ids)), ~_OPEN)
+    return {row.id: Outcome.model_validate_json(row.outcome) for row in connection.execute(query)}
+
+
+def decide(connection: Connection, decisions: Mapping[str, Decision], by: str | None) -> None:
+    """Record every decision or, if any comes too late, none."""
+    for request_id, decision in sorted(decisions.items()):
+        request = get(connection, request_id)
+        if request is None:
+            raise DecisionError(f"There is no request {request_id}.")
+        if _expired(request):
+            _lapse(connection, request, "expired", "")
+        if not close(connection, request_id, Outcome(decision=decision, by=by, at=_now())):
+            first = outcomes(connection, [request_id])[request_id]
+            raise DecisionError(
+                f"Request {request_id} was already {first}, so this decision was not taken."
+            )
+
+
+def expire(connection: Connection, thread_id: str) -> None:
+    for request in filter(_expired, _open(connection, thread_id)):
+        _lapse(connection, request, "expired", "Nobody decided in time.")
+
+
+def withdraw(connection: Connection, thread_id: str, reason: str) -> None:
+    """Close all of a thread's open requests but its doubts, which only an answer settles."""
+    for request in _open(connection, thread_id):
+        if request.kind != "doubt":
+            _lapse(connection, request, "withdrawn", reason)
+
+
+def close(connection: Connection, request_id: str, outcome: Outcome) -> bool:
+    statement = requests.update().where(requests.c.id == request_id, _OPEN)
+    return connection.execute(statement.values(outcome=outcome.model_dump_json())).rowcount == 1
+
+
+def _lapse(
+    connection: Connection, request: Request, how: Literal["expired", "withdrawn"], reason: str
+) -> None:
+    at = request.expires if how == "expired" and request.expires else _now()
+    rejection = Decision(type="reject", message=reason)
+    close(connection, request.id, Outcome(decision=rejection, by=None, at=at, lapsed=how))
+
+
+def _open(connection: Connection, thread_id: str | None) -> list[Request]:
+    query = select(requests.c.request).where(_OPEN).order_by(requests.c.at)
+    if thread_id is not None:
+        query = query.where(requests.c.thread_id == thread_id)
+    return [Request.model_validate_json(stored) for stored in connection.scalars(query)]
+
+
+def _expired(request: Request) -> bool:
+    return request.expires is not None and request.expires <= _now()
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)

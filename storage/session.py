@@ -1,0 +1,136 @@
+"""A thread while its lease is held: its record, and the one way to add to its journal."""
+
+import asyncio
+import contextlib
+import threading
+import time
+import uuid
+from collections.abc import AsyncIterator, Callable
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from sqlalchemy import Connection
+
+from surestep.state.base import shorten
+from surestep.state.errors import StorageError, ThreadBusy
+from surestep.state.events import Event, Requested
+from surestep.state.record import Record
+from surestep.storage import journal, processes, requests, threads
+from surestep.storage.database import Database
+
+T = TypeVar("T")
+_RECORDS_KEPT = 256
+_records: WeakKeyDictionary[Database, dict[str, Record]] = WeakKeyDictionary()
+
+
+class Session:
+    """Events count at once in `record`, and reach the database together at the next commit."""
+
+    def __init__(self, database: Database, record: Record, agent: str) -> None:
+        self.database = database
+        self.record = record
+        self.thread_id = record.thread_id
+        self.stop_asked = False
+        self.listeners: list[Callable[[Event], None]] = []
+        self._agent = agent
+        self._holder = ""
+        self._unsaved: list[journal.Entry] = []
+        self._closed = threading.Event()
+        self._saving = threading.Lock()
+
+    def add(self, *events: Event) -> None:
+        record = self.record
+        for event in events:
+            record.add(event)
+            entry = (len(record.events) - 1, len(record.runs), datetime.now(UTC), event)
+            self._unsaved.append(journal.Entry(*entry))
+
+    async def commit(self) -> None:
+        if self._unsaved:
+            await self.commit_with(lambda connection: None)
+
+    async def commit_with(self, query: Callable[[Connection], T]) -> T:
+        """Save the new events and run a query, in one transaction that needs the lease."""
+        found, saved = await asyncio.to_thread(self._save, query)
+        for entry in saved:
+            for listener in self.listeners:
+                listener(entry.event)
+        return found
+
+    def _save(self, query: Callable[[Connection], T]) -> tuple[T, list[journal.Entry]]:
+        def transaction(connection: Connection) -> T:
+            summary = self._summary() if entries else {}
+            stop = threads.renew(connection, self.thread_id, self._holder, **summary)
+            if stop is None:
+                raise ThreadBusy(f"Thread {self.thread_id} was taken over by another process.")
+            self.stop_asked = stop
+            journal.append(connection, self.thread_id, entries)
+            for entry in entries:
+                if isinstance(entry.event, Requested):
+                    requests.add(connection, entry.event.request)
+            return query(connection)
+
+        with self._saving:
+            entries = list(self._unsaved)
+            found = self.database.write(transaction)
+            del self._unsaved[: len(entries)]
+        return found, entries
+
+    def _summary(self) -> dict[str, Any]:
+        started, status = self.record.run.started, self.record.status
+        task = shorten(started.goal.task, 200).replace("\0", "")
+        summary = {"status": status, "owner": started.user, "task": task, "updated": time.time()}
+        ended = {} if status in threads.UNFINISHED else {"stop": False}
+        return summary | ended | ({"agent": self._agent} if self._agent else {})
+
+    def _acquire(self) -> bool:
+        with self._saving:
+            holder = f"{processes.this_process()} {uuid.uuid4().hex}"
+            if self._closed.is_set() or not self.database.write(self._take, holder):
+                return False
+            self._holder = holder
+            threading.Thread(target=self._heartbeat, daemon=True, name="surestep-lease").start()
+            self.database.read(journal.catch_up, self.record)
+            return True
+
+    def _take(self, connection: Connection, holder: str) -> bool:
+        taken = threads.acquire(connection, self.thread_id, holder)
+        self.stop_asked = taken and bool(threads.renew(connection, self.thread_id, holder))
+        return taken
+
+    def _heartbeat(self) -> None:
+        """On a thread of its own, so that code which blocks the event loop cannot starve it."""
+        while not self._closed.wait(threads.LEASE_SECONDS / 4):
+            with contextlib.suppress(StorageError):
+                if self.database.write(threads.renew, self.thread_id, self._holder):
+                    self.stop_asked = True
+
+    def _release(self) -> None:
+        self._closed.set()
+        with self._saving, contextlib.suppress(StorageError):
+            if self._holder:
+                self.database.write(threads.renew, self.thread_id, self._holder, holder=None)
+
+
+@contextlib.asynccontextmanager
+async def hold(
+    database: Database, thread_id: str, *, agent: str = "", wait: float | None = None
+) -> AsyncIterator[Session]:
+    """Hold a thread's lease, waiting by default until that of a dead holder would have run out."""
+    kept = _records.setdefault(database, {})
+    session = Session(database, kept.pop(thread_id, Record(thread_id)), agent)
+    deadline = time.monotonic() + (threads.LEASE_SECONDS + 2 if wait is None else wait)
+    try:
+        while not await asyncio.to_thread(session._acquire):
+            if time.monotonic() >= deadline:
+                raise ThreadBusy(f"Thread {thread_id} is running elsewhere. Try again later.")
+            await asyncio.sleep(0.05)
+        yield session
+        await session.commit()
+        kept[thread_id] = session.record
+        for oldest in list(kept)[:-_RECORDS_KEPT]:
+            with contextlib.suppress(KeyError):
+                del kept[oldest]
+    finally:
+        await asyncio.shield(asyncio.to_thread(session._release))

@@ -1,0 +1,109 @@
+"""Threads and their leases. A thread runs only where its lease is held."""
+
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, select, text
+
+from surestep.state.base import Frozen
+from surestep.storage import processes
+from surestep.storage.database import insert_if_new
+from surestep.storage.tables import threads
+
+LEASE_SECONDS = 10.0
+UNFINISHED = ("running", "paused")
+
+_RENEW = (
+    threads.update()
+    .where(threads.c.id == bindparam("thread"), threads.c.holder == bindparam("held_by"))
+    .returning(threads.c.stop)
+)
+
+
+class Thread(Frozen):
+    id: str
+    agent: str
+    """Where the agent that ran it can be loaded from, or else its name."""
+    owner: str | None
+    status: str
+    """A run's status, or `interrupted` for one whose process went away."""
+    task: str
+    updated: datetime
+
+
+def acquire(connection: Connection, thread_id: str, holder: str) -> bool:
+    """Take a lease that is free, has run out, or belongs to a process known to be dead."""
+    insert_if_new(connection, threads, id=thread_id)
+    this = threads.c.id == thread_id
+    row = connection.execute(select(threads).where(this).with_for_update()).one()
+    now = _now(connection)
+    if _is_held(row, now):
+        return False
+    lease = {"holder": holder, "held_until": now + LEASE_SECONDS}
+    connection.execute(threads.update().where(this).values(lease))
+    return True
+
+
+def renew(connection: Connection, thread_id: str, held_by: str, /, **changes: Any) -> bool | None:
+    """Extend a lease. Returns whether a stop was asked for, or `None` if the lease is lost."""
+    values = {"held_until": _now(connection) + LEASE_SECONDS, **changes}
+    stop: bool | None = connection.scalar(
+        _RENEW, {"thread": thread_id, "held_by": held_by} | values
+    )
+    return stop
+
+
+def is_held(connection: Connection, thread_id: str) -> bool:
+    row = connection.execute(select(threads).where(threads.c.id == thread_id)).one_or_none()
+    return row is not None and _is_held(row, _now(connection))
+
+
+def ask_to_stop(connection: Connection, thread_id: str | None) -> list[str]:
+    """Flag one unfinished thread, or all of them. Returns those that were flagged."""
+    statement = threads.update().where(threads.c.status.in_(UNFINISHED))
+    if thread_id is not None:
+        statement = statement.where(threads.c.id == thread_id)
+    return list(connection.scalars(statement.values(stop=True).returning(threads.c.id)))
+
+
+def get(connection: Connection, thread_id: str) -> Thread | None:
+    return next(iter(_select(connection, threads.c.id == thread_id, 1)), None)
+
+
+def latest(connection: Connection, limit: int | None = None) -> list[Thread]:
+    return _select(connection, True, limit)
+
+
+def _select(connection: Connection, where: Any, limit: int | None) -> list[Thread]:
+    query = select(threads).where(where, threads.c.status != "new")
+    rows = connection.execute(query.order_by(threads.c.updated.desc()).limit(limit))
+    now = _now(connection)
+    return [
+        Thread(
+            id=row.id,
+            agent=row.agent,
+            owner=row.owner,
+            status="interrupted" if _is_abandoned(row, now) else row.status,
+            task=row.task,
+            updated=datetime.fromtimestamp(row.updated, UTC),
+        )
+        for row in rows.all()
+    ]
+
+
+def _is_abandoned(row: Row[Any], now: float) -> bool:
+    """On a server the lease is given up for a moment between nodes."""
+    just_released = row.holder is None and now < row.held_until - LEASE_SECONDS + 1
+    return row.status == "running" and not _is_held(row, now) and not just_released
+
+
+def _is_held(row: Row[Any], now: float) -> bool:
+    return row.held_until > now and processes.is_alive(row.holder) is not False
+
+
+def _now(connection: Connection) -> float:
+    """The database's clock, since those of the machines that share it may differ."""
+    if connection.dialect.name == "sqlite":
+        return time.time()
+    return float(connection.scalar(text("SELECT extract(epoch FROM clock_timestamp())")))
