@@ -14,6 +14,7 @@ from surestep.state.calls import Effect
 from surestep.state.errors import UsageError
 from surestep.state.goal import Names
 from surestep.tools import langchain, schema
+from surestep.tools.guard import Guard
 
 Hook = Callable[..., Any]
 Returns = Literal["auto", "records", "free_text", "derived"]
@@ -57,7 +58,8 @@ class Tool(Frozen):
     """A function that an agent may call.
 
     A hook takes, by name, whichever it wants of the tool's arguments, `ctx` and (for `check` and
-    `undo`) `result`. It may be sync or async, except `approval`, which the gate calls.
+    `undo`) `result`, rebuilt from its stored JSON by the function's return annotation. It may
+    be sync or async, except `approval`, which the gate calls.
     """
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
@@ -75,7 +77,7 @@ class Tool(Frozen):
     after: Names = ()
     """Tools that must have succeeded first, on the same values of any parameters they share."""
     timeout: float = Field(gt=0)
-    concurrency: int = Field(default=8, ge=1)
+    concurrency: int = Field(default=16, ge=1)
     """Calls at once, over all runs in a process."""
     idempotent: bool = False
     """It honours `ctx.idempotency_key`, so an attempt with an unknown outcome can be retried."""
@@ -101,6 +103,10 @@ class Tool(Frozen):
         return self.effect != "read"
 
     @cached_property
+    def guard(self) -> Guard:
+        return Guard(self.name, self.concurrency)
+
+    @cached_property
     def summary(self) -> str:
         """The description's first sentence."""
         return re.split(r"(?<=[.!?])\s|(?<=[。！？])", self.description, maxsplit=1)[0][:200]
@@ -116,6 +122,10 @@ class Tool(Frozen):
         description = " ".join(filter(None, [self.description, *limits]))
         function = {"name": self.name, "description": description}
         return {"type": "function", "function": function | {"parameters": self.parameters.schema}}
+
+    def restore(self, data: Any) -> Any:
+        """A stored result as the type that the function says it returns."""
+        return schema.as_returned(self.function, data)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Call the plain function, as a unit test would. No gate, no ledger."""

@@ -8,7 +8,15 @@ from decimal import Decimal
 from typing import Annotated, Any, get_args, get_type_hints
 
 import docstring_parser
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PydanticUserError,
+    TypeAdapter,
+    ValidationError,
+    create_model,
+)
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema, to_jsonable_python
 
@@ -150,14 +158,25 @@ def canonical(value: Any) -> Any:
     return to_jsonable_python(secret() if secret else value, fallback=str)
 
 
+def as_returned(function: Callable[..., Any], data: Any) -> Any:
+    """JSON as a function's return type or, where it does not fit, as it is."""
+    try:
+        return TypeAdapter(_all_hints(function).get("return", Any)).validate_python(data)
+    except (ValidationError, PydanticUserError):
+        return data
+
+
 def _hints(function: Callable[..., Any]) -> dict[str, Any]:
+    return {name: hint for name, hint in _all_hints(function).items() if name != "return"}
+
+
+def _all_hints(function: Callable[..., Any]) -> dict[str, Any]:
     plain = getattr(function, "func", function)
     try:
         target = plain if inspect.isroutine(plain) else type(plain).__call__
-        hints = get_type_hints(target, include_extras=True)
+        return get_type_hints(target, include_extras=True)
     except NameError as error:
         raise UsageError(f"Cannot read a tool's annotations: {error}.") from None
-    return {name: hint for name, hint in hints.items() if name != "return"}
 
 
 class _Plain(GenerateJsonSchema):

@@ -1,0 +1,162 @@
+"""The one executor. Reads run side by side; a write runs alone, gated again and in the ledger."""
+
+import time
+from datetime import timedelta
+from itertools import takewhile
+
+from surestep.state.calls import Failure, Result
+from surestep.state.errors import ToolError
+from surestep.state.events import Claiming, WriteSettled
+from surestep.state.record import CallState
+from surestep.state.writes import Write
+from surestep.storage.session import Session
+from surestep.tools import attempts, invoke
+from surestep.tools.case import Case
+from surestep.tools.contract import Tool
+from surestep.tools.screening import Tools, answer, ask_about, open_case, screen, trace
+
+UNKNOWN = Result.failed(
+    "unknown_outcome",
+    "It is not known whether this took effect.",
+    "Do not repeat it. Tell the user that a person has to check.",
+)
+
+
+def leading_reads(session: Session, tools: Tools) -> list[CallState]:
+    """The open calls that can run now, side by side."""
+    record = session.record
+
+    def is_free_read(state: CallState) -> bool:
+        tool, request = tools.get(state.call.tool), state.request
+        return bool(tool and not tool.writes) and not (request and request.id in record.pending)
+
+    return list(takewhile(is_free_read, record.run.open_calls))
+
+
+async def execute(session: Session, tools: Tools, state: CallState, ttl: timedelta | None) -> None:
+    """Take a call as far as it can go without a person. One left open is to be taken again."""
+    if (write := await attempts.own_claim(session, state)) and write.state != "failed":
+        return await _recover(session, tools.get(write.tool), state, write)
+    if not (case := open_case(session, tools, state)):
+        return None
+    if state.edited:
+        trace(session, tools, case)
+    verdict = await screen(session, case)
+    if verdict.action == "run":
+        await (_write if case.tool.writes else _read)(session, case)
+    elif verdict.action == "settle":
+        await _settle_earlier(session, case)
+    elif not verdict.result:
+        ask_about(session, case, verdict, ttl)
+    return None
+
+
+async def answer_from_ledger(
+    session: Session, tool: Tool | None, state: CallState, write: Write, seconds: float = 0
+) -> None:
+    result = UNKNOWN
+    if write.state in ("done", "undone"):
+        result = await _checked(session, tool, state, write.result or Result(), write.key)
+    elif write.state == "failed":
+        result = write.result or Result.failed("not_run", "It did not take effect.")
+    became = "unknown" if write.unsettled else write.state
+    answer(session, state, result, ran=True, write=write.key, state=became, seconds=seconds)
+
+
+async def _read(session: Session, case: Case) -> None:
+    tool, began = case.tool, time.monotonic()
+    arguments = attempts.tool_arguments(session, tool, case.state.call.args, "")
+
+    def leave(ended: invoke.Ended) -> invoke.Ended:
+        tool.guard.leave()
+        return ended
+
+    try:
+        tool.guard.check()
+        for retry in range(attempts.RETRIES + 1):
+            await tool.guard.enter(tool.timeout)
+            ended = await invoke.within(tool.timeout, invoke.start(tool.function, arguments, leave))
+            result = invoke.as_result(ended)
+            if not _is_passing(result) or retry == attempts.RETRIES:
+                break
+            await attempts.back_off(retry)
+        tool.guard.report(_is_passing(result))
+        result = await _checked(session, tool, case.state, result, "")
+    except ToolError as error:
+        result = invoke.as_result(invoke.Ended(error=error))
+    answer(session, case.state, result, ran=True, seconds=time.monotonic() - began)
+
+
+async def _write(session: Session, case: Case) -> None:
+    """Leaves the call open, for the gate to look again, if a rival or a stop got in first."""
+    tool, state, began = case.tool, case.state, time.monotonic()
+    try:
+        await _require_precondition(session, tool, case.write)
+        session.add(Claiming(call=state.call.id, write=case.write.key))
+        write = await attempts.attempt(session, tool, case.write)
+    except ToolError as error:
+        return answer(session, state, invoke.as_result(invoke.Ended(error=error)), ran=True)
+    if write is None:
+        return None
+    if write.state == "failed" and _may_retry(tool, write):
+        return await attempts.back_off(write.attempt - 1)
+    if (write := await _settled(session, tool, write)).unsettled:
+        return attempts.doubt(session, write)
+    return await answer_from_ledger(session, tool, state, write, time.monotonic() - began)
+
+
+async def _require_precondition(session: Session, tool: Tool, write: Write) -> None:
+    if tool.precondition:
+        values = attempts.hook_values(session, tool, write.args, write.key)
+        ended = await invoke.call_hook(tool.precondition, values, tool.timeout)
+        if problem := invoke.objection(ended, "its precondition does not hold"):
+            raise ToolError(f"{tool.name} was not run: {problem}")
+
+
+async def _recover(session: Session, tool: Tool | None, state: CallState, write: Write) -> None:
+    """A claim that turns out never to have taken effect leaves its call to the gate again."""
+    if (write := await _settled(session, tool, write)).unsettled:
+        attempts.doubt(session, write)
+    elif write.state != "failed":
+        await answer_from_ledger(session, tool, state, write)
+
+
+async def _settled(session: Session, tool: Tool | None, write: Write) -> Write:
+    if write.unsettled:
+        write = await attempts.look_up(session, tool, write)
+    return await attempts.retry_with_same_key(session, tool, write) if tool else write
+
+
+async def _settle_earlier(session: Session, case: Case) -> None:
+    """An earlier call's write is tried again only if this call asks for the very same."""
+    write = next(w for w in case.ledger if w.unsettled and w.root == case.root)
+    same = write.identity.exact == case.identity.exact
+    write = await (_settled if same else attempts.look_up)(session, case.tool, write)
+    if write.unsettled:
+        attempts.doubt(session, write)
+    else:
+        session.add(WriteSettled(write=write.key, state=write.state))
+
+
+async def _checked(
+    session: Session, tool: Tool | None, state: CallState, result: Result, key: str
+) -> Result:
+    """A write that a person vouched for has no result to check."""
+    if not (tool and tool.check) or result.error or (result.data is None and result.note):
+        return result
+    values = attempts.hook_values(session, tool, state.call.args, key)
+    values["result"] = tool.restore(result.data)
+    ended = await invoke.call_hook(tool.check, values, tool.timeout)
+    if not (problem := invoke.objection(ended, "it is not as expected")):
+        return result
+    hint = "The write did take place. Do not repeat it." if tool.writes else ""
+    failure = Failure(kind="check", message=f"The result failed its check: {problem}", hint=hint)
+    return result.model_copy(update={"status": "error", "error": failure})
+
+
+def _is_passing(result: Result | None) -> bool:
+    return bool(result and result.error and result.error.kind == "transient")
+
+
+def _may_retry(tool: Tool, write: Write) -> bool:
+    return tool.idempotent and _is_passing(write.result) and write.attempt <= attempts.RETRIES

@@ -1,0 +1,226 @@
+"""The gate: a pure function from a call and the run's record to a verdict.
+
+The rules are tried in order, and the first that has something to say decides.
+"""
+
+from collections.abc import Callable, Iterator
+
+from surestep.state.base import shorten, to_json
+from surestep.state.calls import FailureKind, Origin, Result
+from surestep.state.events import Action, Gated
+from surestep.state.record import CallState, RunState
+from surestep.tools.case import Case, context_for, identify, same_value
+from surestep.tools.contract import Tool, hook_arguments
+from surestep.tools.controls import QUESTIONS
+from surestep.tools.invoke import explain
+from surestep.tools.origins import sends_out
+
+AGAIN = "_again"
+"""The argument by which the model says that it repeats a write on purpose."""
+
+
+def gate(case: Case) -> Gated:
+    for rule in RULES:
+        if verdict := rule(case):
+            return verdict
+    return _verdict(case.state, "run", "allowed")
+
+
+def is_usable(tool: Tool, run: RunState) -> bool:
+    """Whether the goal's scope and the user's roles admit a tool at all."""
+    by_role = not tool.roles or not set(tool.roles).isdisjoint(run.started.roles)
+    return by_role and run.goal.allows(tool.name)
+
+
+def turn_away(
+    state: CallState, action: Action, rule: str, kind: FailureKind, why: str, hint: str = ""
+) -> Gated:
+    return _verdict(state, action, rule, why, Result.failed(kind, why, hint))
+
+
+def _question(case: Case) -> Gated | None:
+    if QUESTIONS.get(case.tool.name) is case.tool:
+        return _verdict(case.state, "ask", "question", *case.arguments.values.values())
+    return None
+
+
+def _unsettled(case: Case) -> Gated | None:
+    for write in case.ledger:
+        if write.unsettled and write.root == case.root:
+            why = f"The outcome of an earlier {write.tool} call is not known."
+            return _verdict(case.state, "settle", "unsettled", why)
+    return None
+
+
+def _repeat(case: Case) -> Gated | None:
+    last, record = case.same[-1] if case.same else None, case.record
+    if not last or last.state != "done" or case.state.call.again:
+        return None
+    if (last.thread_id, last.run) != (record.thread_id, record.run.number):
+        return None
+    first = record.writes.get(last.key)
+    result = (first.result if first and first.state == "done" else None) or last.result or Result()
+    note = (
+        "Not run again: this is the result of the same call earlier. Only if the user wants it "
+        f'done a second time, add "{AGAIN}": true.'
+    )
+    why = "The same write already ran for this message."
+    return _verdict(case.state, "repeat", "repeat", why, result.model_copy(update={"note": note}))
+
+
+def _once(case: Case) -> Gated | None:
+    holder = case.once_holder
+    if not holder or holder.state == "abandoned":
+        return None
+    became = "has already run" if holder.state == "done" else "may already have run"
+    why = f"{case.tool.name} {became} for this {' and '.join(case.tool.once_per)}."
+    return turn_away(case.state, "refuse", "once_per", "business", why, "Tell the user.")
+
+
+def _rejected(case: Case) -> Gated | None:
+    for state in case.record.run.rejected:
+        if state.call.tool == case.tool.name:
+            earlier = identify(case.tool, case.tool.parameters.validate(state.call.args))
+            if earlier.exact == case.identity.exact:
+                why = "This call was already rejected."
+                return turn_away(
+                    case.state, "refuse", "rejected", "rejected", why, "Tell the user."
+                )
+    return None
+
+
+def _read_only(case: Case) -> Gated | None:
+    if case.tool.writes and case.record.run.read_only:
+        why = "After three failed calls in a row, this run may only read."
+        hint = "Tell the user what was and was not done."
+        return turn_away(case.state, "refuse", "read_only", "permission", why, hint)
+    return None
+
+
+def _order(case: Case) -> Gated | None:
+    args, record = case.state.call.args, case.record
+    unseen = {state.call.id for state in record.run.latest}
+    for name in case.tool.after:
+        if not any(
+            state.call.tool == name
+            and state.ok
+            and state.call.id not in unseen
+            and all(same_value(v, args[k]) for k, v in state.call.args.items() if k in args)
+            for state in reversed(record.calls.values())
+        ):
+            why = f"{case.tool.name} must come after {name}."
+            hint = f"Call {name} for the same item first, and read its result."
+            return turn_away(case.state, "send_back", "order", "arguments", why, hint)
+    return None
+
+
+def _approved(case: Case) -> Gated | None:
+    by_edit = case.state.edited and not case.alike and not case.once_holder
+    if by_edit or case.subject in case.state.approved:
+        return _verdict(case.state, "run", "approved", "A person approved these arguments.")
+    return None
+
+
+def _invented(case: Case) -> Gated | None:
+    invented, state = _concerns(case, "invented"), case.state
+    if not invented or state.request or state.edited:
+        return None
+    if any(
+        (earlier.call.tool, earlier.verdict.rule) == (case.tool.name, "invented")
+        for earlier in case.record.run.calls
+        if earlier.verdict and earlier.turn < state.turn
+    ):
+        return None
+    why = f"{_listed(invented)} came from neither the user nor a tool result."
+    hint = "Look the value up, or ask the user."
+    return turn_away(state, "send_back", "invented", "arguments", why, hint)
+
+
+def _needs_a_person(case: Case) -> Gated | None:
+    if reasons := dict(_reasons_to_ask(case)):
+        return _verdict(case.state, "ask", next(iter(reasons)), " ".join(reasons.values()))
+    return None
+
+
+def _reasons_to_ask(case: Case) -> Iterator[tuple[str, str]]:
+    tool, run = case.tool, case.record.run
+    if case.same:
+        became = {"done": "already ran", "undone": "ran and was undone"}
+        before = became.get(case.same[-1].state, "may already have run")
+        yield "again", f"The same call {before} on this thread."
+    elif case.alike:
+        yield "reworded", "A call that differs only in wording already ran on this thread."
+    elif case.once_holder:
+        yield "again", "It may already have run: an earlier outcome was never learned."
+    if invented := _concerns(case, "invented"):
+        yield "from_nowhere", f"{_listed(invented)} came from neither the user nor a tool result."
+    if planted := _concerns(case, "planted"):
+        yield "planted", f"{_listed(planted)} came only from free text that the agent read."
+    if tool.effect == "danger":
+        yield "danger", f"{tool.name} always needs approval."
+    if reason := _approval_rule(case):
+        yield "approval_rule", reason
+    if tool.writes and run.rejected:
+        yield "after_rejection", "Another call for this message was rejected."
+    if tool.writes and run.started.confirm_plan and tool.name not in run.confirmed:
+        yield "unconfirmed", f"{tool.name} is not in a confirmed plan."
+    if _needs_intent(case) and run.intent.get(tool.name) is False:
+        yield "uncalled_for", f"Free text was read, and the user did not ask for {tool.name}."
+
+
+def _intent(case: Case) -> Gated | None:
+    if _needs_intent(case) and case.tool.name not in case.record.run.intent:
+        why = f"Free text was read, and it is not known if the user asked for {case.tool.name}."
+        return _verdict(case.state, "needs_intent", "intent_unknown", why)
+    return None
+
+
+RULES: tuple[Callable[[Case], Gated | None], ...] = (
+    _question,
+    _unsettled,
+    _repeat,
+    _once,
+    _rejected,
+    _read_only,
+    _order,
+    _approved,
+    _invented,
+    _needs_a_person,
+    _intent,
+)
+
+
+def _approval_rule(case: Case) -> str | None:
+    """A rule that raises is taken to say yes."""
+    if not (rule := case.tool.approval):
+        return None
+    available = {"ctx": context_for(case.record), **case.arguments.values}
+    try:
+        said = rule(**hook_arguments(rule, available))
+    except Exception as error:
+        return f"The approval rule of {case.tool.name} failed ({explain(error)})."
+    usual = f"These arguments of {case.tool.name} need approval."
+    return None if not said else said if isinstance(said, str) else usual
+
+
+def _reaches_out(case: Case) -> bool:
+    return case.tool.writes or sends_out(case.tool, case.arguments.canonical)
+
+
+def _needs_intent(case: Case) -> bool:
+    return case.state.exposed and _reaches_out(case)
+
+
+def _concerns(case: Case, concern: str) -> list[Origin]:
+    origins = case.state.origins if _reaches_out(case) else ()
+    return [origin for origin in origins if origin.concern == concern]
+
+
+def _listed(origins: list[Origin]) -> str:
+    return ", ".join(f"{o.argument}={shorten(to_json(o.value), 80)}" for o in origins[:5])
+
+
+def _verdict(
+    state: CallState, action: Action, rule: str, why: str = "", result: Result | None = None
+) -> Gated:
+    return Gated(call=state.call.id, action=action, rule=rule, why=why, result=result)

@@ -1,0 +1,119 @@
+"""Puts a call to the gate with what the database knows, and carries out any verdict but `run`."""
+
+import asyncio
+import difflib
+import secrets
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Connection
+
+from surestep.state.base import shorten, to_json
+from surestep.state.calls import Result
+from surestep.state.events import Answered, Gated, Requested, Traced
+from surestep.state.record import CallState
+from surestep.state.requests import Kind, Request
+from surestep.state.writes import Write
+from surestep.storage import ledger, threads
+from surestep.storage.session import Session
+from surestep.tools.case import Case
+from surestep.tools.contract import Tool
+from surestep.tools.controls import QUESTIONS
+from surestep.tools.gate import gate, is_usable, turn_away
+from surestep.tools.origins import Evidence
+
+Tools = Mapping[str, Tool]
+
+
+def open_case(session: Session, tools: Tools, state: CallState) -> Case | None:
+    """The case of a valid call. Any other call is answered here."""
+    call, run = state.call, session.record.run
+    tool = tools.get(call.tool) or QUESTIONS.get(call.tool)
+    if tool is None:
+        usable = [name for name, known in tools.items() if is_usable(known, run)]
+        near = ", ".join(difflib.get_close_matches(call.tool[:200], usable, 5, 0))
+        why = f"There is no tool {shorten(call.tool, 100)}."
+        verdict = turn_away(state, "send_back", "no_tool", "arguments", why, f"Tools: {near}.")
+    elif call.tool in tools and not is_usable(tool, run):
+        why = f"{tool.name} is not allowed for this user or this goal."
+        verdict = turn_away(state, "refuse", "scope", "permission", why, "Do without it.")
+    else:
+        try:
+            if call.broken:
+                raise ValueError(call.broken)
+            return Case(state, tool, tool.parameters.validate(call.args), session.record)
+        except ValueError as error:
+            why, hint = f"Bad arguments: {error}", f"Call {tool.name} again with valid arguments."
+            verdict = turn_away(state, "send_back", "arguments", "arguments", why, hint)
+    record_verdict(session, verdict)
+    return None
+
+
+def trace(session: Session, tools: Tools, case: Case) -> None:
+    """Record where a call's arguments came from, before anything more is read."""
+    evidence = session.record.view(Evidence, tools)
+    origins = evidence.trace(case.tool, case.arguments.canonical)
+    session.add(Traced(call=case.state.call.id, origins=origins, exposed=evidence.exposed))
+
+
+async def screen(session: Session, case: Case) -> Gated:
+    """The gate's verdict, on the record. A claim that is running elsewhere is waited for."""
+    deadline = time.monotonic() + case.tool.timeout + threads.LEASE_SECONDS
+    while case.tool.writes:
+        case.ledger, running = await session.database.aread(_related, case)
+        if not running or time.monotonic() > deadline:
+            break
+        await asyncio.sleep(0.05)
+    verdict = gate(case)
+    record_verdict(session, verdict)
+    return verdict
+
+
+def record_verdict(session: Session, verdict: Gated) -> None:
+    if verdict != session.record.calls[verdict.call].verdict:
+        session.add(verdict)
+    if verdict.result:
+        answer(session, session.record.calls[verdict.call], verdict.result)
+
+
+def answer(session: Session, state: CallState, result: Result, /, **how: Any) -> None:
+    """Give a call its one result."""
+    if state.edited:
+        note = f"A person changed the arguments to {to_json(state.call.args)}. {result.note}"
+        result = result.model_copy(update={"note": note.strip()})
+    session.add(Answered(call=state.call.id, result=result, **how))
+
+
+def ask_about(session: Session, case: Case, verdict: Gated, ttl: timedelta | None) -> None:
+    call = case.state.call
+    kind: Kind = "question" if verdict.rule == "question" else "approval"
+    about = {"tool": call.tool, "args": call.args, "call": call.id, "subject": case.subject}
+    origins = case.state.origins if kind == "approval" else ()
+    ask(session, kind, verdict.why, ttl if kind == "approval" else None, origins=origins, **about)
+
+
+def ask(session: Session, kind: Kind, why: str, ttl: timedelta | None, **about: Any) -> None:
+    now = datetime.now(UTC)
+    request = Request(
+        id=f"r-{secrets.token_hex(6)}",
+        thread_id=session.thread_id,
+        kind=kind,
+        why=why,
+        at=now,
+        expires=None if ttl is None else now + ttl,
+        **about,
+    )
+    session.add(Requested(request=request))
+
+
+def _related(connection: Connection, case: Case) -> tuple[tuple[Write, ...], bool]:
+    writes = ledger.related(connection, case.root, case.tool.name, case.identity)
+    running = any(
+        write.state == "claimed"
+        and write.thread_id != case.record.thread_id
+        and threads.is_held(connection, write.thread_id)
+        for write in writes
+    )
+    return tuple(writes), running
