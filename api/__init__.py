@@ -1,1 +1,54 @@
-"""Agents that act on real systems: the model proposes, the graph disposes."""
+"""Surestep: agents on LangGraph that act on real systems.
+
+Names load on first use, so that `import surestep` and the command start quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from surestep.models.model import ModelOptions as ModelOptions
+    from surestep.models.prices import Price as Price
+    from surestep.models.scripted import ScriptedModel as ScriptedModel
+    from surestep.models.scripted import call as call
+    from surestep.runtime.agent import Agent as Agent
+    from surestep.state.errors import DecisionError as DecisionError
+    from surestep.state.errors import SurestepError as SurestepError
+    from surestep.state.errors import ThreadBusy as ThreadBusy
+    from surestep.state.errors import ToolError as ToolError
+    from surestep.state.errors import UsageError as UsageError
+    from surestep.state.goal import Goal as Goal
+    from surestep.state.requests import Decision as Decision
+    from surestep.state.requests import Request as Request
+    from surestep.state.run import Run as Run
+    from surestep.state.usage import Budget as Budget
+    from surestep.tools.contract import Tool as Tool
+    from surestep.tools.contract import ToolContext as ToolContext
+    from surestep.tools.contract import tool as tool
+
+_MODULES = {
+    "models.model": ["ModelOptions"],
+    "models.prices": ["Price"],
+    "models.scripted": ["ScriptedModel", "call"],
+    "runtime.agent": ["Agent"],
+    "state.errors": ["DecisionError", "SurestepError", "ThreadBusy", "ToolError", "UsageError"],
+    "state.goal": ["Goal"],
+    "state.requests": ["Decision", "Request"],
+    "state.run": ["Run"],
+    "state.usage": ["Budget"],
+    "tools.contract": ["Tool", "ToolContext", "tool"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name in _HOMES:
+            return getattr(import_module(f"surestep.{_HOMES[name]}"), name)
+        if name == "tools":
+            return import_module("surestep.tools")
+        raise AttributeError(f"module 'surestep' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

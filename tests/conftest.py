@@ -20,3 +20,10 @@ def own_folder(tmp_path, monkeypatch):
         if name.startswith(("SURESTEP_", "OPENAI_", "LANGSMITH_", "LANGCHAIN_", "OTEL_")):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def shop():
+    from shop import Shop
+
+    return Shop()

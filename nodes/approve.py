@@ -1,0 +1,79 @@
+"""The only node that interrupts. It runs no tool, and all that it writes can be written twice."""
+
+from typing import Any, Literal
+
+from langgraph.config import get_config
+from langgraph.types import interrupt
+
+from surestep.nodes import wire
+from surestep.nodes.context import Context
+from surestep.nodes.turns import close_turn
+from surestep.state.errors import DecisionError
+from surestep.state.events import Halted, Noted
+from surestep.state.requests import Request
+from surestep.storage import requests
+from surestep.tools.decisions import collect, read_decision
+
+Next = Literal["execute", "decide", "route", "plan", "finish", "approve"]
+
+
+async def approve(ctx: Context) -> Next:
+    """Comes back to itself to ask again, since LangGraph replays a node's earlier answers."""
+    record = ctx.record
+    await collect(ctx.session, ctx.setup.tools)
+    if record.waiting and not ctx.run.halted:
+        await ctx.session.commit()
+        pending = list(record.pending.values())
+        if [request.id for request in ctx.state.pending] != list(record.pending):
+            return "approve"  # The state must show what is asked before a client can answer.
+        given = interrupt(wire.ask(pending, ctx.state.error))
+        try:
+            await _take(ctx, pending, given)
+        except DecisionError as error:
+            ctx.error = str(error)
+        await collect(ctx.session, ctx.setup.tools)
+    return "approve" if record.waiting else _carry_on(ctx)
+
+
+async def _take(ctx: Context, pending: list[Request], given: Any) -> None:
+    record, caller = ctx.record, ctx.caller
+    # A decision that names no request could be meant for an earlier one.
+    is_for_these = not record.outcomes or _names_the_interrupt(given)
+    decisions = {}
+    for key, value in wire.answers(given, pending, is_for_these).items():
+        if (request := record.requests.get(key)) is None:
+            raise DecisionError(f"This thread has no request {key}.")
+        own_question = request.tool == "ask_user" and caller.user == ctx.run.started.user
+        if not (caller.may_approve or (request.kind == "question" and own_question)):
+            raise DecisionError(f"{caller.user} may not decide request {key}.")
+        decisions[key] = read_decision(request, value, ctx.setup.tools)
+    await ctx.session.commit_with(lambda c: requests.decide(c, decisions, caller.user))
+
+
+def _names_the_interrupt(given: Any) -> bool:
+    by_interrupt = get_config()["configurable"].get("__pregel_resume_map")
+    return isinstance(by_interrupt, dict) and given in by_interrupt.values()
+
+
+def _carry_on(ctx: Context) -> Next:
+    run = ctx.run
+    last = run.requests[-1] if run.requests else None
+    if run.open_calls or run.halted:
+        return "execute"
+    if last is None or last.call or last.kind == "doubt":
+        if any(state.ran for state in run.latest):
+            return "execute"
+        return "route" if close_turn(ctx) else "decide"
+    outcome, budget = ctx.record.outcomes[last.id], run.started.budget
+    is_plan, reason = last.kind == "plan", outcome.decision.message
+    if outcome.decision.type == "approve":
+        return "route" if is_plan else "finish"
+    if reason and not outcome.lapsed:
+        if is_plan and run.plans <= budget.replans:
+            return "plan"
+        if not is_plan and len(run.judgements) <= budget.judge_retries:
+            ctx.add(Noted(text=f"A person did not accept your answer: {reason}"))
+            return "route"
+    what = "plan" if is_plan else "answer"
+    ctx.add(Halted(rule="rejected", reason=f"The {what} was rejected. {reason}".strip()))
+    return "finish"

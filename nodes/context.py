@@ -1,0 +1,174 @@
+"""What a node works with: the agent's set-up, the caller, and the thread while it is held."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from langchain_core.messages import BaseMessage
+
+from surestep.models.faults import Fault
+from surestep.models.roles import Models
+from surestep.state.calls import Reply, Role
+from surestep.state.errors import ModelError
+from surestep.state.events import Event, Halted, ModelCalled
+from surestep.state.goal import Goal
+from surestep.state.graph import State
+from surestep.state.plan import Strategy
+from surestep.state.record import Record, RunState
+from surestep.state.usage import Budget, Usage
+from surestep.storage.database import Database
+from surestep.storage.session import Session
+from surestep.tools.contract import Tool
+from surestep.tools.gate import is_usable
+
+T = TypeVar("T")
+STOPPED = Halted(rule="stop", reason="It was stopped on request.")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that an agent's developer chose."""
+
+    source: str
+    """Where the command can load the agent from, or else its name."""
+    database: Database
+    models: Models
+    tools: dict[str, Tool]
+    instructions: str = ""
+    strategy: Strategy = "auto"
+    budget: Budget = field(default_factory=Budget)
+    confirm_plan: bool = False
+    approvals_expire: timedelta | None = None
+    always_reflect: bool = False
+    always_judge: bool = False
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who is calling, by Python's word or the server's token. A client cannot make one."""
+
+    user: str | None = None
+    roles: tuple[str, ...] = ()
+    may_approve: bool = True
+    goal: Goal | str | None = None
+    session: Session | None = None
+    """Set by the runner, which holds the thread for the whole run."""
+    on_text: Callable[[str], None] | None = None
+
+
+class Halt(Exception):
+    """A limit was reached while a node was waiting."""
+
+    def __init__(self, event: Halted) -> None:
+        self.event = event
+
+
+@dataclass
+class Context:
+    setup: Setup
+    caller: Caller
+    session: Session
+    state: State
+    """Untrusted."""
+    delivery: str
+    """The same if a server delivers this input again."""
+    began: float = field(default_factory=time.monotonic)
+    error: str = ""
+    """Why a client's decision was not taken."""
+
+    @property
+    def record(self) -> Record:
+        return self.session.record
+
+    @property
+    def run(self) -> RunState:
+        return self.record.run
+
+    @property
+    def tools(self) -> list[Tool]:
+        """Those that the goal's scope and the user's roles admit."""
+        return [tool for tool in self.setup.tools.values() if is_usable(tool, self.run)]
+
+    def add(self, *events: Event) -> None:
+        self.session.add(*events)
+
+    def limit(self) -> Halted | None:
+        """Why nothing more may be spent, if that is so."""
+        if self.session.stop_asked:
+            return STOPPED
+        spent = self.run.usage + Usage(seconds=time.monotonic() - self.began)
+        reason = self.run.started.budget.exceeded(spent)
+        return Halted(rule="budget", reason=reason) if reason else None
+
+    async def bounded(self, work: Awaitable[T]) -> T:
+        """Wait for work that is safe to abandon, until a stop or the end of the time budget."""
+        task = asyncio.ensure_future(work)
+        try:
+            while not task.done():
+                if halted := self.limit():
+                    raise Halt(halted)
+                await asyncio.wait([task], timeout=0.05)
+            return task.result()
+        finally:
+            task.cancel()
+
+    async def chat(self, messages: Sequence[BaseMessage], tools: Sequence[Tool]) -> Reply:
+        """The deciding model's turn. A failure here fails the run."""
+        specs, on_text = [tool.spec for tool in tools], self.caller.on_text
+        about = {"role": "decide", "tools": tuple(tool.name for tool in tools)}
+        return await self._recorded(
+            lambda: self.setup.models.chat("decide", messages, specs, on_text=on_text),
+            messages,
+            about,
+        )
+
+    async def consult(
+        self, role: Role, purpose: str, messages: Sequence[BaseMessage], schema: dict[str, Any]
+    ) -> Any | None:
+        """JSON that fits the schema, or `None`: the run goes on without it."""
+        try:
+            reply = await self._recorded(
+                lambda: self.setup.models.structured(role, messages, schema),
+                messages,
+                {"role": role, "purpose": purpose},
+            )
+        except ModelError:
+            return None
+        return reply.data
+
+    async def _recorded(
+        self,
+        ask: Callable[[], Awaitable[Reply]],
+        messages: Sequence[BaseMessage],
+        about: dict[str, Any],
+    ) -> Reply:
+        if halted := self.limit():
+            raise Halt(halted)
+        began = time.monotonic()
+        about |= _prompt(self.record.prompts.get(about["role"], []), messages)
+        try:
+            reply = await self.bounded(ask())
+        except ModelError as error:
+            spent = Reply(usage=error.usage) if isinstance(error, Fault) else None
+            seconds = time.monotonic() - began
+            self.add(ModelCalled(**about, reply=spent, error=str(error), seconds=seconds))
+            raise
+        self.add(ModelCalled(**about, reply=reply, seconds=time.monotonic() - began))
+        return reply
+
+
+def _prompt(before: list[dict[str, Any]], messages: Sequence[BaseMessage]) -> dict[str, Any]:
+    """A prompt as its difference from the role's last, so that the journal grows linearly."""
+    now = [_plain(message) for message in messages]
+    differs = (n for n, (old, new) in enumerate(zip(before, now, strict=False)) if old != new)
+    kept = next(differs, min(len(before), len(now)))
+    return {"kept": kept, "added": tuple(now[kept:])}
+
+
+def _plain(message: BaseMessage) -> dict[str, Any]:
+    fields = message.__dict__
+    extra = {name: fields[name] for name in ("tool_calls", "tool_call_id") if fields.get(name)}
+    return {"role": message.type, "content": message.content, **extra}

@@ -1,0 +1,51 @@
+"""Ends the run with a true status, and with what it has so far."""
+
+from typing import Literal
+
+from surestep.nodes.context import Context
+from surestep.nodes.verdicts import FALSE_CLAIM
+from surestep.state.events import Finished, Halted
+from surestep.state.record import Record, RunState
+from surestep.state.run import run_of
+from surestep.storage.session import Session
+from surestep.tools.decisions import close_calls
+from surestep.tools.screening import Tools
+
+
+async def finish(ctx: Context) -> Literal["__end__"]:
+    await end_run(ctx.session, ctx.setup.tools)
+    return "__end__"
+
+
+async def end_run(session: Session, tools: Tools, halted: Halted | None = None) -> None:
+    record, run = session.record, session.record.run
+    if halted and not run.halted:
+        session.add(halted)
+    if not run.halted:
+        session.add(Finished(status="done", answer=run.draft, reason=_not_done(run, tools)))
+        return
+    await close_calls(session, tools, run.halted.reason)
+    status, reason = run.halted.status, run.halted.reason
+    session.add(Finished(status=status, answer=_so_far(record, run.halted), reason=reason))
+
+
+def _so_far(record: Record, halted: Halted) -> str:
+    """The model's last answer if it was judged and may stand, or else code's report."""
+    run = record.run
+    stands = halted.rule in ("unmet", "unverified", "rejected") and run.judgements
+    if stands and run.draft.strip() and FALSE_CLAIM not in run.judgements[-1].missing:
+        return run.draft
+    return run_of(record).model_copy(update={"reason": halted.reason}).report
+
+
+def _not_done(run: RunState, tools: Tools) -> str:
+    """The writes that were planned or tried, and never took effect."""
+    reasons = {step.tool: step.reason for step in run.plan if step.writes and step.status != "done"}
+    for state in run.calls:
+        tool, error = tools.get(state.call.tool), state.result and state.result.error
+        if tool and tool.writes and error and state.state != "done":
+            reasons[tool.name] = error.message.rstrip(".")
+        elif state.ok and all(s.status == "done" for s in run.plan if s.tool == state.call.tool):
+            reasons.pop(state.call.tool, None)
+    listed = "; ".join(f"{name} ({reason})" for name, reason in reasons.items())
+    return f"Not done: {listed}." if listed else ""

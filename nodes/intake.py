@@ -1,0 +1,170 @@
+"""Validates input, settles what the last turn left open, and starts the run."""
+
+import uuid
+from datetime import date
+from itertools import takewhile
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+from pydantic import BaseModel
+
+from surestep.nodes.context import Context, Setup
+from surestep.nodes.finish import end_run
+from surestep.nodes.projection import OWN_ID
+from surestep.state import limits, references
+from surestep.state.base import clean, depth, digest
+from surestep.state.errors import UsageError
+from surestep.state.events import Halted, Heard, Resumed, Started
+from surestep.state.goal import Goal
+from surestep.state.graph import UNREADABLE
+from surestep.state.requests import Decision
+from surestep.storage import journal, requests
+from surestep.tools.decisions import collect
+
+_SUPERSEDED = Halted(rule="superseded", reason="A new message came first.")
+
+
+async def intake(ctx: Context) -> str:
+    """Leads to plan or, when there is no new goal, to wherever the run left off."""
+    given, heard = _new_input(ctx)
+    if given is None:
+        return await _carry_on(ctx)
+    goal = valid_goal(given, ctx.setup)
+    if ctx.record.runs:
+        if ctx.caller.user != ctx.record.runs[0].started.user:
+            thread = ctx.record.thread_id
+            raise UsageError(f"Thread {thread} belongs to another user. Pass its own as `user`.")
+        if isinstance(given, str) and await _answers_a_question(ctx, goal.task):
+            ctx.add(Heard(heard=heard))
+            return "approve"
+        if not ctx.run.finished:
+            await end_run(ctx.session, ctx.setup.tools, _SUPERSEDED)
+            await ctx.session.commit()
+        await collect(ctx.session, ctx.setup.tools)
+    ctx.add(await _started(ctx, goal, not isinstance(given, str), heard))
+    return "plan"
+
+
+def valid_goal(given: Goal | str, setup: Setup) -> Goal:
+    """Raises `UsageError` for a goal that this agent could not work on."""
+    goal = given if isinstance(given, Goal) else Goal.parse(clean(given), "Bad message")
+    for name in (*(goal.allowed_tools or ()), *goal.forbidden_tools, *goal.must_run):
+        if name not in setup.tools:
+            raise UsageError(f"The goal names the tool {name}, which this agent does not have.")
+    for check in goal.checks:
+        if isinstance(check, str) and not callable(references.find(check)):
+            raise UsageError(f"The goal's check {check} cannot be imported. Write module:function.")
+    _output_schema(goal)
+    return goal
+
+
+def _new_input(ctx: Context) -> tuple[Goal | str | None, tuple[str, ...]]:
+    """The caller's goal or latest messages, with hashes by which to know them again."""
+    state, heard = ctx.state, ctx.record.heard
+    if ctx.caller.session:
+        return ctx.caller.goal, ()
+    if state.goal:
+        goal = _clients_goal(state.goal)
+        key = digest(ctx.delivery, goal if isinstance(goal, str) else goal.model_dump_json())
+        return (None, ()) if key in heard else (goal, (key, OWN_ID))
+
+    def is_new(message: BaseMessage) -> bool:
+        if getattr(message, "role", None) == UNREADABLE:
+            raise UsageError('Each message must look like {"role": "user", "content": "..."}.')
+        return message.type == "human" and _key(message) not in heard
+
+    messages = state.messages if isinstance(state.messages, list) else []
+    new = list(takewhile(is_new, reversed(messages)))[::-1]
+    for block in (b for m in new if isinstance(m.content, list) for b in m.content):
+        if isinstance(block, dict) and block.get("type") != "text":
+            raise UsageError(f"A message can hold text only, not {block.get('type')}.")
+    return "\n\n".join(m.text for m in new) if new else None, tuple(map(_key, new))
+
+
+def _key(message: BaseMessage) -> str:
+    """Its text counts too, since Studio keeps the id of a message that is edited."""
+    return digest(message.id, message.text)
+
+
+def _clients_goal(value: Any) -> Goal | str:
+    if depth(value, limits.NESTING) > limits.NESTING:
+        raise UsageError(f"Bad goal: it nests deeper than {limits.NESTING} levels.")
+    if isinstance(value, str | Goal):
+        return value
+    goal = Goal.parse(value)
+    if goal.checks or isinstance(goal.output, str):
+        raise UsageError("A client's goal cannot name Python code. Give output as a JSON schema.")
+    return goal
+
+
+async def _carry_on(ctx: Context) -> str:
+    if not ctx.record.runs:
+        raise UsageError("There is nothing to do: send a message or a goal.")
+    if ctx.run.finished and ctx.run.finished.status == "failed":
+        ctx.add(Resumed())
+    elif ctx.run.finished:
+        await collect(ctx.session, ctx.setup.tools)
+        return "finish"
+    return ctx.run.next
+
+
+async def _answers_a_question(ctx: Context, text: str) -> bool:
+    """A message on a thread that waits only for one answer is that answer."""
+    if ctx.record.status != "paused" or ctx.session.stop_asked:
+        return False
+    waiting = [request for request in ctx.record.pending.values() if request.kind != "doubt"]
+    if [(request.kind, request.tool) for request in waiting] != [("question", "ask_user")]:
+        return False
+    decisions = {waiting[0].id: Decision(type="answer", message=text)}
+    await ctx.session.commit_with(lambda c: requests.decide(c, decisions, ctx.caller.user))
+    return True
+
+
+async def _started(ctx: Context, goal: Goal, explicit: bool, heard: tuple[str, ...]) -> Started:
+    setup, trace_id = ctx.setup, uuid.uuid4().hex
+    if ctx.record.runs and not explicit:  # A follow-up cannot widen the goal's scope.
+        scope = {"scope", "allowed_tools", "forbidden_tools", "kind"}
+        goal = goal.model_copy(update=ctx.run.goal.model_dump(include=scope))
+    if not heard or OWN_ID in heard:  # No message shows this goal, so the projection adds one.
+        heard = (*heard, OWN_ID + trace_id, digest(OWN_ID + trace_id, goal.task))
+    return Started(
+        trace_id=trace_id,
+        heard=heard,
+        root=await _copied_from(ctx),
+        goal=goal.by_name(),
+        explicit=explicit,
+        output_schema=_output_schema(goal),
+        user=ctx.caller.user,
+        roles=ctx.caller.roles,
+        instructions=setup.instructions,
+        today=f"{date.today():%A %Y-%m-%d}",
+        strategy=setup.strategy,
+        budget=setup.budget,
+        confirm_plan=setup.confirm_plan,
+    )
+
+
+async def _copied_from(ctx: Context) -> str | None:
+    """A server's copy of a user's own thread shares its ledger, so that no write repeats."""
+    original = ctx.state.thread
+    if ctx.record.runs or original in ("", ctx.record.thread_id):
+        return None
+    first = await ctx.setup.database.aread(journal.opening, original)
+    return (first.root or original) if first and first.user == ctx.caller.user else None
+
+
+def _output_schema(goal: Goal) -> dict[str, Any] | None:
+    if goal.output is None:
+        return None
+    if isinstance(goal.output, dict):
+        import jsonschema
+
+        try:
+            jsonschema.Draft202012Validator.check_schema(goal.output)
+        except jsonschema.SchemaError as error:
+            raise UsageError(f"The goal's output is not a JSON schema: {error.message}") from None
+        return goal.output
+    model = references.find(goal.output) if isinstance(goal.output, str) else goal.output
+    if not (isinstance(model, type) and issubclass(model, BaseModel)):
+        raise UsageError(f"The goal's output {goal.output} is not an importable Pydantic model.")
+    return model.model_json_schema()

@@ -1,0 +1,123 @@
+"""Holds the answer against the goal and the ledger. A model judges only what code cannot."""
+
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from surestep.models.text import read_json
+from surestep.nodes import verdicts
+from surestep.nodes.context import Context
+from surestep.nodes.turns import drop
+from surestep.state import references
+from surestep.state.base import problems, shorten, to_json
+from surestep.state.events import Halted, Judged, Noted
+from surestep.state.plan import open_steps
+from surestep.state.record import RunState
+from surestep.state.run import output_model, run_of, typed_output
+from surestep.tools import invoke
+from surestep.tools.origins import Evidence
+from surestep.tools.schema import schema_problem
+from surestep.tools.screening import ask
+
+CHECK_SECONDS = 30
+
+
+async def judge(ctx: Context) -> Literal["finish", "route", "approve"]:
+    run = ctx.run
+    output, missing = _read_answer(run)
+    missing |= {
+        f"must_run:{tool}": f"{tool} must run successfully, and has not."
+        for tool in run.goal.must_run
+        if not run.succeeded(tool)
+    }
+    unverified: list[str] = []
+    if not missing:
+        missing = await _failed_checks(ctx, output, unverified)
+    may_retry = len(run.judgements) < run.started.budget.judge_retries
+    if may_retry and run.usage.steps < run.started.budget.steps:
+        missing |= _first_warnings(ctx)
+    if not missing:
+        missing = await verdicts.on_the_answer(ctx, unverified)
+    ctx.add(Judged(missing=missing, unverified=tuple(unverified), output=output))
+    if missing and may_retry and not _is_hopeless(run, missing):
+        ctx.add(Noted(text="Your answer was not accepted. " + " ".join(missing.values())))
+        return "route"
+    if missing:
+        rule = verdicts.FALSE_CLAIM if verdicts.FALSE_CLAIM in missing else "unmet"
+        ctx.add(Halted(rule=rule, reason="The goal is not met: " + " ".join(missing.values())))
+    elif unverified:
+        ctx.add(Halted(rule="unverified", reason=f"Not verified: {'; '.join(unverified)}."))
+    else:
+        for step in open_steps(run.plan):
+            if step in run.plan:
+                drop(ctx, step, f"the model answered without it: {shorten(run.draft, 200)}")
+    if run.goal.sign_off and not run.halted:
+        why, shown = "The goal needs a person to accept this answer.", {"answer": run.draft}
+        ask(ctx.session, "approval", why, ctx.setup.approvals_expire, args=shown)
+        return "approve"
+    return "finish"
+
+
+def _read_answer(run: RunState) -> tuple[Any, dict[str, str]]:
+    """The answer as data, if the goal has an output format, and what is wrong with its form."""
+    if not run.draft.strip():
+        return None, {"empty": "The answer is empty."}
+    if run.cut_off:
+        return None, {"cut_off": "The answer was cut off. Give a shorter one."}
+    if not (schema := run.started.output_schema):
+        return None, {}
+    text = run.draft
+    try:
+        data = read_json(
+            text[text.find("{") : text.rfind("}") + 1] if "properties" in schema else text
+        )
+        if model := output_model(run):
+            model.model_validate_json(to_json(data))
+        elif problem := schema_problem(data, schema):
+            raise ValueError(problem)
+    except ValueError as error:
+        problem = problems(error) if isinstance(error, ValidationError) else str(error)
+        return None, {"output": f"The answer must be only JSON that fits the schema: {problem}."}
+    return data, {}
+
+
+async def _failed_checks(ctx: Context, output: Any, unverified: list[str]) -> dict[str, str]:
+    failed: dict[str, str] = {}
+    for name in map(str, ctx.run.goal.checks):
+        label = name.partition("#")[0]
+        if (check := references.find(name)) is None:
+            unverified.append(f"the check {label} cannot be imported in this process")
+            continue
+        given = {"answer": ctx.run.draft, "output": typed_output(ctx.run, output)}
+        so_far = run_of(ctx.record).model_copy(update=given)
+        started = invoke.start(lambda check, run: check(run), {"check": check, "run": so_far})
+        ended = await ctx.bounded(invoke.within(CHECK_SECONDS, started))
+        if problem := invoke.objection(ended, f"The check {label} does not hold."):
+            failed[f"check:{name}"] = problem
+    return failed
+
+
+def _first_warnings(ctx: Context) -> dict[str, str]:
+    """Signs of a careless answer. Each sends it back once, since each may have a good reason."""
+    run, found = ctx.run, {}
+    if not verdicts.asks_the_user(run.draft):
+        for step in open_steps(run.plan):
+            if step.writes:
+                advice = "Call it now or, if it should not run, tell the user why."
+                found["unrun"] = f"{step.tool} has not run, so do not say that it has. {advice}"
+            elif not any(state.ran and state.call.tool == step.tool for state in run.calls):
+                found["skipped"] = f"You answered without calling {step.tool}. Call it first."
+            if found:
+                break
+    if ctx.setup.tools and (
+        unfounded := ctx.record.view(Evidence, ctx.setup.tools).unfounded(run.draft)
+    ):
+        listed = ", ".join(unfounded)
+        found["unfounded"] = f"No result or message holds {listed}. Look it up, or leave it out."
+    warned = {rule for judgement in run.judgements for rule in judgement.missing}
+    return {rule: text for rule, text in found.items() if rule not in warned}
+
+
+def _is_hopeless(run: RunState, missing: dict[str, str]) -> bool:
+    """A required call that a person rejected is not pressed for."""
+    return any(f"must_run:{state.call.tool}" in missing for state in run.rejected)

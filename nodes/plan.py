@@ -1,0 +1,144 @@
+"""Asks for a plan, and has code hold it to the real tools, their order and the budget."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+
+from surestep.memory.digests import earlier_messages, progress
+from surestep.nodes.context import Context
+from surestep.nodes.route import candidates
+from surestep.state.base import shorten
+from surestep.state.events import IntentJudged, Noted, Planned
+from surestep.state.plan import Step, open_steps, ready_steps
+from surestep.tools.contract import Tool
+from surestep.tools.origins import Evidence
+from surestep.tools.screening import ask
+
+PROMPT = """\
+Plan the tool calls that the user's request needs, and no others. Each step is one call; \
+"needs" lists the earlier steps, counted from 1, whose results it uses.
+
+Tools:
+{menu}"""
+MOST_STEPS = 30
+MENU_TOOLS = 40
+
+
+async def plan(ctx: Context) -> Literal["route", "approve"]:
+    run, started = ctx.run, ctx.run.started
+    opens = run.number == 1 or started.explicit or started.confirm_plan
+    if started.strategy == "react" or (started.strategy == "auto" and not opens) or not ctx.tools:
+        return "route"
+    turns = max(started.budget.steps - run.usage.steps - 1, 1)
+    tools = await candidates(ctx, run.goal.task, MENU_TOOLS)
+    said = await ctx.consult("plan", "plan", _prompt(ctx, tools), _schema(tools))
+    done = tuple(step for step in run.plan if step.status == "done")
+    if said is None:
+        ctx.add(Planned(steps=done, corrections=("The model gave no usable plan.",)))
+        return "route"
+    steps, corrections = _checked(ctx, said["steps"], done, turns)
+    if not run.calls and not ctx.record.view(Evidence, ctx.setup.tools).exposed:
+        named = tuple(dict.fromkeys(step.tool for step in steps))
+        ctx.add(IntentJudged(called_for=named, among=named))
+    ctx.add(Planned(steps=steps, corrections=corrections))
+    todo = open_steps(steps)
+    if todo and started.strategy == "auto":
+        ctx.add(Noted(text=f"Plan: {'; '.join(map(str, todo))}."))
+    if todo and started.confirm_plan:
+        shown = {"steps": [str(step) for step in todo]}
+        ask(ctx.session, "plan", "Confirm the plan.", ctx.setup.approvals_expire, args=shown)
+        return "approve"
+    return "route"
+
+
+def menu(tools: Sequence[Tool]) -> str:
+    return "\n".join(f"{t.name}({', '.join(t.parameters.names)}): {t.summary}" for t in tools)
+
+
+def _prompt(ctx: Context, tools: Sequence[Tool]) -> list[BaseMessage]:
+    run, goal = ctx.run, ctx.run.goal
+    system = [run.started.instructions, PROMPT.format(menu=menu(tools))]
+    outcomes = (ctx.record.outcomes.get(r.id) for r in run.requests if r.kind == "plan")
+    request = [
+        earlier_messages(ctx.record),
+        goal.task,
+        f"Scope: {goal.scope}" if goal.scope else "",
+        *(f"Criterion: {criterion}" for criterion in goal.criteria),
+        *(
+            f"A plan was rejected: {o.decision.message}"
+            for o in outcomes
+            if o and o.decision.message
+        ),
+        f"Calls so far:\n{progress(run)}\nPlan only what is left." if run.calls else "",
+    ]
+    return [
+        SystemMessage("\n\n".join(filter(None, system))),
+        HumanMessage("\n".join(filter(None, request))),
+    ]
+
+
+def _schema(tools: Sequence[Tool]) -> dict[str, Any]:
+    fields = {
+        "tool": {"type": "string", "enum": [tool.name for tool in tools]},
+        "purpose": {"type": "string"},
+        "needs": {"type": "array", "items": {"type": "integer"}},
+    }
+    step = {"type": "object", "properties": fields, "required": ["tool"]}
+    steps = {"type": "array", "items": step, "maxItems": MOST_STEPS}
+    return {"type": "object", "properties": {"steps": steps}, "required": ["steps"]}
+
+
+def _checked(
+    ctx: Context, proposed: list[dict[str, Any]], done: tuple[Step, ...], turns: int
+) -> tuple[tuple[Step, ...], tuple[str, ...]]:
+    """The model's steps after those done, with what code had to change."""
+    usable = {tool.name: tool for tool in ctx.tools}
+    ran = {state.call.tool for state in ctx.record.calls.values() if state.ok}
+    first = max((step.number for step in ctx.run.plan), default=0) + 1
+    steps: list[Step] = []
+    corrections: list[str] = []
+
+    def add(name: str, purpose: str, needs: set[int]) -> int:
+        tool = usable[name]
+        for before in tool.after:
+            planned = [step.number for step in steps if step.tool == before]
+            if not planned and before in usable and before not in ran:
+                corrections.append(f"Put {before} before {name}.")
+                later = next((given for given in proposed if given["tool"] == before), {})
+                planned = [add(before, _purpose(later), set())]
+            needs.update(planned)
+        if tool.writes:  # Writes keep the model's order.
+            needs.update(step.number for step in steps[-1:])
+        fields = {"tool": name, "purpose": purpose, "needs": sorted(needs), "writes": tool.writes}
+        steps.append(Step.model_validate({"number": first + len(steps), **fields}))
+        return steps[-1].number
+
+    numbers: dict[int, int] = {}
+    for place, given in enumerate(proposed, 1):
+        name, purpose = given["tool"], _purpose(given)
+        if same := [s.number for s in steps if (s.tool, s.purpose) == (name, purpose)]:
+            corrections.append(f"Left out a repeated {name}.")
+        needs = {numbers[need] for need in given.get("needs", ()) if need in numbers}
+        numbers[place] = same[0] if same else add(name, purpose, needs)
+    for name in ctx.run.goal.must_run:
+        if name in usable and not ctx.run.succeeded(name) and all(s.tool != name for s in steps):
+            corrections.append(f"Added {name}, which the goal requires.")
+            add(name, "", set())
+    if beyond := _beyond(tuple(steps), turns):
+        corrections.append(f"Dropped {len(beyond)} steps that do not fit the budget.")
+    dropped = {"status": "dropped", "reason": "it does not fit the budget"}
+    steps = [step.model_copy(update=dropped) if step.number in beyond else step for step in steps]
+    return (*done, *steps), tuple(corrections)
+
+
+def _purpose(given: dict[str, Any]) -> str:
+    return shorten(" ".join(given.get("purpose", "").split()).rstrip(".。"), 160)
+
+
+def _beyond(steps: tuple[Step, ...], turns: int) -> set[int]:
+    """The steps left over if every model turn took all that are ready."""
+    for _ in range(turns):
+        ready = ready_steps(steps)
+        steps = tuple(step for step in steps if step not in ready)
+    return {step.number for step in steps}

@@ -1,0 +1,74 @@
+"""From the record to the graph's state, for Studio and for a server's clients."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from pydantic_core import to_jsonable_python
+
+from surestep.memory.window import render
+from surestep.models.replies import as_message
+from surestep.nodes.context import Context
+from surestep.state import events as e
+from surestep.state.record import Record
+from surestep.state.run import run_of
+
+OWN_ID = "surestep-"
+
+
+def project(ctx: Context, node: str) -> dict[str, Any]:
+    """What has changed, as plain values: a checkpoint then names no class of ours."""
+    record, state = ctx.record, ctx.state
+    if not record.runs:
+        return {}
+    run, finished = record.run, record.run.finished
+    now: dict[str, Any] = {
+        "thread": record.thread_id,
+        "seen": len(record.events),
+        "task": run.goal.task,
+        "plan": list(run.plan),
+        "pending": list(record.pending.values()),
+        "status": record.status,
+        "answer": finished.answer if finished else "",
+        "output": run.judgements[-1].output if run.judgements else None,
+        "reason": finished.reason if finished else "",
+        "usage": run.usage,
+        "error": ctx.error,
+    }
+    if node == "intake" or record.status != "running":
+        now["writes"] = run_of(record).writes
+    changed = {name: value for name, value in now.items() if value != getattr(state, name)}
+    update: dict[str, Any] = to_jsonable_python(changed)
+    seen = max(state.seen, 0) if state.thread == record.thread_id else 0
+    if messages := list(_messages(record, seen)):
+        update["messages"] = messages
+    return update if state.goal is None or node != "intake" else update | {"goal": None}
+
+
+def refusal(error: Exception) -> dict[str, Any]:
+    """Answered in the chat too, so that the refused message is not read again with the next."""
+    return {"error": str(error), "goal": None, "messages": [AIMessage(str(error))]}
+
+
+def _messages(record: Record, seen: int) -> Iterator[BaseMessage]:
+    for number, event in enumerate(record.events[seen:], seen):
+        message: BaseMessage
+        match event:
+            case e.Started() if f"{OWN_ID}{event.trace_id}" in event.heard:
+                yield HumanMessage(event.goal.task, id=f"{OWN_ID}{event.trace_id}")
+                continue
+            case e.Proposed(reply=reply) if reply.calls:
+                message = as_message(reply)
+            case e.Answered():
+                message = ToolMessage(
+                    render(event.result),
+                    tool_call_id=event.call,
+                    name=record.calls[event.call].call.tool,
+                    status="error" if event.result.error else "success",
+                )
+            case e.Finished():
+                message = AIMessage(event.answer or event.reason)
+            case _:
+                continue
+        message.id = f"{OWN_ID}{record.thread_id}-{number}"
+        yield message

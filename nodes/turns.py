@@ -1,0 +1,44 @@
+"""What code concludes once every call of a model turn has its result."""
+
+from surestep.nodes.context import Context
+from surestep.state.events import Halted, Noted, StepEnded
+from surestep.state.plan import Step, open_steps
+from surestep.state.record import CallState
+from surestep.tools.loops import find_loop
+
+WARN_AT, STOP_AT = 3, 5
+
+
+def close_turn(ctx: Context) -> bool:
+    """Ends steps and looks for a loop. Says whether the plan bears on what is shown next."""
+    run, planned = ctx.run, bool(open_steps(ctx.run.plan))
+    for state in run.latest:
+        if not (step := step_of(ctx, state)) or not state.result:
+            continue
+        error, refused = state.result.error, state.verdict and state.verdict.action == "refuse"
+        if not error or state.state == "done":
+            ctx.add(StepEnded(number=step.number, status="done"))
+        elif refused or error.kind == "rejected":
+            drop(ctx, step, error.message)
+    if (loop := find_loop(run)) and loop.count >= STOP_AT:
+        ctx.add(Halted(rule="loop", reason=f"No progress: {loop.what} {loop.count} times."))
+    elif loop and loop.count >= WARN_AT:
+        advice = "Change course, or answer with what you have."
+        ctx.add(Noted(text=f"{loop.what} {loop.count} times. {advice}"))
+    return planned
+
+
+def step_of(ctx: Context, state: CallState) -> Step | None:
+    return next((step for step in open_steps(ctx.run.plan) if step.tool == state.call.tool), None)
+
+
+def drop(ctx: Context, step: Step, reason: str) -> None:
+    """Drop a step, and all that depend on it."""
+    ctx.add(StepEnded(number=step.number, status="dropped", reason=reason.rstrip(".")))
+    gone = {step.number}
+    for later in open_steps(ctx.run.plan):
+        if gone.intersection(later.needs):
+            gone.add(later.number)
+            ctx.add(
+                StepEnded(number=later.number, status="dropped", reason=f"it needs {step.tool}")
+            )

@@ -1,0 +1,118 @@
+"""The one wrapper around every node: the lease, the caller, the limits, and whose turn it is."""
+
+import logging
+import time
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from langgraph.constants import END
+from langgraph.errors import GraphBubbleUp
+from langgraph.runtime import Runtime
+from langgraph.types import Command
+from langgraph_sdk.auth.types import StudioUser
+
+from surestep.nodes.context import STOPPED, Caller, Context, Halt, Setup
+from surestep.nodes.projection import project, refusal
+from surestep.state.errors import ModelError, StorageError, ThreadBusy, UsageError
+from surestep.state.events import Halted, Moved
+from surestep.state.graph import State
+from surestep.storage.session import hold
+from surestep.tools.invoke import explain
+
+log = logging.getLogger("surestep")
+Node = Callable[[Context], Awaitable[str]]
+APPROVER = "approve"
+"""The permission that a server's user needs to decide requests."""
+_LEAD_TO_A_MODEL_TURN = ("plan", "route", "decide", "reflect")
+
+
+def wrap(node: Node, setup: Setup) -> Callable[..., Awaitable[Command[Any]]]:
+    async def wrapped(state: State, runtime: Runtime[Any]) -> Command[Any]:
+        caller = _caller(runtime)
+        try:
+            async with _held(setup, caller, state, runtime) as ctx:
+                goto = await _take_turn(node, ctx)
+                await ctx.session.commit()
+                return Command(goto=goto, update=project(ctx, node.__name__))
+        except UsageError as error:
+            if caller.session:
+                raise
+            return Command(goto=END, update=refusal(error))
+
+    return wrapped
+
+
+async def _take_turn(node: Node, ctx: Context) -> str:
+    """The journal says which node is due. Any other was reached by a jump or an old checkpoint."""
+    name = node.__name__
+    if name == "intake":
+        return await node(ctx)
+    if not ctx.record.runs:
+        return "intake"
+    if ctx.run.finished:
+        return END if name == "finish" else "finish"
+    if name != ctx.run.next:
+        return ctx.run.next
+    goto = "finish"
+    try:
+        if halted := _limit(name, ctx):
+            raise Halt(halted)
+        goto = await node(ctx)
+    except Halt as halt:
+        ctx.add(halt.event)
+    except ModelError as error:
+        ctx.add(Halted(status="failed", rule="model", reason=str(error)))
+    except (GraphBubbleUp, StorageError, ThreadBusy):
+        raise
+    except Exception as error:
+        if name == "finish":
+            raise
+        log.debug("The %s node raised.", name, exc_info=error)
+        ctx.add(Halted(status="failed", rule="error", reason=f"{name} failed: {explain(error)}"))
+    if ctx.run.halted and not ctx.run.finished:
+        goto = "finish"
+    ctx.add(Moved(node=name, next=goto, seconds=time.monotonic() - ctx.began))
+    return goto
+
+
+def _limit(name: str, ctx: Context) -> Halted | None:
+    """An answer that is paid for is still judged, and a decision still taken."""
+    if name == "finish":
+        return None
+    if name in ("judge", "approve"):
+        return STOPPED if ctx.session.stop_asked else None
+    steps = ctx.run.started.budget.steps
+    if name in _LEAD_TO_A_MODEL_TURN and ctx.run.usage.steps >= steps:
+        return Halted(rule="budget", reason=f"The budget of {steps} steps is used up.")
+    return ctx.limit()
+
+
+def _caller(runtime: Runtime[Any]) -> Caller:
+    if isinstance(runtime.context, Caller):
+        return runtime.context
+    user = runtime.server_info.user if runtime.server_info else None
+    # Anyone can send Studio's header, so it names nobody.
+    if user is None or not user.identity or isinstance(getattr(user, "_user", user), StudioUser):
+        return Caller()
+    roles = tuple(getattr(user, "permissions", None) or ())
+    return Caller(user=str(user.identity), roles=roles, may_approve=APPROVER in roles)
+
+
+@asynccontextmanager
+async def _held(
+    setup: Setup, caller: Caller, state: State, runtime: Runtime[Any]
+) -> AsyncIterator[Context]:
+    info = runtime.execution_info
+    assert info
+    delivery = str(info.run_id or info.checkpoint_id)
+    if caller.session:
+        yield Context(setup, caller, caller.session, state, delivery)
+        return
+    thread_id = str(info.thread_id or state.thread or uuid.uuid4())
+    async with hold(setup.database, thread_id, agent=setup.source) as session:
+        owner = session.record.runs[0].started.user if session.record.runs else caller.user
+        if owner != caller.user and not (caller.user and caller.may_approve):
+            raise UsageError(f"Thread {thread_id} belongs to another user.")
+        yield Context(setup, caller, session, state, delivery)

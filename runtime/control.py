@@ -1,0 +1,58 @@
+"""What can be done to threads with the database alone, with no agent at hand."""
+
+import asyncio
+from contextlib import suppress
+
+from surestep.nodes.context import STOPPED
+from surestep.nodes.finish import end_run
+from surestep.state import limits
+from surestep.state.base import clean
+from surestep.state.errors import ThreadBusy, UsageError
+from surestep.state.record import Record
+from surestep.storage import journal, threads
+from surestep.storage.database import Database
+from surestep.storage.session import hold
+
+
+def valid_name(value: object, what: str) -> str:
+    """A thread's id, a user or a role, as it is stored."""
+    text = value if isinstance(value, str) else ""
+    if not text.strip() or len(text) > limits.NAME_CHARS or "\0" in text or clean(text) != text:
+        raise UsageError(f"{what} must be text of 1 to {limits.NAME_CHARS} characters.")
+    return text
+
+
+def read_record(database: Database, thread_id: str) -> Record:
+    record = database.read(journal.catch_up, Record(valid_name(thread_id, "thread_id")))
+    if not record.runs:
+        raise no_thread(thread_id)
+    return record
+
+
+async def require_thread(database: Database, thread_id: str) -> None:
+    if not await database.aread(threads.get, valid_name(thread_id, "thread_id")):
+        raise no_thread(thread_id)
+
+
+def no_thread(thread_id: str) -> UsageError:
+    return UsageError(f"There is no thread {thread_id}. `surestep runs` lists them.")
+
+
+async def stop(database: Database, thread_id: str | None = None) -> list[str]:
+    """Stop one thread's run, or every run. Returns the threads that had one to stop.
+
+    A run at work elsewhere stops itself within seconds, once a write in flight has ended.
+    """
+    if thread_id is not None:
+        await require_thread(database, thread_id)
+    flagged = await database.awrite(threads.ask_to_stop, thread_id)
+
+    async def end_if_idle(thread_id: str) -> None:
+        with suppress(ThreadBusy):
+            async with hold(database, thread_id, wait=0.3) as session:
+                if session.stop_asked and not session.record.run.finished:
+                    await end_run(session, {}, STOPPED)
+
+    for start in range(0, len(flagged), 16):
+        await asyncio.gather(*map(end_if_idle, flagged[start : start + 16]))
+    return flagged

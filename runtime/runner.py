@@ -1,0 +1,231 @@
+"""The one runner: it holds a thread and drives a graph on it. No promise depends on it."""
+
+import asyncio
+import threading
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Literal
+
+from langgraph.errors import GraphDrained
+from langgraph.graph import StateGraph
+from langgraph.graph.state import CompiledStateGraph
+
+from surestep.nodes.context import Caller, Setup
+from surestep.nodes.finish import end_run
+from surestep.runtime import control, draining, portal
+from surestep.state.base import Frozen
+from surestep.state.errors import DecisionError, Interrupted, UsageError
+from surestep.state.events import Event, Halted
+from surestep.state.goal import Goal
+from surestep.state.requests import Decision, Request
+from surestep.state.run import Run, run_of
+from surestep.storage import ledger, requests
+from surestep.storage.checkpoints import open_checkpointer
+from surestep.storage.session import hold
+from surestep.tools.decisions import collect, read_decision
+from surestep.tools.undo import Reversal, undo_writes
+
+Decisions = Mapping[str, Decision | str | Mapping[str, Any]]
+Graph = CompiledStateGraph[Any, Any, Any, Any]
+_NODES_A_RUN = 1_000_000  # Budgets end a run, not LangGraph's recursion limit.
+
+
+class Text(Frozen):
+    """A piece of what the deciding model is writing."""
+
+    kind: Literal["text"] = "text"
+    text: str
+
+
+Update = Event | Text | Run
+
+
+class Runner(ABC):
+    """Each sync method has an async twin whose name starts with `a`."""
+
+    def __init__(self, name: str, setup: Setup) -> None:
+        self.name = name
+        self.setup = setup
+        self._durable: Graph | None = None
+        self._compiling = threading.Lock()
+        draining.drain_on_sigterm()
+
+    @abstractmethod
+    def _wire(self) -> StateGraph[Any, Any, Any, Any]: ...
+
+    @abstractmethod
+    def _accept(self, goal: Any) -> Goal | str:
+        """Raises `UsageError` for input that cannot be run."""
+
+    @cached_property
+    def graph(self) -> Graph:
+        """Compiled with no checkpointer, for `langgraph.json`."""
+        return self._wire().compile(name=self.name).with_config(recursion_limit=_NODES_A_RUN)
+
+    def run(
+        self,
+        goal: Goal | str,
+        *,
+        thread_id: str | None = None,
+        user: str | None = None,
+        roles: Iterable[str] = (),
+    ) -> Run:
+        """Work on a goal until it ends or needs a person. A known `thread_id` is continued."""
+        return portal.wait_for(self.arun(goal, thread_id=thread_id, user=user, roles=roles))
+
+    async def arun(
+        self,
+        goal: Goal | str,
+        *,
+        thread_id: str | None = None,
+        user: str | None = None,
+        roles: Iterable[str] = (),
+    ) -> Run:
+        return await self._drive(thread_id, self._caller(goal, user, roles))
+
+    def resume(
+        self, thread_id: str, decisions: Decisions | None = None, *, by: str | None = None
+    ) -> Run:
+        """Carry on after a pause, a crash or a failure, with decisions by request id."""
+        return portal.wait_for(self.aresume(thread_id, decisions, by=by))
+
+    async def aresume(
+        self, thread_id: str, decisions: Decisions | None = None, *, by: str | None = None
+    ) -> Run:
+        await self.adecide(thread_id, {} if decisions is None else decisions, by=by)
+        return await self._drive(thread_id, Caller())
+
+    def stream(self, goal: Goal | str | None = None, **options: Any) -> Iterator[Update]:
+        """The journal's events and the answer's `Text` as they come, and last the `Run`.
+
+        Takes the arguments of `run` or, with no goal, those of `resume`.
+        """
+        return portal.iterate(self.astream(goal, **options))
+
+    async def astream(
+        self,
+        goal: Goal | str | None = None,
+        *,
+        thread_id: str | None = None,
+        user: str | None = None,
+        roles: Iterable[str] = (),
+        decisions: Decisions | None = None,
+        by: str | None = None,
+    ) -> AsyncGenerator[Update, None]:
+        if goal is not None and decisions:
+            raise UsageError("Give a goal or decisions, not both.")
+        if goal is None:
+            await self.adecide(thread_id or "", decisions or {}, by=by)
+        updates: asyncio.Queue[Update | None] = asyncio.Queue()
+        caller = Caller() if goal is None else self._caller(goal, user, roles)
+        caller = replace(caller, on_text=lambda text: updates.put_nowait(Text(text=text)))
+        task = asyncio.create_task(self._drive(thread_id, caller, updates.put_nowait))
+        task.add_done_callback(lambda _: updates.put_nowait(None))
+        try:
+            while update := await updates.get():
+                yield update
+            yield task.result()
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+
+    async def adecide(self, thread_id: str, decisions: Decisions, *, by: str | None = None) -> None:
+        """Record decisions without carrying on: all of them or, with a `DecisionError`, none."""
+        database = self.setup.database
+        await control.require_thread(database, thread_id)
+        if not isinstance(decisions, Mapping):
+            raise DecisionError('Name each request: {run.pending[0].id: "approve"}.')
+        valid = {}
+        for key, given in decisions.items():
+            request = await database.aread(requests.get, control.valid_name(key, "A request's id"))
+            if request is None or request.thread_id != thread_id:
+                raise DecisionError(f"Thread {thread_id} has no request {key}.")
+            valid[key] = read_decision(request, given, self.setup.tools)
+        if valid:
+            await database.awrite(requests.decide, valid, by and control.valid_name(by, "by"))
+
+    def undo(
+        self, thread_id: str, *, run: int | None = None, by: str | None = None
+    ) -> list[Reversal]:
+        """Reverse a run's writes, newest first. By default, the last run that made any."""
+        return portal.wait_for(self.aundo(thread_id, run=run, by=by))
+
+    async def aundo(
+        self, thread_id: str, *, run: int | None = None, by: str | None = None
+    ) -> list[Reversal]:
+        database, tools = self.setup.database, self.setup.tools
+        await control.require_thread(database, thread_id)
+        async with hold(database, thread_id) as session:
+            record = session.record
+            if run is not None and not 1 <= run <= len(record.runs):
+                raise UsageError(f"Thread {thread_id} has runs 1 to {len(record.runs)}.")
+            if not record.run.finished:
+                await end_run(session, tools, Halted(rule="undo", reason="It was undone."))
+            await collect(session, tools)
+            await session.commit()
+            writes = [
+                write
+                for write in await database.aread(ledger.of_root, record.root)
+                if write.thread_id == thread_id and write.state != "failed" and not write.undoes
+            ]
+            chosen = [write for write in writes if write.run == (run or writes[-1].run)]
+            return await undo_writes(session, tools, chosen, by)
+
+    def stop(self, thread_id: str) -> bool:
+        """Stop a thread's run, wherever it is at work. Says whether there was one."""
+        return portal.wait_for(self.astop(thread_id))
+
+    async def astop(self, thread_id: str) -> bool:
+        thread_id = control.valid_name(thread_id, "thread_id")
+        return bool(await control.stop(self.setup.database, thread_id))
+
+    def get(self, thread_id: str) -> Run:
+        """A thread's latest run, as it stands."""
+        return run_of(control.read_record(self.setup.database, thread_id))
+
+    def pending(self, thread_id: str | None = None) -> list[Request]:
+        """The requests that wait for a person, on one thread or on all, oldest first."""
+        return self.setup.database.read(requests.pending, thread_id)
+
+    def _caller(self, goal: Any, user: str | None, roles: Iterable[str]) -> Caller:
+        named = [roles] if isinstance(roles, str) else roles
+        return Caller(
+            user=None if user is None else control.valid_name(user, "user"),
+            roles=tuple(control.valid_name(role, "A role") for role in named),
+            goal=self._accept(goal),
+        )
+
+    async def _drive(
+        self, thread_id: str | None, caller: Caller, listener: Callable[[Event], None] | None = None
+    ) -> Run:
+        """Always enters at intake, which goes on from where the journal says that the run is."""
+        thread_id = uuid.uuid4().hex[:12] if thread_id is None else thread_id
+        database, config = self.setup.database, {"thread_id": thread_id}
+        control.valid_name(thread_id, "thread_id")
+        graph = self._durable or await asyncio.to_thread(self._compile)
+        shown = caller.goal.task if isinstance(caller.goal, Goal) else caller.goal
+        with draining.drainable() as drain, database.errors():
+            async with hold(database, thread_id, agent=self.setup.source) as session:
+                session.listeners += [listener] if listener else []
+                try:
+                    await graph.ainvoke(
+                        {"goal": shown},
+                        {"configurable": config, "recursion_limit": _NODES_A_RUN},
+                        context=replace(caller, session=session),
+                        durability="exit",
+                        control=drain,
+                    )
+                except GraphDrained:
+                    why = f"The process is shutting down. Resume thread {thread_id} to carry on."
+                    raise Interrupted(why) from None
+                return run_of(session.record)
+
+    def _compile(self) -> Graph:
+        with self._compiling:
+            if self._durable is None:
+                saver = open_checkpointer(self.setup.database)
+                self._durable = self._wire().compile(saver, name=self.name)
+            return self._durable
