@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from surestep.models.model import ModelOptions as ModelOptions
+    from surestep.models.options import ModelOptions as ModelOptions
     from surestep.models.prices import Price as Price
     from surestep.models.scripted import ScriptedModel as ScriptedModel
     from surestep.models.scripted import call as call
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from surestep.tools.contract import tool as tool
 
 _MODULES = {
-    "models.model": ["ModelOptions"],
+    "models.options": ["ModelOptions"],
     "models.prices": ["Price"],
     "models.scripted": ["ScriptedModel", "call"],
     "runtime.agent": ["Agent"],
