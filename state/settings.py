@@ -45,6 +45,23 @@ class Settings(BaseSettings):
     seed: int | None = Field(None, ge=0, lt=2**32 - 1)
     """Makes the local model's sampling repeatable."""
 
+    # The built-in tools.
+    smtp_url: SecretStr | None = None
+    mail_from: str | None = None
+    contacts: str | None = None
+    """Whom the default assistant knows, such as `ops=ops@example.com, Li=li@example.com`."""
+    web_hosts: str | None = None
+    """The only hosts that pages are read from, with commas between. By default, public ones."""
+    search: str | None = None
+    """`brave`, `searxng` or `tavily`."""
+    search_key: SecretStr | None = None
+    search_url: str | None = None
+    query_url: SecretStr | None = None
+    """A database that the default assistant may read."""
+    query_tables: str | None = None
+    mcp_config: Path | None = None
+    """An `mcpServers` file."""
+
 
 def load_settings(**arguments: Any) -> Settings:
     """The settings as they are now, with every argument that is not `None` on top."""
