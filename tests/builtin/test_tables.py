@@ -1,0 +1,272 @@
+import re
+import zipfile
+from datetime import date, datetime
+from decimal import Decimal
+from pathlib import Path
+
+import openpyxl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from surestep.state.errors import ToolError
+from surestep.tools.builtin import table_tools
+from surestep.tools.contract import ToolContext
+
+CTX = ToolContext(thread_id="t")
+CLEAN = "id,day,amount\n007,2024-01-15,1234.50\n012,2024-02-03,-20.25\n"
+ROWS = [
+    {"id": "007", "day": date(2024, 1, 15), "amount": 1234.5},
+    {"id": "012", "day": date(2024, 2, 3), "amount": -20.25},
+]
+
+
+def query(sql, **options):
+    return table_tools(**options)[0](sql)
+
+
+def merge(paths, path="all.xlsx", **options):
+    return table_tools()[1](paths, path, CTX, **options)
+
+
+def save(sql, path, **options):
+    return table_tools()[2](sql, path, CTX, **options)
+
+
+def write(**files):
+    for name, text in files.items():
+        Path(f"{name}.csv").write_bytes(text.encode())
+
+
+def workbook(path, edit=lambda sheet: None, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+        edit(sheet)
+    book.save(path)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", "\t").replace("\n", "\r"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Sales 2024\nExported,2024-03-01\n\n" + CLEAN + "\nSource: the ledger\n",
+        CLEAN + "Total,,1214.25\n,,\n",
+        CLEAN + "合计,,1214.25\n",
+        CLEAN + ",,1214.25\n",
+        CLEAN.replace("\n012", "\nid,day,amount\n\n012"),
+        "id;day;amount\n007;15.01.2024;1.234,50\n012;03.02.2024;-20,25\n",
+        'id, day, amount\n007, 1/15/2024, "$1,234.50"\n012, 2/3/2024, ($20.25)\n',
+        "id,day,amount,\n007,2024年1月15日,１２３４.５元,\n012,3 Feb 2024,-20.25元,\n",
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(text):
+    write(sales=text)
+    assert query("SELECT id, day, amount FROM 'sales.csv'")["rows"] == ROWS
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "first"),
+    [
+        ("k;v\na;1.234\nb;2.500\n", "decimals or thousands", 1.234),
+        ('k,v\na,"1,234"\nb,7\n', "decimals or thousands", 1234),
+        ("k,v\na,01/02/2024\nb,03/04/2024\n", "day or its month", date(2024, 2, 1)),
+        ("k,v\na,5\nb,about 7\nc,9\n", "row 3, column v: 'about 7' is not a number", "5"),
+        ("k,v\na,$5\nb,€7\n", "another unit", "$5"),
+        ("k,v\na,5\nb,7\nTotal,13\n", "row 4 .* may be a total", 5),
+        ("k,v\n,kg\na,5\nb,7\n", "units or another header", 5),
+        ("k,v\na,5\nb,1,234\n", "more cells than the header", 5),
+        ("k,v\na,5\nb,7\n\nname,count\nc,9\n", "another header", 5),
+    ],
+)
+def test_an_unclear_table_is_refused_with_a_way_to_read_it(text, cause, first):
+    write(t=text)
+    with pytest.raises(ToolError, match=cause) as refusal:
+        query("SELECT max(v) FROM 't.csv'")
+    advised = re.search(r"'t\.csv\?.*?'", f"{refusal.value} {refusal.value.hint}")[0]
+    assert query(f"SELECT v FROM {advised}")["rows"][0] == {"v": first}
+
+
+def test_a_doubtful_column_stops_only_queries_that_depend_on_it():
+    write(t="day,v\n01/02/2024,5\n03/04/2024,7\n")
+    assert query("SELECT sum(v) AS n, count(*) + 1 AS m FROM t.csv")["rows"] == [{"n": 12, "m": 3}]
+    shown = query("SELECT * FROM t LIMIT 1")
+    assert shown["rows"] == [{"day": "01/02/2024", "v": 5}]
+    assert "day or its month" in shown["notes"][0]
+    for sql in ("FROM t ORDER BY 1", "FROM t ORDER BY ALL", "SELECT max(COLUMNS(*)) FROM t"):
+        with pytest.raises(ToolError, match="day or its month"):
+            query(sql)
+
+
+@pytest.mark.parametrize("text", ["a,5\nb,7\n", "name,,city\nLi,x,Rome\nBo,y,Oslo\n"])
+def test_a_row_of_data_is_never_taken_for_the_header(text):
+    write(t=text)
+    with pytest.raises(ToolError, match="is the header"):
+        query("FROM 't.csv'")
+    assert len(query("FROM 't.csv?header=0'")["rows"]) == text.count("\n")
+
+
+def test_rows_that_only_look_like_headers_or_totals_are_read():
+    write(t="firm,land,2023,2024\nShell,UK,1,2\nBP,UK,3,4\nTotal,FR,9,9\n")
+    assert query('SELECT sum("2024") AS n FROM t')["rows"] == [{"n": 15}]
+
+
+def test_subtotals_are_left_out_and_named():
+    write(t="k,v\na,1\nb,2\nNorth total,3\nc,4\nd,5\nSouth total,9\nGrand total,12\n")
+    found = query("SELECT sum(v) AS n FROM t")
+    assert found["rows"] == [{"n": 12}]
+    assert len(found["notes"]) == 3
+
+
+def test_cents_add_up_exactly_and_long_ids_keep_their_digits():
+    write(t="card,v\n" + "62220212345678901234,0.1\n" * 3)
+    found = query("SELECT card, sum(v) = 0.3 AS exact FROM t GROUP BY card")
+    assert found["rows"] == [{"card": "62220212345678901234", "exact": True}]
+
+
+def test_an_encoding_is_stated_not_guessed():
+    Path("t.csv").write_bytes("地区,金额\n华东,5\n".encode("gbk"))
+    with pytest.raises(ToolError, match="not UTF-8"):
+        query("FROM 't.csv'")
+    assert query("FROM 't.csv?encoding=gbk'")["rows"] == [{"地区": "华东", "金额": 5}]
+
+
+def test_a_sheet_reads_as_it_looks():
+    def edit(sheet):
+        sheet.merge_cells("A3:A4")
+        sheet["B3"].number_format = sheet["B4"].number_format = "000"
+        sheet["XFD1048576"].number_format = "0.0"
+
+    rows = [["Report"], ["area", "id", "v"], ["north", 7, 1.234], [None, 12, 0.1 + 0.2]]
+    workbook("t.xlsx", edit, Data=rows)
+    assert query("FROM 't.xlsx'")["rows"] == [
+        {"area": "north", "id": "007", "v": 1.234},
+        {"area": "north", "id": "012", "v": 0.3},
+    ]
+
+
+def test_a_workbook_with_several_sheets_needs_one_named():
+    workbook("t.xlsx", **{"P&L": [["v"], [1]], "Q2": [["v"], [2]]})
+    with pytest.raises(ToolError, match="has the sheets P&L, Q2"):
+        query("FROM 't.xlsx'")
+    assert query("FROM 't.xlsx?sheet=P&L'")["rows"] == [{"v": 1}]
+    assert query("SELECT sum(v) AS n FROM 't.xlsx?sheet=*'")["rows"] == [{"n": 3}]
+
+
+def test_a_formula_never_calculated_is_not_read_as_empty():
+    workbook("t.xlsx", Data=[["k", "v"], ["a", 1], ["b", "=B2*2"]])
+    with pytest.raises(ToolError, match="formula in B3 has no saved result"):
+        query("SELECT sum(v) FROM 't.xlsx'")
+
+
+def test_a_workbook_that_unpacks_past_the_limit_is_refused():
+    with zipfile.ZipFile("t.xlsx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as packed:
+        packed.writestr("xl/worksheets/sheet1.xml", bytes(50_000_001))
+    with pytest.raises(ToolError, match="unpacks to more than 50 MB"):
+        query("FROM 't.xlsx'")
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "FROM '../outside.csv'",
+        "FROM '../*.csv'",
+        "FROM read_csv('outside.csv')",
+        "FROM read_text('work/.env')",
+        "FROM glob('*')",
+        "FROM query('FROM ''outside.csv''')",
+        "FROM '.env'",
+        "COPY (SELECT 1) TO 'made.csv'",
+        "SELECT 1; ATTACH 'made.db'",
+        "SET enable_external_access = true",
+    ],
+)
+def test_sql_reaches_no_file_but_the_workspaces_tables(sql):
+    Path("work").mkdir()
+    Path("work/.env").write_text("k,v\nkey,1\n")
+    write(outside="k,v\nkey,1\n")
+    with pytest.raises(ToolError):
+        query(sql, workspace="work")
+    assert not list(Path().rglob("made*"))
+
+
+def test_a_query_is_limited_in_time_and_in_rows():
+    with pytest.raises(ToolError, match=r"took over 0\.1 s"):
+        query("SELECT sum(hash(i)) FROM range(100000000000) t(i)", seconds=0.1)
+    found = query("FROM range(100000000000)")
+    assert (len(found["rows"]), len(found["notes"])) == (200, 1)
+
+
+def test_files_saved_in_different_ways_merge_into_one_sheet():
+    write(a=CLEAN, b="Amount;ID;Day\n7,5;113;31.03.2024\nn/a;114;01.04.2024\n")
+    workbook("c.xlsx", Data=[["id", "day", "amount"], [9, date(2024, 5, 1), 1]])
+    assert merge(["a.csv", "./a.csv", "b.csv", "c.xlsx"])["rows"] == 5
+    assert list(openpyxl.load_workbook("all.xlsx").active.values) == [
+        ("id", "day", "amount", "source"),
+        ("007", datetime(2024, 1, 15), 1234.5, "a.csv"),
+        ("012", datetime(2024, 2, 3), -20.25, "a.csv"),
+        ("113", datetime(2024, 3, 31), 7.5, "b.csv"),
+        ("114", datetime(2024, 4, 1), "n/a", "b.csv"),
+        ("9", datetime(2024, 5, 1), 1, "c.xlsx"),
+    ]
+
+
+def test_merging_again_does_not_take_in_the_last_result():
+    write(a=CLEAN, b=CLEAN)
+    merge(["*.csv"], "all.csv")
+    assert merge(["*.csv"], "all.csv", overwrite=True)["rows"] == 4
+
+
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [
+        ("k,total\nb,$2\n", "columns differ"),
+        ("k,v\nb,€2\n", r"in \$ in a\.csv but in € in b\.csv"),
+        ('k,v\nb,"$2,000"\n', "decimals or thousands"),
+    ],
+)
+def test_columns_that_may_not_mean_the_same_are_not_merged(other, cause):
+    write(a="k,v\na,$1\n", b=other)
+    with pytest.raises(ToolError, match=cause):
+        merge(["a.csv", "b.csv"])
+    merge(["a.csv", "b.csv"], separate_sheets=True)
+    assert openpyxl.load_workbook("all.xlsx").sheetnames == ["a", "b"]
+
+
+def test_text_never_becomes_a_formula():
+    texts = ["=1+1", "+SUM(A1)", "-2+3", "@cmd", "#N/A"]
+    write(t="=k,v\n" + "".join(f"{text},-1\n" for text in texts))
+    save("FROM t", "out.xlsx")
+    save("FROM t", "out.csv")
+    cells = openpyxl.load_workbook("out.xlsx").active["A"]
+    assert [(c.value, c.data_type) for c in cells] == [(text, "s") for text in ("=k", *texts)]
+    lines = Path("out.csv").read_text("utf-8-sig").splitlines()
+    assert lines[:3] == ["'=k,v", "'=1+1,-1", "'+SUM(A1),-1"]
+    assert query("FROM 'out.csv'") == query("FROM 't.csv'")
+
+
+def test_a_chart_is_drawn_from_the_saved_rows():
+    write(t="k,v\na,1\nb,2\na,3\n")
+    save("SELECT k, sum(v) AS v FROM t GROUP BY k ORDER BY k", "out.xlsx", chart="bar")
+    drawn = zipfile.ZipFile("out.xlsx").read("xl/charts/chart1.xml").decode()
+    assert "barChart" in drawn
+    assert "$B$2:$B$3" in drawn
+    with pytest.raises(ToolError, match="columns of numbers"):
+        save("SELECT v, k FROM t", "other.xlsx", chart="line")
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.decimals(-(10**7), 10**7, places=2), min_size=1, max_size=5),
+    st.sampled_from([(",", "."), (".", ","), ("\u00a0", ","), ("'", "."), ("", ",")]),
+)
+def test_amounts_sum_right_in_every_convention(amounts, marks):
+    spelled = [f"{a:,.2f}".translate(dict(zip(b",.", marks, strict=True))) for a in amounts]
+    write(t="k;v\n" + "".join(f"x;{text}\n" for text in spelled))
+    assert Decimal(str(query("SELECT sum(v) AS n FROM t")["rows"][0]["n"])) == sum(amounts)

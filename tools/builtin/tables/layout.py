@@ -1,0 +1,127 @@
+"""Finding the table in a grid: its header and its rows, without titles, totals and remarks."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
+
+from surestep.state.errors import ToolError
+from surestep.tools.builtin.rows import distinct
+from surestep.tools.builtin.tables.grids import COLUMNS, Cell, Grid, Row
+from surestep.tools.builtin.tables.source import Source
+from surestep.tools.builtin.tables.spellings import any_number, is_code, is_missing, is_value
+from surestep.tools.builtin.tables.totals import without_totals
+
+_TOP = 30
+
+
+class Layout(NamedTuple):
+    names: list[str]
+    rows: list[Row]
+    notes: list[str]
+
+
+def find_table(grid: Grid) -> Layout:
+    source = grid.source
+    rows = [Row(number, cells) for number, cells in enumerate(grid.rows, 1) if any(map(str, cells))]
+    rows = [row for row in rows if row.number not in source.skip]
+    if not rows:
+        raise ToolError(f"{source} is empty.")
+    if (width := max(len(row.cells) for row in rows)) > COLUMNS:
+        raise ToolError(f"{source} has more than {COLUMNS:,} columns.")
+    header = _header(source, rows[:_TOP], width) if source.header is None else _stated(source, rows)
+    body = [row for row in rows if row.number > header.number and row.cells != header.cells]
+    notes = (
+        [f"{source}: the header is row {header.number}."] if rows[0].number < header.number else []
+    )
+    for row in body:
+        if header.number and any(map(str, row.cells[len(header.cells) :])):
+            why = "has more cells than the header; a value with the separator in it needs quotes"
+            raise row.unclear(source, why, keep=False)
+    body = list(_without_remarks(source, header, body, notes))
+    for row in (header, *body):
+        row.cells.extend([""] * (width - len(row.cells)))
+    body = list(without_totals(source, body, notes))
+    _require_one_header(source, header, body)
+    used = [at for at in range(width) if any(r.cells[at] != "" for r in chain([header], body))]
+    names = distinct(_name(header.cells[at]) or f"column_{at + 1}" for at in used)
+    if len(used) < width:
+        body = [Row(row.number, [row.cells[at] for at in used]) for row in body]
+    return Layout(names, body, notes)
+
+
+def _stated(source: Source, rows: list[Row]) -> Row:
+    header = next((row for row in rows if row.number == source.header), Row(0, []))
+    if header.number != source.header:
+        raise ToolError(f"{source} has nothing in row {source.header}.", "arguments")
+    return header
+
+
+def _header(source: Source, top: list[Row], width: int) -> Row:
+    """The first of the fullest rows that hold names and no values."""
+    header = max(filter(_names_things, top), key=lambda row: len(row.filled), default=None)
+    if header:
+        size, before = len(header.filled), [row for row in top if row.number < header.number]
+        rivals = [row for row in before if len(row.filled) >= size]
+        # A header with a gap, above rows of nothing but text, would pass for a title.
+        if (
+            before
+            and before[-1].number == header.number - 1
+            and 1 < size - 1 <= len(before[-1].filled)
+        ):
+            rivals += before[-1:]
+        if not rivals and (size > 1 or width <= 2):
+            return header
+    likely = header or top[0]
+    hint = f"Give its row, as in {source.using('header', likely.number)}, or header=0 for none."
+    raise ToolError(f"{source}: cannot tell if {likely} is the header.", "arguments", hint)
+
+
+def _names_things(row: Row) -> bool:
+    """Years or dates can head columns too, if there are several, all different, after a label."""
+    values = [cell for cell in row.filled if is_value(cell) or is_code(cell)]
+    periods = all(re.fullmatch(r"(19|20)\d\d", str(v)) or not any_number(v) for v in values)
+    series = len(set(values)) == len(values) > 1 and not any(map(is_code, values))
+    return not values or (periods and series and row.cells[0] not in values)
+
+
+def _without_remarks(
+    source: Source, header: Row, body: list[Row], notes: list[str]
+) -> Iterator[Row]:
+    """Lone texts below a gap at the end are remarks. Elsewhere, one could be a row of data."""
+
+    def is_lone(row: Row) -> bool:
+        lone = len(header.filled) > 1 and len(row.filled) == 1 and row.number not in source.keep
+        return lone and not is_value(row.filled[0]) and not is_code(row.filled[0])
+
+    end = len(body)
+    while end > 1 and is_lone(body[end - 1]):
+        end -= 1
+    apart = end < len(body) and body[end].number > body[end - 1].number + 1
+    for at, row in enumerate(body):
+        if at >= end and apart:
+            notes.append(f"{source}: {row} is left out as a remark.")
+        elif (len(row.cells) == 1 or len(header.filled) > 3) and is_lone(row):
+            raise row.unclear(source, "may be a heading or a remark, not data")
+        else:
+            yield row
+
+
+def _require_one_header(source: Source, header: Row, body: list[Row]) -> None:
+    """Words where a column has values, at the top or after a gap: units, or another table."""
+    sample = [row.cells for row in body[:_TOP]]
+    valued = [
+        at
+        for at, cells in enumerate(zip(*sample, strict=True))
+        if 2 * sum(map(is_value, cells)) >= len(cells)
+    ]
+    for above, row in zip([header, *body], body, strict=False):
+        if row.number in source.keep or (above is not header and row.number == above.number + 1):
+            continue
+        words = [str(row.cells[at]) for at in valued if not is_missing(row.cells[at])]
+        if words and not re.search(r"\d", "".join(words)) and not any(map(is_value, row.filled)):
+            raise row.unclear(source, "looks like units or another header, not data")
+
+
+def _name(cell: Cell) -> str:
+    return " ".join(str(cell).removesuffix(" 00:00:00").replace("\0", "").split())
