@@ -44,7 +44,7 @@ class Embedder:
 
     def documents(self, texts: Sequence[str]) -> "Array | None":
         """One row a text."""
-        return self._attempt(lambda: _unit(self._backend().embed_documents(list(texts))))
+        return self._attempt(lambda: unit(self._backend().embed_documents(list(texts))))
 
     def query(self, text: str) -> "Array | None":
         return self._attempt(lambda: self._query(text))
@@ -57,7 +57,7 @@ class Embedder:
         return sum(map(bool, words)) / len(words) if words else 0.0
 
     def _embed_query(self, text: str) -> "Array":
-        return _unit(self._backend().embed_query(text))
+        return unit(self._backend().embed_query(text))
 
     def _backend(self) -> "Embeddings | _Onnx":
         return _onnx(self._model) if isinstance(self._model, str) else self._model
@@ -160,7 +160,7 @@ def _open(vocabulary: str, weights: str) -> tuple[Any, Any]:
     return tokenizer.compile(), session
 
 
-def _unit(values: Any) -> "Array":
+def unit(values: Any) -> "Array":
     import numpy as np
 
     vectors = np.asarray(values, dtype=np.float32)

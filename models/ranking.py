@@ -28,6 +28,10 @@ _FILLER = frozenset(
         you your 的 了 吗 呢 吧 啊 我 你 您 是 请 把 和 在 个 一 下 这 那 有 帮 们""",
     )
 )
+_SLIGHT = re.compile(
+    r"^(?:\d\d|no|not|don|get|like|need|want|make|use|now|all|one|tell|thank|prefer|alway|never)$"
+    r"|[的了吗呢吧啊我你您是请把和在个这那们么]|可以|如何|多少|怎样|需要|喜欢|以后|现在|今天|一下|没有"
+)
 _stemmer = Stemmer.Stemmer("english", 0)
 _stemming = threading.Lock()
 
@@ -46,6 +50,11 @@ def terms(text: str) -> list[str]:
         found += (char for char in run if char not in _FILLER)
         found += (a + b for a, b in pairwise(run) if not {a, b} <= _FILLER)
     return found
+
+
+def keywords(text: str) -> set[str]:
+    """The terms that say enough for two texts that share one to be about the same thing."""
+    return {t for t in terms(text) if len(t) > 1 and not _SLIGHT.search(t)}
 
 
 @lru_cache(maxsize=100_000)

@@ -3,12 +3,17 @@
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
-from surestep.models.embeddings import Embedder
-from surestep.models.ranking import Array, Lexicon, best, spaced, standardized, terms
+import numpy as np
+
+from surestep.models.embeddings import Embedder, unit
+from surestep.models.ranking import Array, Lexicon, best, keywords, spaced, standardized, terms
+from surestep.state.base import digest
 from surestep.state.errors import UsageError
 from surestep.state.settings import load_settings
 from surestep.tools.contract import Tool
@@ -18,6 +23,9 @@ _CLAUSES = 6
 _CLAUSE_END = re.compile(
     r"(?<=[.!?;])\s+|[。！？；\n]|,? (?:and )?(?:then|also|finally)\b|然后|并且|另外"
 )
+_MEANING_WEIGHT = 2
+_CLOSE_IN_MEANING = 0.35
+_WORTH_SAVING = 200
 
 
 @dataclass(frozen=True)
@@ -28,59 +36,110 @@ class Ranking:
 
 
 class ToolIndex:
-    """Ranks tools by shared words and by meaning. Built on first use; safe across threads."""
+    """Ranks tools by shared words and by meaning. Built on first use; safe across threads.
 
-    def __init__(self, tools: Sequence[Tool], embedder: Embedder) -> None:
+    Args:
+        home: A data folder, in which the vectors of a large set are kept for the next process.
+    """
+
+    def __init__(self, tools: Sequence[Tool], embedder: Embedder, home: Path | None = None) -> None:
         self.tools = tuple(tools)
         self._embedder = embedder
+        self._home = home if len(self.tools) >= _WORTH_SAVING else None
         self._lexicon: Lexicon | None = None
         self._vectors: Array | None = None
         self._building = threading.Lock()
 
     def rank(self, query: str, k: int, allowed: Callable[[Tool], bool] | None = None) -> Ranking:
+        """Half of a score is for the whole query and half for its best clause, so that each of
+        several wishes brings its own tool."""
         if k < 0:
             raise UsageError(f"k must not be negative, but is {k}.")
         places = [n for n, tool in enumerate(self.tools) if allowed is None or allowed(tool)]
-        if not places:
+        if not places or not k:
             return Ranking([], sure=True)
         query = query[:_QUERY_CHARS]
-        scores = self._scores(query)
+        scores, cosines = self._scores(query)
+        if len(clauses := _clauses(query)) > 1:
+            scores += np.max([self._scores(clause)[0] for clause in clauses], axis=0)
         chosen = [self.tools[places[n]] for n in best(scores[places], k)]
-        return Ranking(chosen, sure=len(places) <= k or float(scores[places].max()) > 3)
+        close = cosines[places].max() >= _CLOSE_IN_MEANING
+        return Ranking(chosen, bool(close) or len(places) <= k or _speaks_of(query, chosen[0]))
 
-    def _scores(self, query: str) -> Array:
+    def _scores(self, query: str) -> tuple[Array, Array]:
+        """Each tool's score, the highest being 1, and its cosine with the query."""
         with self._building:
-            lexicon = self._lexicon = self._lexicon or Lexicon(map(_words, self.tools))
+            lexicon = self._lexicon = self._lexicon or Lexicon(map(_words, self.tools), k1=2)
         scores = standardized(lexicon.scores(terms(query)))
+        cosines = np.zeros_like(scores)
         grasp = self._embedder.grasp(query)
         if grasp > 0.5 and (vector := self._embedder.query(query)) is not None:
             with self._building:
                 if self._vectors is None:
-                    self._vectors = self._embedder.documents([_gist(t) for t in self.tools])
+                    self._vectors = self._embed()
             if self._vectors is not None:
-                scores += grasp * standardized(self._vectors @ vector)
-        return scores
+                cosines = np.einsum("ij,j->i", self._vectors, vector)  # BLAS would spin threads.
+                scores += _MEANING_WEIGHT * grasp * standardized(cosines)
+        return scores / max(float(scores.max()), 1e-6), cosines
+
+    def _embed(self) -> Array | None:
+        """A tool's vector is the mean of two: with its parameters and without."""
+        gists = [f"{spaced(tool.name)}: {tool.description}" for tool in self.tools]
+        details = [spaced(" ".join(_prose(tool.parameters.schema))) for tool in self.tools]
+        texts = [*gists, *map(" ".join, zip(gists, details, strict=True))]
+        saved = self._home and self._home / "tools" / f"{digest(self._embedder.name, texts)}.npy"
+        if saved:
+            with suppress(OSError, ValueError, EOFError):
+                return cast(Array, np.load(saved))
+        if (both := self._embedder.documents(texts)) is None:
+            return None
+        vectors = unit(both[: len(gists)] + both[len(gists) :])
+        if saved:
+            with suppress(OSError):
+                _save(saved, vectors)
+        return vectors
 
 
 def search(tools: Sequence[Tool], query: str, k: int) -> list[Tool]:
     if stray := [item for item in tools if not isinstance(item, Tool)]:
         raise UsageError(f"search takes tools made with @tool, not {type(stray[0]).__name__}.")
-    return _index(tuple(tools), load_settings().embedding_model).rank(query, k).tools
+    settings = load_settings()
+    home = settings.home.expanduser().absolute()
+    return _index(tuple(tools), settings.embedding_model, home).rank(query, k).tools
 
 
 @lru_cache(maxsize=4)
-def _index(tools: tuple[Tool, ...], model: str | None) -> ToolIndex:
-    return ToolIndex(tools, Embedder(model))
+def _index(tools: tuple[Tool, ...], model: str | None, home: Path) -> ToolIndex:
+    return ToolIndex(tools, Embedder(model), home)
 
 
-def _gist(tool: Tool) -> str:
-    return f"{spaced(tool.name)}: {tool.description}"
+def _save(path: Path, vectors: Array) -> None:
+    """Only the newest few files are kept. Half a file fails to load, and is made again."""
+    path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.parent.mkdir(exist_ok=True)
+    np.save(path, vectors)
+    for old in sorted(path.parent.glob("*.npy"), key=lambda file: file.stat().st_mtime)[:-8]:
+        old.unlink()
+
+
+def _clauses(query: str) -> list[str]:
+    """The query's sentences, with neighbours joined if there are too many."""
+    found = [clause for clause in _CLAUSE_END.split(query) if len(terms(clause)) > 1]
+    size = len(found) // (_CLAUSES + 1) + 1
+    return [" ".join(found[at : at + size]) for at in range(0, len(found), size)]
+
+
+def _speaks_of(query: str, tool: Tool) -> bool:
+    words = keywords(query)
+    return len(words & set(_heading(tool))) >= (2 if len(words) > 3 else 1)
+
+
+def _heading(tool: Tool) -> list[str]:
+    return terms(f"{tool.name} {tool.description}")
 
 
 def _words(tool: Tool) -> list[str]:
-    return terms(
-        " ".join([tool.name, tool.group, tool.description, *_prose(tool.parameters.schema)])
-    )
+    return 3 * _heading(tool) + terms(" ".join([tool.group, *_prose(tool.parameters.schema)]))
 
 
 def _prose(schema: Any, depth: int = 8) -> Iterator[str]:
