@@ -80,6 +80,30 @@ ledger = Table(
     Index("surestep_ledger_state", "root", "state"),
 )
 
+memories = Table(
+    "surestep_memories",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("expires", Double),
+    Column("memory", Text, nullable=False),
+    Index("surestep_memories_kind", "owner", "kind"),
+    Index("surestep_memories_key", "owner", "key"),
+    Index("surestep_memories_expires", "owner", "expires"),
+)
+
+shelves = Table(
+    "surestep_shelves",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("revision", Text, nullable=False),
+)
+
 
 def upgrade(connection: Connection) -> None:
     """Create the tables or bring them up to date, inside the caller's transaction."""

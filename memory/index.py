@@ -1,0 +1,215 @@
+"""The Chroma index: a collection for each owner and model, holding ids and vectors but no text.
+
+A `PersistentClient` neither sees nor respects another process's writes. So processes take turns
+at the folder under a file lock, and one that finds another's stamp in it opens the folder afresh.
+"""
+
+import base64
+import os
+import shutil
+import sqlite3
+import threading
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote, urlsplit
+from weakref import WeakValueDictionary
+
+from filelock import FileLock
+
+from surestep.state.base import shorten
+from surestep.state.errors import StorageError, UsageError
+
+if TYPE_CHECKING:
+    from surestep.models.ranking import Array
+
+_WAIT_SECONDS = 10
+_PAGE = 250
+_LAYOUT = {"hnsw": {"space": "ip", "ef_search": 200}}
+
+
+class Index:
+    """Every method raises `StorageError` if Chroma fails."""
+
+    def __init__(self, where: str) -> None:
+        self._where = where
+        self._client: Any = None
+
+    def ids(self, name: str) -> set[str]:
+        with self._collection(name, writes=True) as collection:
+            found: set[str] = set()
+            while page := collection.get(include=[], limit=_PAGE, offset=len(found))["ids"]:
+                found.update(page)
+            return found
+
+    def add(self, name: str, ids: Sequence[str], vectors: "Array") -> None:
+        with self._collection(name, writes=True) as collection:
+            collection.upsert(list(ids), vectors)
+
+    def remove(self, name: str, ids: Sequence[str]) -> None:
+        for at in range(0, len(ids), _PAGE):
+            with self._collection(name, writes=True) as collection:
+                collection.delete(list(ids[at : at + _PAGE]))
+
+    def nearest(self, name: str, vector: "Array", k: int) -> dict[str, float]:
+        """Cosines by id."""
+        with self._collection(name, writes=False) as collection:
+            found = collection.query(vector[None], n_results=k, include=["distances"])
+        return {id: 1 - far for id, far in zip(found["ids"][0], found["distances"][0], strict=True)}
+
+    def drop(self, prefix: str) -> None:
+        with self._turn(writes=True):
+            for collection in self._client.list_collections():
+                if collection.name.startswith(prefix):
+                    self._client.delete_collection(collection.name)
+
+    def clear(self, prefix: str) -> None:
+        self.drop(prefix)
+
+    @contextmanager
+    def _collection(self, name: str, writes: bool) -> Iterator[Any]:
+        with self._turn(writes):
+            if writes:
+                yield self._client.get_or_create_collection(
+                    name, configuration=_LAYOUT, embedding_function=None
+                )
+            else:
+                yield self._client.get_collection(name, embedding_function=None)
+
+    @contextmanager
+    def _turn(self, writes: bool) -> Iterator[None]:
+        with self._errors():
+            self._client = self._client or self._connect()
+            yield
+
+    def _connect(self) -> Any:
+        raise NotImplementedError
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (StorageError, KeyboardInterrupt, SystemExit, GeneratorExit):
+            raise
+        except BaseException as error:  # A panic in Chroma's Rust is not an Exception.
+            cause = shorten(" ".join(str(error).split()) or type(error).__name__, 160)
+            raise StorageError(f"Cannot use the memory index at {self._where}: {cause}") from None
+
+
+class Server(Index):
+    """A Chroma server. A name and password in its URL are sent as basic authentication."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            parts = urlsplit(url)
+            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+                raise ValueError
+        except ValueError:
+            raise UsageError("The Chroma URL must look like http://host:8000.") from None
+        login, _, host = parts.netloc.rpartition("@")
+        super().__init__(f"{parts.scheme}://{host}{parts.path.rstrip('/')}")
+        token = base64.b64encode(unquote(login).encode()).decode()
+        self._headers = {"Authorization": f"Basic {token}"} if login else {}
+
+    def _connect(self) -> Any:
+        import chromadb
+        import httpx
+
+        # Chroma's client waits for ever, so a silent server is found out before it is made.
+        beat = f"{self._where}/api/v2/heartbeat"
+        httpx.get(beat, headers=self._headers, timeout=_WAIT_SECONDS).raise_for_status()
+        settings = chromadb.config.Settings(anonymized_telemetry=False)
+        client: Any = chromadb.HttpClient(self._where, headers=self._headers, settings=settings)
+        client._server._session.timeout = _WAIT_SECONDS
+        return client
+
+
+class Folder(Index):
+    """Embedded Chroma. Get it from `folder`, since a process must have one for each path."""
+
+    def __init__(self, home: Path) -> None:
+        self._path, self._stamp = home / "chroma", home / "chroma.stamp"
+        super().__init__(str(self._path))
+        self._threads = threading.RLock()
+        self._processes = FileLock(home / "chroma.lock", timeout=6 * _WAIT_SECONDS)
+        self._seen = ""
+
+    def drop(self, prefix: str) -> None:
+        """Chroma leaves a deleted collection's vectors on disk: in a folder and in free pages."""
+        if not self._path.exists():
+            return
+        with self._locked():
+            try:
+                super().drop(prefix)
+                self._close()
+                with self._errors(), closing(sqlite3.connect(self._path / "chroma.sqlite3")) as db:
+                    db.execute("VACUUM")
+                    live = {id for (id,) in db.execute("SELECT id FROM segments")}
+                for segment in self._path.iterdir():
+                    if segment.is_dir() and segment.name not in live:
+                        shutil.rmtree(segment)
+            except StorageError:
+                self.clear(prefix)
+
+    def clear(self, prefix: str) -> None:
+        """Works on a damaged folder too."""
+        with self._locked():
+            self._close()
+            self._sign()
+            if self._path.exists():
+                shutil.rmtree(self._path)
+
+    @contextmanager
+    def _turn(self, writes: bool) -> Iterator[None]:
+        with self._locked():
+            stamp = self._stamp.read_text() if self._stamp.exists() else ""
+            if stamp != self._seen or not self._path.exists():
+                self._close()
+            self._seen = stamp
+            if writes:
+                self._sign()
+            with super()._turn(writes):
+                yield
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with self._threads, self._errors():
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with self._processes:
+                yield
+
+    def _sign(self) -> None:
+        self._seen = uuid.uuid4().hex
+        self._stamp.write_text(self._seen)
+
+    def _connect(self) -> Any:
+        import chromadb
+        from chromadb.api.shared_system_client import SharedSystemClient
+
+        self._path.mkdir(mode=0o700, exist_ok=True)
+        settings = chromadb.config.Settings(anonymized_telemetry=False)
+        try:
+            return chromadb.PersistentClient(self._path, settings)
+        except BaseException:
+            # Chroma would hand the half-started system to every later client of this path.
+            SharedSystemClient._identifier_to_system.pop(str(self._path), None)
+            raise
+
+    def _close(self) -> None:
+        client, self._client = self._client, None
+        if client:
+            client.close()
+
+    def __del__(self) -> None:
+        self._close()
+
+
+_folders: WeakValueDictionary[str, Folder] = WeakValueDictionary()
+_making = threading.Lock()
+
+
+def folder(home: Path) -> Folder:
+    with _making:
+        return _folders.setdefault(os.path.realpath(home), Folder(home.resolve()))

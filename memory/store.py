@@ -1,0 +1,201 @@
+"""`agent.memory`: what is kept across threads. Nothing heavy loads until there is work for it."""
+
+import builtins
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any, get_args
+
+from pydantic import ValidationError
+
+from surestep.memory import index
+from surestep.memory.passages import passages
+from surestep.models.embeddings import Embedder
+from surestep.state import limits
+from surestep.state.base import problems
+from surestep.state.errors import StorageError, UsageError
+from surestep.state.memories import Kind, Memory, Status
+from surestep.state.settings import Settings, load_settings
+from surestep.storage import memories as stored
+from surestep.storage.database import Database
+
+if TYPE_CHECKING:
+    from surestep.memory.search import Searcher
+
+QUERY_CHARS = 2_000
+
+
+class Memories:
+    """Long-term memory. Any number of threads and processes may use one data folder at once."""
+
+    def __init__(
+        self,
+        settings: Settings | None = None,
+        database: Database | None = None,
+        embedder: Embedder | None = None,
+    ) -> None:
+        settings = settings or load_settings()
+        self.database = database or Database(settings)
+        self._embedder = embedder or Embedder(settings.embedding_model)
+        url = settings.chroma_url and settings.chroma_url.get_secret_value()
+        self._index = index.Server(url) if url else index.folder(self.database.home)
+        self._searcher: Searcher | None = None
+        self._loading = threading.Lock()
+
+    @property
+    def problem(self) -> str:
+        """Why the last search ranked by words alone, if it had to."""
+        return self._searcher.problem if self._searcher else ""
+
+    @property
+    def searcher(self) -> "Searcher":
+        from surestep.memory.search import Searcher
+
+        with self._loading:
+            self._searcher = self._searcher or Searcher(self.database, self._embedder, self._index)
+            return self._searcher
+
+    def add(
+        self,
+        text: str,
+        *,
+        user: str | None = None,
+        shared: bool = False,
+        kind: Kind = "fact",
+        key: str = "",
+        confidence: float = 1.0,
+        ttl: timedelta | None = None,
+    ) -> Memory:
+        """Remember something for one `user`, or as `shared` with all. It replaces what it
+        contradicts, and what has the same `key`."""
+        if (user is None) != shared:
+            raise UsageError("A memory needs a user, or else to be shared with every user.")
+        if kind not in ("preference", "fact", "lesson"):
+            raise UsageError(f"The kind must be preference, fact or lesson, not {kind}.")
+        if ttl is not None and not (isinstance(ttl, timedelta) and 0 <= ttl.days < 1_000_000):
+            raise UsageError("ttl must be a positive timedelta, such as timedelta(days=30).")
+        expires = None if ttl is None else datetime.now(UTC) + ttl
+        fields = {"kind": kind, "key": key, "confidence": confidence, "expires": expires}
+        return self.store([_memory(text=text, owner=_named(user), **fields)])[0]
+
+    def store(self, memories: Sequence[Memory]) -> list[Memory]:
+        """Store many at once, such as those of an export."""
+        from surestep.memory import filing
+
+        return self.database.write(filing.file, memories) if memories else []
+
+    def add_document(self, name: str, text: str, *, user: str | None = None) -> int:
+        """Put a document in the knowledge collection, in place of any of the same name. It is
+        for every user unless one is named. Returns the number of passages."""
+        from surestep.memory import filing
+
+        if len(text) > limits.RESULT_CHARS:
+            raise UsageError(f"{name} is longer than {limits.RESULT_CHARS:,} characters.")
+        shared = {"kind": "knowledge", "owner": _named(user), "at": datetime.now(UTC)}
+        parts = enumerate(dict.fromkeys(passages(text)))
+        found = [_memory(text=part, source=name, place=n, **shared) for n, part in parts]
+        if not found:
+            raise UsageError(f"{name} has no text.")
+        self.database.write(filing.replace_document, user, found[0].source, found)
+        with suppress(StorageError):  # The next search tries again, and reports it.
+            self._sync(user)
+        return len(found)
+
+    def search(
+        self, query: str, *, user: str | None = None, kind: Kind | None = None, k: int = 5
+    ) -> list[Memory]:
+        """Up to `k` of the user's and the shared memories that bear on a query, best first."""
+        if k < 0:
+            raise UsageError(f"k must not be negative, but is {k}.")
+        _check(kind, Kind)
+        hits = []
+        for owner, revision in self.database.read(stored.revisions, [_named(user), None]).items():
+            shelf = self.searcher.shelf(owner, revision)
+            hits += self.searcher.rank(shelf, query[:QUERY_CHARS], k, kind)
+        return [hit.memory for hit in sorted(hits, key=lambda hit: -hit.score)[:k]]
+
+    def profile(self, user: str) -> dict[str, str]:
+        """The user's memories that have a key, read exactly."""
+        found = self.database.read(stored.find, [_named(user or "")], None, "active", keyed=True)
+        return {memory.key: memory.text for memory in found if memory.usable(datetime.now(UTC))}
+
+    def list(
+        self, *, user: str | None = None, kind: Kind | None = None, status: Status | None = "active"
+    ) -> list[Memory]:
+        """One user's memories or, with none named, the shared ones. Oldest first."""
+        _check(kind, Kind)
+        _check(status, Status)
+        return self.database.read(stored.find, [_named(user)], kind and [kind], status)
+
+    def waiting(self) -> builtins.list[Memory]:
+        """Every owner's memories that wait for review."""
+        return self.database.read(stored.find, None, None, "review")
+
+    def review(self, id: str, *, accept: bool) -> Memory:
+        """Make a waiting memory active, or delete it."""
+        from surestep.memory import filing
+
+        return self.database.write(filing.review, id, accept)
+
+    def forget(self, id: str) -> None:
+        """Delete one memory."""
+        if not (memory := self.database.read(stored.get, id)):
+            raise UsageError(f"There is no memory {id}.")
+        self.database.write(stored.delete, memory)
+        self._erase(memory.owner)
+
+    def forget_document(self, name: str, *, user: str | None = None) -> int:
+        if not (count := self.database.write(stored.delete_document, _named(user), name)):
+            raise UsageError(f"There is no document {name}.")
+        self._erase(user)
+        return count
+
+    def forget_user(self, user: str) -> int:
+        """Erase all of a user's memories from database and index. Returns how many there were."""
+        _named(user or "")
+        count = self.database.write(stored.delete_owner, user)
+        self._erase(user)
+        return count
+
+    def reindex(self) -> int:
+        """Build the index again from the database. Returns the number of memories in it."""
+        self.searcher.clear()
+        count = sum(map(self._sync, self.database.read(stored.owners)))
+        if self._embedder.problem:
+            raise StorageError(f"The index is incomplete. {self._embedder.problem}")
+        return count
+
+    def _sync(self, owner: str | None) -> int:
+        revision = self.database.read(stored.revisions, [owner]).get(owner)
+        if not revision or self._embedder.query("ready") is None:
+            return 0
+        shelf = self.searcher.shelf(owner, revision)
+        self.searcher.sync(owner, shelf)
+        return len(shelf.memories)
+
+    def _erase(self, owner: str | None) -> None:
+        """Chroma only marks a vector as deleted, so a user's whole collection goes."""
+        emptied = self.database.read(stored.empty_log)
+        if owner is not None:
+            self.searcher.drop(owner)
+        if not emptied:
+            raise StorageError("Deleted, but a reader keeps a copy in SQLite's log. Try again.")
+
+
+def _memory(**fields: Any) -> Memory:
+    try:
+        return Memory(**fields)
+    except ValidationError as error:
+        raise UsageError(f"Bad memory: {problems(error)}") from None
+
+
+def _named(user: str | None) -> str | None:
+    if user is not None and not (isinstance(user, str) and user.strip()):
+        raise UsageError("A user's name must be text, and not empty.")
+    return user
+
+
+def _check(value: str | None, choices: Any) -> None:
+    if value is not None and value not in get_args(choices):
+        raise UsageError(f"{value} is not one of {', '.join(get_args(choices))}.")

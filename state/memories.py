@@ -1,0 +1,62 @@
+"""A memory: one thing that is known beyond the thread in which it was learned."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from surestep.state import limits
+from surestep.state.base import Frozen, clean, digest
+from surestep.state.plan import Step
+
+Kind = Literal["preference", "fact", "lesson", "recipe", "knowledge"]
+Status = Literal["active", "review", "replaced"]
+TEXT_CHARS = 4_000
+LEAST_CONFIDENCE = 0.5
+
+Text = Annotated[str, AfterValidator(lambda text: clean(text).replace("\0", "").strip())]
+Time = Annotated[datetime, AfterValidator(lambda time: time.astimezone(UTC))]
+
+
+class Memory(Frozen):
+    id: str = ""
+    """Made from the owner and the content, so that storing a thing twice stores it once."""
+    kind: Kind
+    text: Text = Field(max_length=TEXT_CHARS)
+    owner: str | None = Field(default=None, min_length=1, max_length=limits.NAME_CHARS)
+    """`None` for what every user may be shown."""
+    key: Text = Field(default="", max_length=limits.NAME_CHARS)
+    """Its place in the owner's profile, which holds one memory a key."""
+    source: Text = "added"
+    """`user`, `run`, `added`, or the name of a document."""
+    free_text: bool = False
+    """Text that anyone could have written may have shaped it. Review does not change this."""
+    thread_id: str = ""
+    run: int = 0
+    place: int = 0
+    """Its order within a document or a message."""
+    at: Time = Field(default_factory=lambda: datetime.now(UTC))
+    confidence: float = Field(default=1.0, ge=0, le=1)
+    expires: Time | None = None
+    status: Status = "active"
+    cue: Text = ""
+    """What else it is found by. For a recipe, the shape of its goal."""
+    steps: tuple[Step, ...] = ()
+    """A recipe's plan."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not self.text:
+            raise ValueError("its text is empty")
+        if not self.id:
+            content = self.cue if self.kind == "recipe" else self.text
+            document = self.source if self.kind == "knowledge" else ""
+            self.__dict__["id"] = digest(self.owner, self.kind, self.key, content, document)[:16]
+        return self
+
+    def usable(self, now: datetime) -> bool:
+        fresh = self.expires is None or now < self.expires
+        return fresh and self.status == "active" and self.confidence >= LEAST_CONFIDENCE
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.text}" if self.key and self.source != "user" else self.text

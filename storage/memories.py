@@ -1,0 +1,115 @@
+"""Memories in the database. Each owner has a revision, by which any process sees a change."""
+
+import time
+import uuid
+from collections.abc import Sequence
+
+from sqlalchemy import ColumnElement, Connection, select
+
+from surestep.state.memories import Kind, Memory, Status
+from surestep.storage.database import insert_if_new
+from surestep.storage.tables import memories, meta, shelves
+
+_BATCH = 500
+
+
+def salt(connection: Connection) -> str:
+    """What tells this database's collections from another's on one Chroma server."""
+    insert_if_new(connection, meta, name="memory_salt", value=uuid.uuid4().hex)
+    return str(connection.scalar(select(meta.c.value).where(meta.c.name == "memory_salt")))
+
+
+def revisions(connection: Connection, owners: Sequence[str | None]) -> dict[str | None, str]:
+    """For those of the owners who have had a memory other than a recipe."""
+    rows = connection.execute(select(shelves).where(shelves.c.owner.in_([o or "" for o in owners])))
+    return {row.owner or None: row.revision for row in rows}
+
+
+def owners(connection: Connection) -> list[str | None]:
+    return [owner or None for owner in connection.scalars(select(shelves.c.owner))]
+
+
+def revise(connection: Connection, owner: str | None) -> None:
+    """Mark an owner's memories as changed. Rival writers wait here until this one commits."""
+    revision = uuid.uuid4().hex
+    change = shelves.update().where(shelves.c.owner == (owner or "")).values(revision=revision)
+    while not connection.execute(change).rowcount:
+        insert_if_new(connection, shelves, owner=owner or "", revision=revision)
+
+
+def find(
+    connection: Connection,
+    owners: Sequence[str | None] | None = None,
+    kinds: Sequence[Kind] | None = None,
+    status: Status | None = None,
+    *,
+    keyed: bool = False,
+    newest: int | None = None,
+) -> list[Memory]:
+    """Memories that have not expired, oldest first. `None` leaves a column open."""
+    c = memories.c
+    query = select(c.memory).where(c.expires.is_(None) | (c.expires > time.time()))
+    if owners is not None:
+        query = query.where(c.owner.in_([owner or "" for owner in owners]))
+    if kinds is not None:
+        query = query.where(c.kind.in_(kinds))
+    if status is not None:
+        query = query.where(c.status == status)
+    if keyed:
+        query = query.where(c.key > "")
+    rows = connection.scalars(query.order_by(c.at.desc()).limit(newest))
+    return sorted(map(Memory.model_validate_json, rows), key=lambda m: (m.at, m.place, m.id))
+
+
+def get(connection: Connection, id: str) -> Memory | None:
+    stored = connection.scalar(select(memories.c.memory).where(memories.c.id == id))
+    return Memory.model_validate_json(stored) if stored else None
+
+
+def put(connection: Connection, given: Sequence[Memory]) -> None:
+    rows = [
+        memory.model_dump(include={"id", "kind", "key", "status", "source"})
+        | {
+            "owner": memory.owner or "",
+            "at": memory.at.timestamp(),
+            "expires": memory.expires and memory.expires.timestamp(),
+            "memory": memory.model_dump_json(exclude_defaults=True),
+        }
+        for memory in {memory.id: memory for memory in given}.values()
+    ]
+    for at in range(0, len(rows), _BATCH):
+        batch = rows[at : at + _BATCH]
+        _delete(connection, memories.c.id.in_([row["id"] for row in batch]))
+        connection.execute(memories.insert(), batch)
+
+
+def delete(connection: Connection, memory: Memory) -> None:
+    if memory.kind != "recipe":
+        revise(connection, memory.owner)
+    _delete(connection, memories.c.id == memory.id)
+
+
+def delete_expired(connection: Connection, owner: str | None) -> None:
+    _delete(connection, memories.c.owner == (owner or ""), memories.c.expires <= time.time())
+
+
+def delete_document(connection: Connection, owner: str | None, name: str) -> int:
+    revise(connection, owner)
+    c = memories.c
+    return _delete(connection, c.owner == (owner or ""), c.kind == "knowledge", c.source == name)
+
+
+def delete_owner(connection: Connection, owner: str) -> int:
+    connection.execute(shelves.delete().where(shelves.c.owner == owner))
+    return _delete(connection, memories.c.owner == owner)
+
+
+def empty_log(connection: Connection) -> bool:
+    """Clear deleted rows out of SQLite's write-ahead log. False if a reader is in the way."""
+    if connection.dialect.name != "sqlite":
+        return True
+    return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+
+
+def _delete(connection: Connection, *conditions: ColumnElement[bool]) -> int:
+    return connection.execute(memories.delete().where(*conditions)).rowcount

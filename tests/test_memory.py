@@ -1,0 +1,278 @@
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pytest
+from tenacity import Retrying, stop_after_delay, wait_fixed
+
+from surestep.memory.passages import passages
+from surestep.memory.store import Memories
+from surestep.models.embeddings import Embedder
+from surestep.state.errors import StorageError, UsageError
+from surestep.state.memories import Memory
+from surestep.state.settings import load_settings
+
+DOG, CAR = "My puppy is a beagle.", "I drive an old Volvo."
+ABOUT_DOG, ABOUT_CAR = "what breed of dog", "which car"
+MANUAL = """# Shop
+
+## Returns
+Electronics may be sent back within 14 days
+if the seal is unbroken.
+
+## Staff
+Everyone gets 25 days of holiday.
+
+## 发票
+电子发票在付款后三个工作日内开具。
+"""
+
+
+def texts(memories):
+    return [memory.text for memory in memories]
+
+
+def python(code):
+    start = "from surestep.memory.store import Memories; memory = Memories()\n"
+    return subprocess.Popen([sys.executable, "-c", start + code], stdout=subprocess.PIPE, text=True)
+
+
+def on_disk(needle):
+    return [p for p in Path().rglob("*") if p.is_file() and needle in read_apart(p)]
+
+
+def read_apart(path):
+    """Closing a file in this process would drop SQLite's locks on it."""
+    return subprocess.check_output(["cat", path])
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@pytest.fixture
+def memory():
+    memory = Memories()
+    memory.add(DOG, user="li")
+    memory.add(CAR, user="li")
+    return memory
+
+
+def test_a_memory_is_found_by_meaning_and_nothing_else_comes_with_it(memory):
+    assert texts(memory.search(ABOUT_DOG, user="li")) == [DOG]
+    assert memory.search("Refund order A-1042", user="li") == []
+
+
+def test_chinese_is_found_by_its_words(memory):
+    memory.add("我女儿在实验小学读书。", user="li")
+    assert texts(memory.search("我女儿的学校是哪个？", user="li")) == ["我女儿在实验小学读书。"]
+    assert memory.search("我的订单在哪里？", user="li") == []
+
+
+@pytest.mark.parametrize("task", ["Book a flight to Paris", "订一张去北京的机票"])
+def test_a_task_calls_up_a_preference_that_shares_no_word_with_it(memory, task):
+    memory.add("I prefer window seats.", user="li", kind="preference")
+    assert texts(memory.search(task, user="li")) == ["I prefer window seats."]
+
+
+@pytest.mark.parametrize("other", ["wang", "Li", "li ", "%", None])
+def test_one_users_memory_never_reaches_another(memory, other):
+    assert memory.search(DOG, user=other) == memory.list(user=other) == []
+
+
+def test_expired_and_doubtful_memories_are_never_recalled(memory):
+    memory.add("The gate code is 1234.", user="li", key="gate", ttl=timedelta(seconds=0.2))
+    memory.add("The gate is green.", user="li", confidence=0.3)
+    memory.search("gate", user="li")
+    time.sleep(0.2)
+    assert memory.search("gate", user="li") == []
+    assert memory.profile("li") == {}
+
+
+def test_age_and_confidence_settle_ties_but_do_not_bury_the_answer():
+    memory, long_ago = Memories(), datetime.now(UTC) - timedelta(days=900)
+    old = Memory(kind="fact", owner="li", text="Locker 11 is mine.", at=long_ago)
+    unsure = Memory(kind="fact", owner="li", text="Locker 12 is mine.", confidence=0.6)
+    new = Memory(kind="fact", owner="li", text="Locker 13 is mine.")
+    memory.store([old, unsure, new])
+    assert memory.search("my locker", user="li") == [new, old, unsure]
+    assert memory.search("locker 11", user="li")[0] == old
+
+
+def test_a_profile_holds_the_newest_value_of_each_key(memory):
+    memory.add("silver", user="li", key="tier")
+    memory.add("gold", user="li", key="tier")
+    memory.add("Reply in French.", user="li", kind="preference")
+    assert memory.profile("li") == {"tier": "gold", "language": "Reply in French."}
+    assert texts(memory.list(user="li", status="replaced")) == ["silver"]
+
+
+def test_a_waiting_memory_counts_only_once_accepted(memory):
+    kept, dropped = memory.store(
+        [Memory(kind="fact", owner="li", text=f"Desk {n}.", status="review") for n in (1, 2)]
+    )
+    assert memory.search("desk", user="li") == []
+    memory.review(kept.id, accept=True)
+    memory.review(dropped.id, accept=False)
+    assert texts(memory.search("desk", user="li")) == ["Desk 1."]
+    assert memory.waiting() == []
+
+
+def test_accepting_an_old_memory_does_not_undo_a_newer_one(memory):
+    waiting = Memory(kind="preference", owner="li", text="Reply in German.", status="review")
+    memory.store([waiting])
+    memory.add("Reply in French.", user="li", kind="preference")
+    assert memory.review(waiting.id, accept=True).status == "replaced"
+    assert memory.profile("li") == {"language": "Reply in French."}
+
+
+def test_a_document_gives_the_passages_that_apply_and_is_replaced_by_name():
+    memory = Memories()
+    assert memory.add_document("manual", MANUAL) == 3
+    [found] = memory.search("Can I return opened headphones?", user="anyone")
+    assert found.text.startswith("Shop > Returns: Electronics may be sent back within 14 days if")
+    assert "三个工作日" in memory.search("什么时候开发票？")[0].text
+    memory.add_document("manual", MANUAL.replace("14", "30"))
+    assert ["30 days" in text for text in texts(memory.search("return electronics"))] == [True]
+    assert memory.forget_document("manual") == 3
+    assert memory.search("return electronics") == []
+
+
+def test_passages_are_the_same_however_the_file_was_saved():
+    saved = "\ufeff" + MANUAL.replace("\n\n", "\n \n\n").replace("\n", "  \r\n")
+    assert list(passages(saved)) == list(passages(MANUAL))
+
+
+@pytest.mark.parametrize("text", ["Rule one holds. " * 400, "规则很长" * 900, "x" * 5000])
+def test_long_text_is_cut_and_none_of_it_is_lost(text):
+    parts = list(passages(text))
+    assert max(len(part.encode()) for part in parts) <= 900
+    assert "".join(parts).replace(" ", "") == text.replace(" ", "")
+
+
+def test_forgetting_a_user_leaves_nothing_in_any_file(memory):
+    secret = "Zebediah keeps a ferret."
+    memory.store([Memory(kind="fact", owner="zeb-77", text=f"Note {n}.") for n in range(1100)])
+    gone = memory.add(secret, user="zeb-77")
+    assert memory.search("pet ferret", user="zeb-77") == [gone]
+    assert texts(memory.search(ABOUT_DOG, user="li")) == [DOG]
+    vector = np.asarray(Embedder().query(secret)).tobytes()[:32]
+    traces = [b"Zebediah", b"zeb-77", gone.id.encode(), vector]
+    assert all(map(on_disk, traces))
+    assert memory.forget_user("zeb-77") == 1101
+    assert not any(map(on_disk, traces))
+    assert memory.search("pet ferret", user="zeb-77") == []
+    assert texts(memory.search(ABOUT_DOG, user="li")) == [DOG]
+
+
+def test_processes_on_one_folder_lose_nothing_and_see_each_others_writes(memory):
+    assert texts(memory.search(ABOUT_DOG, user="li")) == [DOG]
+    code = """
+for n in range(8):
+    memory.add(f"{} number {{n}}.", user="li")
+    memory.search("anything", user="li")
+print(memory.problem)
+"""
+    children = [python(code.format(thing)) for thing in ("Violin", "Tulip")]
+    assert [child.communicate()[0].strip() for child in children] == ["", ""]
+    for query, thing in [("violinist no.", "Violin"), ("tulipa flower", "Tulip")]:
+        assert sum(thing in text for text in texts(memory.search(query, user="li", k=40))) == 8
+    python("memory.forget_user('li')").communicate()
+    assert memory.search(ABOUT_DOG, user="li") == []
+
+
+def test_threads_that_change_one_preference_leave_one_active(memory):
+    def change(number):
+        memory.add(f"value {number}", user="li", key="tier")
+        return texts(memory.search(ABOUT_DOG, user="li"))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(change, range(12))) == [[DOG]] * 12
+    assert len(memory.list(user="li")) == 3
+
+
+def test_another_model_gets_an_index_of_its_own(memory):
+    class Wheels:
+        def embed_documents(self, texts):
+            return [[1.0, 0.0] if "Volvo" in text else [0.0, 1.0] for text in texts]
+
+        def embed_query(self, text):
+            return [1.0, 0.0]
+
+    memory.search(ABOUT_DOG, user="li")
+    changed = Memories(embedder=Embedder(Wheels()))
+    assert texts(changed.search(ABOUT_DOG, user="li")) == [CAR]
+    assert changed.problem == ""
+
+
+def test_a_damaged_index_is_reported_and_reindex_mends_it(memory):
+    Path(".surestep/chroma").mkdir()
+    Path(".surestep/chroma/chroma.sqlite3").write_text("not a database" * 100)
+    assert texts(memory.search("beagle", user="li")) == [DOG]
+    assert "memory index" in memory.problem
+    assert memory.reindex() == 2
+    assert texts(memory.search(ABOUT_DOG, user="li")) == [DOG]
+
+
+def test_search_goes_on_by_words_if_the_model_cannot_be_loaded(memory, tmp_path):
+    broken = Memories(embedder=Embedder(str(tmp_path)))
+    assert texts(broken.search("beagle", user="li")) == [DOG]
+    assert "words alone" in broken.problem
+    with pytest.raises(StorageError, match="tokenizer"):
+        broken.reindex()
+
+
+def test_a_chroma_server_holds_the_index_and_its_loss_is_survived(memory):
+    port = free_port()
+    url, chroma = f"http://127.0.0.1:{port}", Path(sys.executable).with_name("chroma")
+    command = [chroma, "run", "--path", "served", "--host", "127.0.0.1", "--port", str(port)]
+    collections = f"{url}/api/v2/tenants/default_tenant/databases/default_database/collections"
+    served = Memories(load_settings(chroma_url=url))
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
+        try:
+            Retrying(stop=stop_after_delay(60), wait=wait_fixed(0.1))(httpx.get, collections)
+            served.add(DOG, user="wang")
+            assert texts(served.search(ABOUT_DOG, user="wang")) == [DOG]
+            assert len(httpx.get(collections).json()) == 1
+            served.forget_user("wang")
+            assert httpx.get(collections).json() == []
+            assert not Path(".surestep/chroma").exists()
+        finally:
+            server.kill()
+    assert texts(served.search("beagle", user="li")) == [DOG]
+    assert url in served.problem
+
+
+def test_storing_and_an_empty_search_load_nothing_heavy():
+    code = """
+import sys
+memory.search("anything", user="li")
+memory.add("I prefer tea.", user="wang", kind="preference")
+memory.search("anything", user="li")
+print({"chromadb", "onnxruntime", "huggingface_hub"} & set(sys.modules))
+"""
+    assert python(code).communicate()[0].strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ({}, "needs a user"),
+        ({"user": ""}, "not empty"),
+        ({"user": "li", "text": " "}, "empty"),
+        ({"user": "li", "text": "x" * 5000}, "4000"),
+        ({"user": "li", "confidence": 2}, "confidence"),
+        ({"user": "li", "ttl": timedelta(days=-1)}, "ttl"),
+        ({"user": "li", "kind": "rumour"}, "kind"),
+    ],
+)
+def test_a_bad_memory_is_refused_with_its_cause(arguments, complaint):
+    with pytest.raises(UsageError, match=complaint):
+        Memories().add(**{"text": "A fact.", **arguments})
