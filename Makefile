@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: install test lint format demo constraints
+.PHONY: install postgres test lint format demo constraints
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -11,7 +11,11 @@ $(BIN)/uv:
 install: $(BIN)/uv
 	@$(INSTALL) --editable . --requirements pyproject.toml --all-extras --group dev
 
-test: install
+# Without it the Postgres tests are skipped, or fail under CI.
+postgres: $(BIN)/uv
+	-@bash .ci/postgres
+
+test: install postgres
 	$(BIN)/pytest -n 2 $(ARGS)
 
 lint: install

@@ -27,3 +27,33 @@ def shop():
     from shop import Shop
 
     return Shop()
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    import databases
+
+    if databases.postgres_programs() is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(databases.MISSING)
+    with databases.postgres_server() as url:
+        yield url
+
+
+@pytest.fixture
+def postgres(postgres_server, own_folder, monkeypatch):
+    """The URL of an empty Postgres database, which agents and child processes use by default."""
+    from databases import postgres_database
+
+    with postgres_database(postgres_server) as url:
+        monkeypatch.setenv("SURESTEP_DATABASE_URL", url)
+        yield url
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, own_folder, tmp_path, monkeypatch):
+    """Runs a test on each kind of database. Gives the URL that agents use by default."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres")
+    url = f"sqlite:///{tmp_path}/.surestep/surestep.db"
+    monkeypatch.setenv("SURESTEP_DATABASE_URL", url)
+    return url

@@ -6,6 +6,8 @@ from shop import LOOK_UP, MOVE, REFUND, TASK, approve, errors
 
 from surestep import Agent, Decision, DecisionError, ScriptedModel, call
 
+pytestmark = pytest.mark.usefixtures("database")
+
 
 def test_a_danger_call_pauses_and_another_agent_object_resumes_it(shop):
     paused = shop.agent(LOOK_UP, REFUND).run(TASK, user="li", roles=["support"])
