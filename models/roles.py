@@ -36,7 +36,7 @@ class Models:
         settings: Settings,
         options: ModelOptions | None = None,
     ) -> None:
-        self._options = options or ModelOptions()
+        self._options, self._settings = options or ModelOptions(), settings
         specs: dict[str, ModelSpec | None] = {}
         specs.update(model if isinstance(model, Mapping) else {"default": model})
         if unknown := [key for key in specs if key not in _KEYS]:
@@ -50,6 +50,10 @@ class Models:
                 if same not in built:
                     built[same] = Model(resolve(spec, settings), self._options)
                 self._models[key] = built[same]
+
+    def using(self, model: ModelSpec) -> "Models":
+        """One model for every role, with the same options."""
+        return Models(model, self._settings, self._options)
 
     async def chat(
         self,

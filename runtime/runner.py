@@ -15,7 +15,7 @@ from langgraph.graph.state import CompiledStateGraph
 
 from surestep.nodes.context import Caller, Setup
 from surestep.nodes.finish import end_run
-from surestep.runtime import control, draining, portal
+from surestep.runtime import control, draining, portal, sources
 from surestep.state.base import Frozen
 from surestep.state.errors import DecisionError, Interrupted, UsageError
 from surestep.state.events import Event, Halted
@@ -52,6 +52,7 @@ class Runner(ABC):
         self._durable: Graph | None = None
         self._compiling = threading.Lock()
         draining.drain_on_sigterm()
+        sources.register(self)
 
     @abstractmethod
     def _wire(self) -> StateGraph[Any, Any, Any, Any]: ...
@@ -134,6 +135,7 @@ class Runner(ABC):
 
     async def adecide(self, thread_id: str, decisions: Decisions, *, by: str | None = None) -> None:
         """Record decisions without carrying on: all of them or, with a `DecisionError`, none."""
+        sources.halt_if_loading()
         database = self.setup.database
         await control.require_thread(database, thread_id)
         if not isinstance(decisions, Mapping):
@@ -156,6 +158,7 @@ class Runner(ABC):
     async def aundo(
         self, thread_id: str, *, run: int | None = None, by: str | None = None
     ) -> list[Reversal]:
+        sources.halt_if_loading()
         database, tools = self.setup.database, self.setup.tools
         await control.require_thread(database, thread_id)
         async with hold(database, thread_id) as session:
@@ -179,6 +182,7 @@ class Runner(ABC):
         return portal.wait_for(self.astop(thread_id))
 
     async def astop(self, thread_id: str) -> bool:
+        sources.halt_if_loading()
         thread_id = control.valid_name(thread_id, "thread_id")
         return bool(await control.stop(self.setup.database, thread_id))
 
@@ -191,6 +195,7 @@ class Runner(ABC):
         return self.setup.database.read(requests.pending, thread_id)
 
     def _caller(self, goal: Any, user: str | None, roles: Iterable[str]) -> Caller:
+        sources.halt_if_loading()
         named = [roles] if isinstance(roles, str) else roles
         return Caller(
             user=None if user is None else control.valid_name(user, "user"),

@@ -1,8 +1,36 @@
-"""Where an agent was defined, so that `surestep approve` can find it again from a thread."""
+"""Where an agent was defined, and the way back from there to the agent.
 
+A source is `file.py:variable`, `package.module:variable`, a name in `langgraph.json`, or
+`file.py#name`, which an agent records for itself on each thread that it runs.
+"""
+
+import importlib.util
+import io
+import json
 import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from contextvars import ContextVar
+from dataclasses import replace
 from pathlib import Path
-from types import FrameType
+from types import FrameType, ModuleType
+from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
+
+from surestep.state.errors import SurestepError, UsageError
+
+if TYPE_CHECKING:
+    from surestep.runtime.runner import Runner
+
+CONFIG = Path("langgraph.json")
+_WITH_MODEL = " --model "
+_runners: "WeakSet[Runner]" = WeakSet()
+_loading: "ContextVar[list[Runner] | None]" = ContextVar("loading", default=None)
+
+
+class _FarEnough(BaseException):
+    """Ends a script that is being loaded, where it would set its agent to work."""
 
 
 def defining_file() -> str:
@@ -12,3 +40,143 @@ def defining_file() -> str:
         frame = frame.f_back
     file = frame.f_globals.get("__file__") if frame else None
     return str(Path(file).absolute()) if file else ""
+
+
+def register(runner: "Runner") -> None:
+    _runners.add(runner)
+    if (made := _loading.get()) is not None:
+        made.append(runner)
+
+
+def halt_if_loading() -> None:
+    if _loading.get() is not None:
+        raise _FarEnough
+
+
+def configured() -> dict[str, str]:
+    """The sources in this folder's `langgraph.json`, by name."""
+    if not CONFIG.exists():
+        return {}
+    try:
+        graphs = json.loads(CONFIG.read_text(encoding="utf-8-sig"))["graphs"]
+        return {name: str(g["path"] if isinstance(g, dict) else g) for name, g in graphs.items()}
+    except (OSError, ValueError) as error:
+        raise UsageError(f"Cannot read {CONFIG}: {error}") from None
+    except (KeyError, TypeError, AttributeError):
+        raise UsageError(f'{CONFIG} needs "graphs": {{"name": "./file.py:graph"}}.') from None
+
+
+def load(source: str, model: str | None = None) -> "Runner":
+    """The agent at a source. Its threads remember that source, and the model if one is given."""
+    source, _, earlier_model = source.partition(_WITH_MODEL)
+    place, mark, name = _split(source)
+    with _as_a_definition(place) as made:
+        module = _run_file(Path(place)) if place.endswith(".py") else importlib.import_module(place)
+    if mark == ":":
+        runner = _by_variable(module, place, name)
+    else:
+        runner = _by_name(module, place, name, made or list(_runners))
+    place = str(Path(place).absolute()) if place.endswith(".py") else place
+    source = f"{place}{mark}{name}"
+    if model := model or earlier_model:
+        source += _WITH_MODEL + model
+        for each in {runner, *made}:
+            each.setup = replace(each.setup, models=each.setup.models.using(model))
+    runner.setup = replace(runner.setup, source=source)
+    return runner
+
+
+def _split(source: str) -> tuple[str, str, str]:
+    if source.startswith("#"):
+        raise UsageError("That agent was not defined in a file. Name one with --agent.")
+    if not source.endswith(".py") and not {":", "#"} & set(source):
+        if source not in (known := configured()):
+            names = f"one of: {', '.join(known)}" if known else f"a name from {CONFIG}"
+            raise UsageError(f"There is no agent {source}. Write file.py:name, or {names}.")
+        source = known[source]
+    if source.endswith(".py"):
+        return source, "#", ""
+    file, mark, name = source.rpartition(".py#")
+    return (f"{file}.py", "#", name) if mark else source.rpartition(":")
+
+
+@contextmanager
+def _as_a_definition(place: str) -> Iterator[list["Runner"]]:
+    """The code sees none of the command's arguments or input, and can start no run."""
+    made: list[Runner] = []
+    token, argv, stdin = _loading.set(made), sys.argv, sys.stdin
+    sys.argv, sys.stdin = [place], io.StringIO()
+    _add_to_path(Path.cwd())
+    try:
+        with redirect_stdout(sys.stderr):
+            yield made
+    except _FarEnough:
+        raise UsageError(f"Importing {place} starts a run. Name the agent's own file.") from None
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"Cannot load {place}{_fault(error, place)}") from error
+    finally:
+        sys.argv, sys.stdin = argv, stdin
+        _loading.reset(token)
+
+
+def _run_file(path: Path) -> ModuleType:
+    """Imports it under the name that its neighbours know it by."""
+    if not path.is_file():
+        raise UsageError("there is no such file.")
+    path = path.absolute()
+    root = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
+    name = ".".join(path.relative_to(root).with_suffix("").parts)
+    while name in sys.modules:
+        if getattr(sys.modules[name], "__file__", None) == str(path):
+            return sys.modules[name]
+        name += "_"
+    _add_to_path(path.parent, last=root != path.parent)
+    _add_to_path(root)
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        with suppress(_FarEnough, EOFError):
+            spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
+
+
+def _add_to_path(folder: Path, last: bool = False) -> None:
+    if str(folder) not in sys.path:
+        sys.path.insert(len(sys.path) if last else 0, str(folder))
+
+
+def _fault(error: BaseException, place: str) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == str(Path(place).absolute())]
+    kind = "" if isinstance(error, SurestepError) else f"{type(error).__name__}: "
+    return (f", line {lines[-1]}" if lines else "") + f": {kind}{error}"
+
+
+def _by_variable(module: ModuleType, place: str, variable: str) -> "Runner":
+    found: Any = module
+    for part in variable.split("."):
+        found = getattr(found, part, None)
+    wiring = getattr(found, "builder", None)
+    for runner in _runners:
+        if runner is found or ("graph" in vars(runner) and runner.graph.builder is wiring):
+            return runner
+    has = [key for key, value in vars(module).items() if any(value is r for r in _runners)]
+    advice = f"It has: {', '.join(has)}." if has else "Make one at its top level."
+    raise UsageError(f"{place} has no Surestep agent called {variable}. {advice}")
+
+
+def _by_name(module: ModuleType, place: str, name: str, among: list["Runner"]) -> "Runner":
+    """With no name, the file's only agent."""
+    here = [r for r in among if r.setup.source.startswith(str(module.__file__))]
+    here = here or [r for r in _runners if any(value is r for value in vars(module).values())]
+    found = [runner for runner in here if name in ("", runner.name)]
+    if len(found) == 1:
+        return found[0]
+    count, named = len(found) or "no", f" named {name}" if name else ""
+    raise UsageError(
+        f"{place} makes {count} agents{named} at its top level. Name one: --agent file.py:variable."
+    )

@@ -1,0 +1,160 @@
+"""A request as a person sees it, and the prompt that takes their decision."""
+
+import getpass
+import json
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from surestep.cli.places import command
+from surestep.cli.terminal import exact, line, prose, say
+from surestep.state.errors import DecisionError
+from surestep.state.requests import Request
+from surestep.storage.database import Database
+
+_TITLES = {
+    "approval": "Approval needed",
+    "question": "Question",
+    "doubt": "Did this happen?",
+    "plan": "Plan to confirm",
+}
+_KEYS = {
+    "approve": ("y", "approve"),
+    "edit": ("e", "edit"),
+    "reject": ("n", "reject"),
+    "happened": ("y", "it happened"),
+    "not_happened": ("n", "it did not"),
+    "give_up": ("g", "give up"),
+}
+_COMMANDS = {
+    "approve": ("approve",),
+    "reject": ("reject",),
+    "answer": ("approve", "--answer", "YOUR ANSWER"),
+    "happened": ("approve", "--outcome", "happened"),
+    "not_happened": ("approve", "--outcome", "not-happened"),
+    "give_up": ("approve", "--outcome", "give-up"),
+}
+
+
+class Later(Exception):
+    """The person leaves the request waiting."""
+
+
+def decider(by: str | None) -> str:
+    try:
+        return by or getpass.getuser()
+    except (KeyError, OSError):
+        return f"uid {os.getuid()}"
+
+
+def show_request(out: Console, request: Request) -> None:
+    """Nothing is shortened, and every line stands behind a bar that no value can draw over."""
+
+    def row(text: Text, indent: int = 0) -> None:
+        bar = Text.assemble(("│ ", "yellow"), " " * indent)
+        say(out, text, bar, Text.assemble(bar, "  " * bool(indent)))
+
+    about = line(f"{request.id} · thread {request.thread_id}", "dim")
+    out.print()
+    say(out, Text.assemble((_TITLES[request.kind], "bold"), "  ", about), Text("╭ ", "yellow"))
+    if request.kind != "question":
+        if request.tool:
+            row(line(request.tool, "bold"))
+        for name, value in request.args.items():
+            if request.tool:
+                row(Text.assemble((exact(name)[1:-1], "cyan"), " = ", exact(value)), 2)
+            elif isinstance(value, list):
+                for number, step in enumerate(value, 1):
+                    row(line(f"{number}. {step}"), 2)
+            else:
+                row(prose(str(value)))
+            for origin in _origins(request, name):
+                row(origin, 4)
+    row(prose(request.why) if request.kind == "question" else line(f"Why: {request.why}"))
+    if request.expires:
+        row(Text(f"Expires {request.expires.astimezone():%Y-%m-%d %H:%M:%S %Z}.", "dim"))
+    out.print(Text("╰", "yellow"))
+
+
+def _origins(request: Request, name: str) -> Iterable[Text]:
+    for origin in request.origins:
+        if origin.argument == name or origin.argument.startswith(f"{name}."):
+            part = "" if origin.argument == name else f"{origin.argument} "
+            concern = f", {origin.concern}" if origin.concern else ""
+            yield line(f"{part}{origin.place}{concern}", "bold red" if concern else "dim")
+
+
+def show_commands(out: Console, request: Request, database: Database, source: str) -> None:
+    for choice in request.choices:
+        if choice in _COMMANDS:
+            name, *options = _COMMANDS[choice]
+            out.print("  " + command(database, source, name, request.id, *options), soft_wrap=True)
+
+
+def ask(out: Console, request: Request) -> dict[str, Any]:
+    """A decision. There is no default, and what was typed before the prompt does not count."""
+    with suppress(ImportError):
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    if request.kind == "question":
+        if answer := _read(out, "Your answer (Enter leaves it for later)"):
+            return {"type": "answer", "message": answer}
+        raise Later
+    choice = _choose(out, request)
+    if choice == "reject":
+        return {"type": choice, "message": _read(out, "Reason (optional)")}
+    if choice == "edit":
+        typed = {name: _read(out, f"{name} (Enter keeps it)") for name in request.args}
+        changes = {name: text for name, text in typed.items() if text}
+        return {"type": choice, "args": edited(request, changes)}
+    return {"type": choice}
+
+
+def edited(request: Request, typed: dict[str, str]) -> dict[str, Any]:
+    """An argument that was text stays text, even if it looks like a number. Others are JSON."""
+    if not typed:
+        raise DecisionError("Nothing was changed.")
+    changes: dict[str, Any] = dict(typed)
+    for name, text in typed.items():
+        if text.startswith('"') or not isinstance(request.args.get(name), str):
+            with suppress(ValueError, RecursionError):
+                changes[name] = json.loads(text)
+    return changes
+
+
+def _choose(out: Console, request: Request) -> str:
+    keys = {choice: _KEYS[choice] for choice in request.choices} | {"later": ("l", "later")}
+    menu = "  ".join(f"[{key}] {label}" for key, label in keys.values())
+    while True:
+        typed = _read(out, f"{request.tool or request.kind}: {menu}").lower()
+        typed = {"yes": "y", "no": "n", "是": "y", "否": "n"}.get(typed, typed)
+        for choice, words in keys.items():
+            if typed in (choice, *words):
+                if choice == "later":
+                    raise Later
+                return choice
+
+
+def _read(out: Console, prompt: str) -> str:
+    try:
+        return read_line(out, line(prompt))
+    except (EOFError, KeyboardInterrupt):
+        out.print()
+        raise Later from None
+
+
+def read_line(out: Console, label: Text) -> str:
+    """With line editing where there is a terminal for it, so that Backspace erases Chinese."""
+    prompt = f"{label.plain} > ".lstrip()
+    if not sys.stdout.isatty():
+        out.print(prompt, end="", soft_wrap=True)
+        return input().strip()
+    with suppress(ImportError):
+        import readline  # noqa: F401
+    return input(prompt).strip()

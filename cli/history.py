@@ -1,0 +1,80 @@
+"""The list of threads, and one thread's timeline."""
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from surestep.cli import places
+from surestep.cli.story import STATUS_STYLES, Beat, Story, call_text
+from surestep.cli.terminal import console, line, print_json, prose, say
+from surestep.state import events as e
+from surestep.state.base import shorten
+from surestep.state.record import Record
+from surestep.state.run import run_of
+from surestep.storage import journal, threads
+from surestep.storage.database import Database
+
+
+def show_threads(database: Database, limit: int, as_json: bool) -> None:
+    out = console()
+    found = database.read(threads.latest, limit) if places.exists(database) else []
+    if as_json:
+        print_json(found)
+        return
+    if not found:
+        out.print(line(f"There are no runs{places.where(database)}."))
+        return
+    rows = [[Text(title, "dim") for title in ("THREAD", "STATUS", "UPDATED", "USER", "GOAL")]]
+    for thread in found:
+        status = Text(thread.status, STATUS_STYLES.get(thread.status, "yellow"))
+        when = Text(f"{thread.updated.astimezone():%Y-%m-%d %H:%M}")
+        rows.append([line(thread.id), status, when, line(thread.owner or "-"), line(thread.task)])
+    widths = [max(cell_len(row[column].plain) for row in rows) for column in range(4)]
+    for *cells, task in rows:
+        for cell, width in zip(cells, widths, strict=True):
+            cell.align("left", width)
+        task.truncate(max(out.width - sum(widths) - 8, 20), overflow="ellipsis")
+        out.print(Text("  ").join([*cells, task]), soft_wrap=True)
+
+
+def show_timeline(database: Database, thread: threads.Thread, as_json: bool) -> None:
+    entries, out = database.read(journal.entries, thread.id), console()
+    story, record = Story(), Record(thread.id)
+    beats = []
+    for entry in entries:
+        record.add(entry.event)
+        if beat := story.tell(entry.event) or _milestone(entry.event):
+            beats.append((entry, beat))
+    if as_json:
+        timeline = [
+            {"at": entry.at, "run": entry.run, "kind": entry.event.kind, "text": beat.text.plain}
+            for entry, beat in beats
+        ]
+        runs = [run_of(record, run) for run in record.runs]
+        print_json(thread.model_dump() | {"runs": runs, "timeline": timeline})
+        return
+    say(out, line(f"Thread {thread.id} · {thread.status}", "bold"))
+    heading = None
+    for entry, beat in beats:
+        at = entry.at.astimezone()
+        if heading != (heading := f"Run {entry.run} · {at:%Y-%m-%d}"):
+            out.print(Text(f"\n{heading}", "dim"))
+        say(out, beat.text, Text.assemble((f"{at:%H:%M:%S} ", "dim"), beat.lead))
+
+
+def _milestone(event: e.Event) -> Beat | None:
+    match event:
+        case e.Started():
+            who = f"{event.user}: " if event.user else ""
+            return Beat(">", "bold", line(who + shorten(event.goal.task, 500), "bold"))
+        case e.Requested(request=request):
+            about = call_text(request.tool, request.args) if request.tool else line(request.why)
+            return Beat("?", "yellow", Text.assemble(f"{request.kind} {request.id}: ", about))
+        case e.Resumed():
+            return Beat("↻", "cyan", Text("resumed"))
+        case e.Finished():
+            said = (
+                event.answer if event.reason in event.answer else f"{event.answer}\n{event.reason}"
+            )
+            style = STATUS_STYLES.get(event.status, "yellow")
+            return Beat("■", style, Text.assemble((event.status, style), ": ", prose(said)))
+    return None

@@ -1,0 +1,172 @@
+"""Showing a run from its start to its end or its pause, asking a person along the way."""
+
+import signal
+import sys
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, redirect_stdout
+from typing import Any
+
+from rich.text import Text as Styled
+
+from surestep.cli import asking, places
+from surestep.cli.progress import Progress
+from surestep.cli.story import STATUS_STYLES
+from surestep.cli.terminal import complain, console, is_attended, line, print_json, prose, say
+from surestep.runtime import draining
+from surestep.runtime.runner import Runner, Text
+from surestep.state.errors import DecisionError, Interrupted
+from surestep.state.goal import Goal
+from surestep.state.requests import Request
+from surestep.state.run import Run
+from surestep.storage import journal, requests
+from surestep.tools.decisions import read_decision
+
+EXIT_CODES = {"done": 0, "stopped": 1, "failed": 1, "running": 1, "paused": 3}
+
+
+def watch(
+    runner: Runner,
+    goal: Goal | str | None = None,
+    *,
+    thread_id: str | None = None,
+    by: str | None = None,
+    as_json: bool = False,
+    **options: Any,
+) -> Run:
+    """Show a run, with the arguments of `Runner.stream`, and return it as it ended or paused.
+
+    At a terminal each request is put to the person; elsewhere it is printed with its commands.
+    Ctrl-C and SIGTERM say how to resume, and exit with 128 plus the signal's number.
+    """
+    thread_id = uuid.uuid4().hex[:12] if thread_id is None else thread_id
+    database, out = runner.setup.database, console(stderr=True)
+    out.quiet = as_json
+    progress, same = Progress(out), {"thread_id": thread_id, "by": asking.decider(by)}
+    if places.exists(database):
+        for entry in database.read(journal.entries, thread_id):
+            progress.story.tell(entry.event)
+    run, shown = _follow(runner, progress, goal, same | options), None
+    while run.status == "paused" and is_attended() and not as_json:
+        shown = run.pending[0]
+        try:
+            _put_to_the_person(runner, shown, asking.decider(by))
+        except asking.Later:
+            break
+        run = _follow(runner, progress, None, same)
+    if as_json:
+        print_json(run.model_dump() | {"writes": run.writes})
+    else:
+        _show_ending(runner, run, shown)
+    return run
+
+
+def _follow(
+    runner: Runner, progress: Progress, goal: Goal | str | None, options: dict[str, Any]
+) -> Run:
+    signals: list[int] = []
+    try:
+        with (
+            _gentle_signals(progress, signals),
+            redirect_stdout(sys.stderr),
+            progress.showing(),
+            closing(runner.stream(goal, **options)) as updates,  # type: ignore[type-var]
+        ):
+            for update in updates:
+                if isinstance(update, Run):
+                    run = update
+                elif isinstance(update, Text):
+                    progress.write(update.text)
+                else:
+                    progress.note(update)
+        if not signals or run.status != "paused":
+            return run
+    except (KeyboardInterrupt, Interrupted):
+        pass
+    thread_id, how = options["thread_id"], "Nothing was started."
+    if places.get_thread(runner.setup.database, thread_id):
+        how = f"Carry on with: {_resume_command(runner, thread_id)}"
+    console(stderr=True).print(Styled.assemble(("Interrupted. ", "yellow"), how), soft_wrap=True)
+    sys.exit(128 + (signals[0] if signals else signal.SIGINT))
+
+
+@contextmanager
+def _gentle_signals(progress: Progress, signals: list[int]) -> Iterator[None]:
+    """A call in flight may end first, since cutting a write short leaves its outcome in doubt."""
+
+    def on_signal(number: int, frame: object) -> None:
+        signals.append(number)
+        if len(signals) > 1 or progress.node != "execute":
+            raise KeyboardInterrupt
+        progress.notice = "Letting the call end. Ctrl-C again leaves now."
+        draining.drain()
+
+    in_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
+    before = {number: signal.signal(number, on_signal) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _put_to_the_person(runner: Runner, request: Request, by: str) -> None:
+    out = console(stderr=True)
+    asking.show_request(out, request)
+    while True:
+        try:
+            decision = read_decision(request, asking.ask(out, request), runner.setup.tools)
+            break
+        except DecisionError as error:
+            complain(str(error))
+    out.print()
+    try:
+        runner.setup.database.write(requests.decide, {request.id: decision}, by)
+    except DecisionError as error:
+        complain(str(error), "Too late")
+
+
+def _show_ending(runner: Runner, run: Run, shown: Request | None) -> None:
+    out, aside = console(), console(stderr=True)
+    if run.status == "failed":
+        again = f"{run.reason} To try again: {_resume_command(runner, run.thread_id)}"
+        complain(again, "Failed")
+        if run.writes:
+            say(aside, line(f"Writes so far: {'; '.join(map(str, run.writes))}"))
+        return
+    if run.answer:
+        if out.is_terminal:
+            out.print()
+        say(out, prose(run.answer))
+    for request in run.pending:
+        if request != shown:
+            asking.show_request(out, request)
+        asking.show_commands(out, request, runner.setup.database, runner.setup.source)
+    aside.print()
+    if run.status != "paused" and run.reason not in run.answer:
+        say(aside, line(run.reason, "yellow"))
+    say(aside, _summary(run))
+
+
+def _summary(run: Run) -> Styled:
+    usage = run.usage
+    facts = [
+        _counted(usage.steps, "step"),
+        _counted(len(run.writes), "write"),
+        _counted(usage.tokens, "token"),
+        f"${usage.cost:.4f}" if usage.cost else "",
+        f"{usage.seconds:.1f} s",
+        f"thread {run.thread_id}",
+    ]
+    status = (run.status.capitalize(), STATUS_STYLES.get(run.status, "yellow"))
+    return Styled.assemble(status, " ", line("· " + " · ".join(filter(None, facts)), "dim"))
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _resume_command(runner: Runner, thread_id: str) -> str:
+    return places.command(runner.setup.database, runner.setup.source, "resume", thread_id)

@@ -1,0 +1,69 @@
+"""The `surestep` command. To add one, write a function in a file of its own and list it here.
+
+A command's file imports what it needs inside the function, so that `--help` stays quick.
+"""
+
+import io
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from surestep.cli import decide, dev, run, threads
+from surestep.state.errors import SurestepError, UsageError
+
+COMMANDS: list[Callable[..., None]] = [
+    run.run,
+    run.chat,
+    decide.pending,
+    decide.approve,
+    decide.reject,
+    run.resume,
+    threads.stop,
+    threads.undo,
+    threads.runs,
+    dev.dev,
+]
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit codes: 0 done, 1 failed or stopped, 2 usage, 3 paused.",
+)
+for command in COMMANDS:
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"surestep {version('surestep')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Agents that act on real systems: never twice, never unasked, never endless."""
+
+
+def main() -> None:
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = "utf-8" if stream.encoding == "ascii" else None
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+    try:
+        app(prog_name="surestep")
+    except SurestepError as error:
+        from surestep.cli.terminal import complain
+
+        complain(str(error))
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,31 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+_AGENT = "file.py:name, or a name in langgraph.json."
+
+Thread = Annotated[str, Argument(metavar="THREAD", help="A thread's id.")]
+AgentArgument = Annotated[str | None, Argument(metavar="[AGENT]", help=_AGENT)]
+Agent = Annotated[str | None, Option("--agent", "-a", metavar="AGENT", help=_AGENT)]
+Home = Annotated[
+    Path | None,
+    Option("--home", metavar="FOLDER", help="The data folder. By default ./.surestep."),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON, and ask nothing.")]
+Model = Annotated[
+    str | None,
+    Option("--model", "-m", metavar="MODEL", help="In place of the agent's, as openai:gpt-5."),
+]
+By = Annotated[
+    str | None, Option("--by", metavar="NAME", help="Who decides. By default the OS user.")
+]
+OnThread = Annotated[
+    str | None, Option("--thread", "-t", metavar="ID", help="The thread to start or continue.")
+]
+User = Annotated[str | None, Option("--user", "-u", metavar="NAME", help="Whom the run is for.")]
+Roles = Annotated[
+    list[str] | None, Option("--role", metavar="ROLE", help="A role of the user. Repeatable.")
+]

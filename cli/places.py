@@ -1,0 +1,116 @@
+"""Finding the database and the agent, and writing commands that will find them again."""
+
+import os
+import shlex
+import shutil
+import sys
+import sysconfig
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dotenv import dotenv_values
+
+from surestep.cli.terminal import visible
+from surestep.runtime import sources
+from surestep.state.errors import UsageError
+from surestep.state.settings import load_settings
+from surestep.storage import threads
+from surestep.storage.database import Database
+
+if TYPE_CHECKING:
+    from surestep.runtime.runner import Runner
+
+
+def open_database(home: Path | None, agent: str | None = None) -> Database:
+    """Nothing is created until it is used. Ask `exists` before reading."""
+    return load_agent(agent, home).setup.database if agent else Database(load_settings(home=home))
+
+
+def exists(database: Database) -> bool:
+    return not database.is_sqlite or Path(database.url.database or "").exists()
+
+
+def get_thread(database: Database, thread_id: str) -> threads.Thread | None:
+    return database.read(threads.get, thread_id) if exists(database) else None
+
+
+def find_thread(database: Database, thread_id: str) -> threads.Thread:
+    if thread := get_thread(database, thread_id):
+        return thread
+    raise UsageError(
+        f"There is no thread {thread_id}{where(database)}. `surestep runs` lists them."
+    )
+
+
+def where(database: Database) -> str:
+    return f" in {_short(Path(database.url.database or '').parent)}" if database.is_sqlite else ""
+
+
+def load_agent(source: str | None, home: Path | None, model: str | None = None) -> "Runner":
+    """The agent sees `.env` in its environment, as it would under `surestep dev`."""
+    database = Database(load_settings(home=home))
+    for name, value in dotenv_values(".env", encoding="utf-8-sig").items():
+        if value:
+            os.environ.setdefault(name, value)
+    if home:
+        os.environ["SURESTEP_HOME"] = str(home)
+    runner = sources.load(source, model) if source else default_agent(model)
+    if home and runner.setup.database.home != database.home:
+        runner.setup = replace(runner.setup, database=database)
+    return runner
+
+
+def default_agent(model: str | None) -> "Runner":
+    """The agent of a command that names none."""
+    names = list(sources.configured())
+    if len(names) == 1:
+        return sources.load(names[0], model)
+    if names:
+        raise UsageError(f"Name an agent with --agent: {', '.join(names)}.")
+    raise UsageError(
+        "No agent was found. Name one with --agent file.py:name, or in langgraph.json."
+    )
+
+
+def agent_of(
+    thread_id: str, agent: str | None, home: Path | None, model: str | None = None
+) -> "Runner":
+    """The agent that last ran a thread, unless another is named."""
+    if agent:
+        runner = load_agent(agent, home, model)
+        find_thread(runner.setup.database, thread_id)
+        return runner
+    database = open_database(home)
+    runner = load_agent(find_thread(database, thread_id).agent or "#", home, model)
+    if runner.setup.database.url != database.url:
+        runner.setup = replace(runner.setup, database=database)
+    return runner
+
+
+def command(database: Database, source: str, name: str, target: str, *options: str) -> str:
+    """A command line that works as printed from this folder. It never holds a password."""
+    if database.url != Database(load_settings(home=database.home)).url:
+        options = (*options, "--agent", source)
+    elif {database.home, open_database(None).home} != {Path(".surestep").absolute()}:
+        options = (*options, "--home", _short(database.home))
+    words = (*options, "--", target) if target.startswith("-") else (target, *options)
+    return " ".join(map(_quoted, (*_program(), name, *words)))
+
+
+def _program() -> list[str]:
+    own, found = Path(sysconfig.get_path("scripts"), "surestep"), shutil.which("surestep")
+    if found and (not own.exists() or own.samefile(found)):
+        return ["surestep"]
+    return [_short(own)] if own.exists() else [sys.executable, "-m", "surestep.cli"]
+
+
+def _short(path: Path) -> str:
+    inside = path.is_relative_to(Path.cwd()) and path != Path.cwd()
+    return str(path.relative_to(Path.cwd()) if inside else path)
+
+
+def _quoted(word: str) -> str:
+    if visible(word) == word and "\n" not in word:
+        return shlex.quote(word)
+    return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(word)) + "'"
