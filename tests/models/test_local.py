@@ -126,9 +126,10 @@ def test_a_hub_repository_gives_its_4_bit_file(weights, desk, monkeypatch, tmp_p
         def do_HEAD(self):
             names = ("README.md", "mmproj-Q4_K_M.gguf", "m-F16.gguf", "m-Q4_K_M.gguf")
             files = [{"type": "file", "path": name, "size": 1, "oid": "0"} for name in names]
-            wanted = self.path.endswith("/m-Q4_K_M.gguf")
-            body = weights.read_bytes() if wanted else json.dumps(files).encode()
-            self.send_response(200 if "/maker/m-GGUF/" in self.path else 404)
+            body = json.dumps(files).encode() if "/tree/" in self.path else b"{}"
+            if self.path.endswith("/m-Q4_K_M.gguf"):
+                body = weights.read_bytes()
+            self.send_response(404 if body == b"{}" else 200)
             self.send_header("Content-Length", str(len(body)))
             self.send_header("X-Repo-Commit", "a" * 40)
             self.send_header("ETag", "b" * 40)
@@ -141,7 +142,8 @@ def test_a_hub_repository_gives_its_4_bit_file(weights, desk, monkeypatch, tmp_p
     with HTTPServer(("127.0.0.1", 0), Hub) as hub:
         threading.Thread(target=hub.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")
-        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.setenv("HF_HOME", str(tmp_path))
+        monkeypatch.delenv("HF_HUB_CACHE", raising=False)
         try:
             assert desk("local:maker/m-GGUF").structured(COLOUR).model == "m-Q4_K_M"
         finally:
