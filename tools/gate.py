@@ -17,6 +17,12 @@ from surestep.tools.origins import sends_out
 
 AGAIN = "_again"
 """The argument by which the model says that it repeats a write on purpose."""
+_CONCERNS = {
+    "invented": ("from_nowhere", "came from neither the user nor a tool result"),
+    "planted": ("planted", "came only from free text that the agent read"),
+    "dictated": ("dictated", "is what free text asked for, not the user"),
+    "private": ("private", "holds a secret from a record, and free text was read"),
+}
 
 
 def gate(case: Case) -> Gated:
@@ -152,10 +158,9 @@ def _reasons_to_ask(case: Case) -> Iterator[tuple[str, str]]:
         yield "reworded", "A call that differs only in wording already ran on this thread."
     elif case.once_holder:
         yield "again", "It may already have run: an earlier outcome was never learned."
-    if invented := _concerns(case, "invented"):
-        yield "from_nowhere", f"{_listed(invented)} came from neither the user nor a tool result."
-    if planted := _concerns(case, "planted"):
-        yield "planted", f"{_listed(planted)} came only from free text that the agent read."
+    for concern, (rule, why) in _CONCERNS.items():
+        if origins := _concerns(case, concern):
+            yield rule, f"{_listed(origins)} {why}."
     if tool.effect == "danger":
         yield "danger", f"{tool.name} always needs approval."
     if reason := _approval_rule(case):

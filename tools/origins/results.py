@@ -41,12 +41,12 @@ def fields(tool: Tool, args: dict[str, Any], data: Any) -> Iterator[Field]:
 def inputs(tool: Tool, args: dict[str, Any]) -> list[str] | None:
     """The folded text that a result was computed from, or `None` if it was looked up."""
     given = [(leaf.name, text.fold(str(leaf.value))) for leaf in leaves(args)]
-    if tool.returns != "auto":
-        return [value for _, value in given] if tool.returns == "derived" else None
+    if tool.returns in ("records", "free_text"):
+        return None
     if queries := [value for _, value in given if _QUERY.match(value)]:
         return [made for query in queries for made in _SELECTED.findall(query)]
-    calculates = names.calculates(tool.name) or any(is_formula(*pair) for pair in given)
-    return [value for _, value in given] if calculates else None
+    derived = tool.returns == "derived" or names.calculates(tool.name)
+    return [v for _, v in given] if derived or any(is_formula(*pair) for pair in given) else None
 
 
 def _is_content(tool: Tool, args: dict[str, Any], data: Any) -> bool:
