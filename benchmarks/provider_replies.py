@@ -8,26 +8,23 @@ the client that made the recordings, wherever its next request repeats the calls
 """
 
 import asyncio
-import gzip
 import json
-import os
 import sys
 import warnings
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from data import rows
 from langchain_core.messages import HumanMessage
 
 from surestep.models.roles import ModelOptions, Models
 from surestep.state.errors import ModelError
 from surestep.state.settings import Settings
 
-ROOT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ROOT / "tests"))
-from endpoint import Endpoint, Raw  # noqa: E402
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from endpoint import Endpoint, Raw
 
-DATA = Path(os.environ.get("SURESTEP_BENCH_DATA", ROOT.parent / "shared" / "data"))
 PROMPT = [HumanMessage("Hello")]
 
 Json = dict[str, Any]
@@ -113,8 +110,7 @@ async def peer(url: str, streamed: bool, expected: Expected) -> str:
 
 
 async def main() -> int:
-    with gzip.open(DATA / "provider-replies" / "exchanges.jsonl.gz") as lines:
-        exchanges = [json.loads(line) for line in lines]
+    exchanges = rows("provider-replies/exchanges.jsonl.gz")
     expected = [expect(exchange) for exchange in exchanges]
     echoes = map(echoed, exchanges, exchanges[1:])
     agreed = [echo == mine.calls for echo, mine in zip(echoes, expected, strict=False) if echo]
