@@ -10,7 +10,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from surestep.memory.topics import TOPICS, mentioned, pattern, values
-from surestep.models.ranking import keywords, terms
+from surestep.models.words import keywords, terms
 from surestep.state.memories import Memory
 
 CHANGE = pattern(

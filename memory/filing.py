@@ -38,18 +38,11 @@ def review(connection: Connection, id: str, accept: bool) -> Memory:
     if not memory or memory.status != "review":
         raise UsageError(f"No memory {id} waits for review.")
     if not accept:
-        stored.delete(connection, memory)
+        stored.delete(connection, id)
         return memory
     confidence = max(memory.confidence, LEAST_CONFIDENCE)
     accepted = memory.model_copy(update={"status": "active", "confidence": confidence})
     return file(connection, [accepted])[0]
-
-
-def retire(connection: Connection, memories: Sequence[Memory]) -> None:
-    for memory in memories:
-        stored.revise(connection, memory.owner)
-        if current := stored.get(connection, memory.id):
-            stored.put(connection, [_replaced(current)])
 
 
 def _settle(connection: Connection, owner: str | None, new: list[Memory]) -> dict[str, Memory]:

@@ -11,7 +11,7 @@ from surestep.memory.shelf import NEAREST, Hit, Shelf, findable
 from surestep.models.embeddings import Embedder
 from surestep.state.base import digest
 from surestep.state.errors import StorageError
-from surestep.state.memories import Kind
+from surestep.state.memories import SEARCHED
 from surestep.storage import memories as stored
 from surestep.storage.database import Database
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from surestep.models.ranking import Array
 
 _MEMORIES_KEPT = 200_000
-_KINDS: tuple[Kind, ...] = ("preference", "fact", "lesson", "knowledge")
 _BATCH = 128
 _RETRY_SECONDS = 30
 
@@ -41,7 +40,7 @@ class Searcher:
     def shelf(self, owner: str | None, revision: str) -> Shelf:
         shelf = self._shelves.get(owner)
         if shelf is None or shelf.revision != revision:
-            shelf = Shelf(revision, self._database.read(stored.find, [owner], _KINDS, "active"))
+            shelf = Shelf(revision, self._database.read(stored.find, [owner], SEARCHED, "active"))
         with self._keeping:
             fresh = self._shelves.pop(owner, None) is not shelf
             self._shelves[owner] = shelf

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from surestep.memory import topics
-from surestep.models.ranking import Lexicon, best, keywords, spaced, terms
+from surestep.models.ranking import Lexicon, best
+from surestep.models.words import keywords, spaced, terms
 from surestep.state.memories import Memory
 
 NEAREST = 100

@@ -85,14 +85,22 @@ class Memories:
 
         return self.database.write(filing.file, memories) if memories else []
 
-    def add_document(self, name: str, text: str, *, user: str | None = None) -> int:
+    def add_document(
+        self, name: str, text: str, *, user: str | None = None, trusted: bool = False
+    ) -> int:
         """Put a document in the knowledge collection, in place of any of the same name. It is
-        for every user unless one is named. Returns the number of passages."""
+        for every user unless one is named. Unless `trusted`, it counts as free text, like a web
+        page. Returns the number of passages."""
         from surestep.memory import filing
 
         if len(text) > limits.RESULT_CHARS:
             raise UsageError(f"{name} is longer than {limits.RESULT_CHARS:,} characters.")
-        shared = {"kind": "knowledge", "owner": _named(user), "at": datetime.now(UTC)}
+        shared: dict[str, Any] = {
+            "kind": "knowledge",
+            "owner": _named(user),
+            "at": datetime.now(UTC),
+        }
+        shared["free_text"] = not trusted
         parts = enumerate(dict.fromkeys(passages(text)))
         found = [_memory(text=part, source=name, place=n, **shared) for n, part in parts]
         if not found:
@@ -140,9 +148,8 @@ class Memories:
 
     def forget(self, id: str) -> None:
         """Delete one memory."""
-        if not (memory := self.database.read(stored.get, id)):
+        if not (memory := self.database.write(stored.delete, id)):
             raise UsageError(f"There is no memory {id}.")
-        self.database.write(stored.delete, memory)
         self._erase(memory.owner)
 
     def forget_document(self, name: str, *, user: str | None = None) -> int:

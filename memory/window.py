@@ -2,6 +2,7 @@
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
+from surestep.memory.recall import shown
 from surestep.models.replies import as_message
 from surestep.state import events as e
 from surestep.state.base import to_json
@@ -16,12 +17,17 @@ class History:
     def __init__(self) -> None:
         self.turns: list[list[BaseMessage]] = []
         self._awaiting: list[BaseMessage] = []
+        self._goal: list[BaseMessage] = []
         self._last_answer = ""
 
     def apply(self, event: e.Event, record: Record) -> None:
         match event:
             case e.Started():
-                self.turns.append([HumanMessage(goal_text(event))])
+                del self._goal[:-1]  # What was recalled before may have been replaced since.
+                self._goal = [HumanMessage(goal_text(event))]
+                self.turns.append(self._goal)
+            case e.Recalled():
+                self._goal.insert(0, note(shown(event.memories)))
             case e.Proposed(reply=reply) if reply.calls or reply.text.strip():
                 self._awaiting, self._last_answer = [as_message(reply)], reply.text
                 self.turns.append(self._awaiting)

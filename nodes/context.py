@@ -1,19 +1,23 @@
 """What a node works with: the agent's set-up, the caller, and the thread while it is held."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from langchain_core.messages import BaseMessage
 
+from surestep.memory.store import Memories
+from surestep.models.embeddings import Embedder
 from surestep.models.faults import Fault
 from surestep.models.roles import Models
 from surestep.state.calls import Reply, Role
 from surestep.state.errors import ModelError
-from surestep.state.events import Event, Halted, ModelCalled
+from surestep.state.events import Event, Halted, ModelCalled, Warned
 from surestep.state.goal import Goal
 from surestep.state.graph import State
 from surestep.state.plan import Strategy
@@ -23,6 +27,9 @@ from surestep.storage.database import Database
 from surestep.storage.session import Session
 from surestep.tools.contract import Tool
 from surestep.tools.gate import is_usable
+
+if TYPE_CHECKING:
+    from surestep.tools.retrieval import ToolIndex
 
 T = TypeVar("T")
 STOPPED = Halted(rule="stop", reason="It was stopped on request.")
@@ -44,6 +51,14 @@ class Setup:
     approvals_expire: timedelta | None = None
     always_reflect: bool = False
     always_judge: bool = False
+    memory: Memories | None = None
+    embedder: Embedder = field(default_factory=Embedder)
+
+    @cached_property
+    def index(self) -> "ToolIndex":
+        from surestep.tools.retrieval import ToolIndex
+
+        return ToolIndex(list(self.tools.values()), self.embedder, self.database.home)
 
 
 @dataclass(frozen=True)
@@ -94,6 +109,11 @@ class Context:
 
     def add(self, *events: Event) -> None:
         self.session.add(*events)
+
+    def warn(self, text: str) -> None:
+        if text and text not in self.run.warnings:
+            logging.getLogger("surestep").warning("%s", text)
+            self.add(Warned(text=text))
 
     def limit(self) -> Halted | None:
         """Why nothing more may be spent, if that is so."""

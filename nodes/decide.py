@@ -5,6 +5,7 @@ from typing import Literal
 from surestep.memory.window import window
 from surestep.nodes.context import Context
 from surestep.nodes.intent import judge_intent
+from surestep.nodes.route import may_ask_for_more, offer_more
 from surestep.nodes.turns import close_turn
 from surestep.state import limits
 from surestep.state.base import digest
@@ -13,7 +14,7 @@ from surestep.state.events import Proposed, Started
 from surestep.state.plan import ready_steps
 from surestep.state.record import Record, RunState
 from surestep.tools.case import Case
-from surestep.tools.controls import QUESTIONS
+from surestep.tools.controls import QUESTIONS, find_tools
 from surestep.tools.gate import AGAIN
 from surestep.tools.screening import ask_about, open_case, screen, trace
 
@@ -29,6 +30,8 @@ async def decide(ctx: Context) -> Literal["execute", "approve", "judge", "decide
     tools = [ctx.setup.tools[name] for name in routed.tools if name in ctx.setup.tools]
     if not routed.narrow and ctx.setup.tools:
         tools += [tool for name, tool in QUESTIONS.items() if name not in ctx.setup.tools]
+    if routed.tools and may_ask_for_more(ctx):
+        tools.append(find_tools)
     prompt = window(ctx.record, _system(run.started), _next_step(run) if routed.narrow else "")
     ctx.add(Proposed(reply=_with_usable_calls(await ctx.chat(prompt, tools), ctx.record)))
     if not run.latest:
@@ -44,7 +47,9 @@ async def _put_to_the_gate(ctx: Context) -> None:
     session, tools = ctx.session, ctx.setup.tools
     cases: dict[str, Case] = {}
     for state in ctx.run.latest:
-        if case := open_case(session, tools, state):
+        if state.call.tool == find_tools.name and may_ask_for_more(ctx):
+            await offer_more(ctx, state)
+        elif case := open_case(session, tools, state):
             trace(session, tools, case)
             cases.setdefault(case.identity.once or case.identity.gist, case)
     for case in cases.values():

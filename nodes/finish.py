@@ -3,6 +3,7 @@
 from typing import Literal
 
 from surestep.nodes.context import Context
+from surestep.nodes.remembering import remember
 from surestep.nodes.verdicts import FALSE_CLAIM
 from surestep.state.events import Finished, Halted
 from surestep.state.record import Record, RunState
@@ -13,6 +14,7 @@ from surestep.tools.screening import Tools
 
 
 async def finish(ctx: Context) -> Literal["__end__"]:
+    await remember(ctx)
     await end_run(ctx.session, ctx.setup.tools)
     return "__end__"
 

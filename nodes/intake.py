@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from surestep.nodes.context import Context, Setup
 from surestep.nodes.finish import end_run
 from surestep.nodes.projection import OWN_ID
+from surestep.nodes.remembering import recall_for_goal
 from surestep.state import limits, references
 from surestep.state.base import clean, depth, digest
 from surestep.state.errors import UsageError
@@ -42,6 +43,7 @@ async def intake(ctx: Context) -> str:
             await ctx.session.commit()
         await collect(ctx.session, ctx.setup.tools)
     ctx.add(await _started(ctx, goal, not isinstance(given, str), heard))
+    await recall_for_goal(ctx)
     return "plan"
 
 

@@ -6,7 +6,10 @@ from typing import Any, Literal
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from surestep.memory.digests import earlier_messages, progress
+from surestep.memory.recall import shown
+from surestep.memory.recipes import steps_of
 from surestep.nodes.context import Context
+from surestep.nodes.remembering import find_recipe
 from surestep.nodes.route import candidates
 from surestep.state.base import shorten
 from surestep.state.events import IntentJudged, Noted, Planned
@@ -31,17 +34,18 @@ async def plan(ctx: Context) -> Literal["route", "approve"]:
     if started.strategy == "react" or (started.strategy == "auto" and not opens) or not ctx.tools:
         return "route"
     turns = max(started.budget.steps - run.usage.steps - 1, 1)
-    tools = await candidates(ctx, run.goal.task, MENU_TOOLS)
-    said = await ctx.consult("plan", "plan", _prompt(ctx, tools), _schema(tools))
+    recipe = await find_recipe(ctx)
+    said = {"steps": steps_of(recipe)} if recipe else await _from_the_model(ctx)
     done = tuple(step for step in run.plan if step.status == "done")
     if said is None:
         ctx.add(Planned(steps=done, corrections=("The model gave no usable plan.",)))
         return "route"
     steps, corrections = _checked(ctx, said["steps"], done, turns)
-    if not run.calls and not ctx.record.view(Evidence, ctx.setup.tools).exposed:
+    from_users_words = not (run.calls or run.recalled or recipe)
+    if from_users_words and not ctx.record.view(Evidence, ctx.setup.tools).exposed:
         named = tuple(dict.fromkeys(step.tool for step in steps))
         ctx.add(IntentJudged(called_for=named, among=named))
-    ctx.add(Planned(steps=steps, corrections=corrections))
+    ctx.add(Planned(steps=steps, corrections=corrections, recipe=recipe.id if recipe else ""))
     todo = open_steps(steps)
     if todo and started.strategy == "auto":
         ctx.add(Noted(text=f"Plan: {'; '.join(map(str, todo))}."))
@@ -56,11 +60,17 @@ def menu(tools: Sequence[Tool]) -> str:
     return "\n".join(f"{t.name}({', '.join(t.parameters.names)}): {t.summary}" for t in tools)
 
 
+async def _from_the_model(ctx: Context) -> Any | None:
+    tools = await candidates(ctx, ctx.run.goal.task, MENU_TOOLS)
+    return await ctx.consult("plan", "plan", _prompt(ctx, tools), _schema(tools))
+
+
 def _prompt(ctx: Context, tools: Sequence[Tool]) -> list[BaseMessage]:
     run, goal = ctx.run, ctx.run.goal
     system = [run.started.instructions, PROMPT.format(menu=menu(tools))]
     outcomes = (ctx.record.outcomes.get(r.id) for r in run.requests if r.kind == "plan")
     request = [
+        shown(run.recalled),
         earlier_messages(ctx.record),
         goal.task,
         f"Scope: {goal.scope}" if goal.scope else "",

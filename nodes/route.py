@@ -1,30 +1,57 @@
-"""Picks the tools that the model is shown next."""
+"""Picks the tools that the model is shown next, and changes them as seldom as it can."""
 
 import asyncio
-from typing import Literal
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Literal
+
+from langchain_core.messages import HumanMessage, SystemMessage
 
 from surestep.nodes.context import Context
-from surestep.state.events import Routed
-from surestep.state.plan import ready_steps
-from surestep.state.record import RunState
+from surestep.state.base import shorten
+from surestep.state.calls import Result
+from surestep.state.events import Event, Grouped, Routed
+from surestep.state.plan import open_steps, ready_steps
+from surestep.state.record import CallState, Record, RunState
 from surestep.tools.contract import Tool
+from surestep.tools.controls import find_tools
+from surestep.tools.screening import answer
 
+if TYPE_CHECKING:
+    from surestep.tools.retrieval import Ranking
+
+PROMPT = """\
+Which group of tools does the user's request need?
+
+Groups:
+{menu}"""
 SHOWN_AT_ONCE = 15
+_BEST_FEW = 5
+_MOST_GROUPS = 60
+
+
+class Shown:
+    """A view of a record: the last full set of tools."""
+
+    def __init__(self) -> None:
+        self.tools: tuple[str, ...] = ()
+
+    def apply(self, event: Event, record: Record) -> None:
+        if isinstance(event, Routed) and not event.narrow:
+            self.tools = event.tools
 
 
 async def route(ctx: Context) -> Literal["decide"]:
     run = ctx.run
     if narrow := _goes_step_by_step(run):
         names = [step.tool for step in ready_steps(run.plan)]
+        names += _found(run.latest) if names else []
         if any(s.verdict and s.verdict.rule in ("invented", "order") for s in run.latest):
             offered = await candidates(ctx, run.goal.task, SHOWN_AT_ONCE)
             names += [tool.name for tool in offered if not tool.writes]
     else:
-        names = [tool.name for tool in await candidates(ctx, run.goal.task, SHOWN_AT_ONCE)]
-        names += [step.tool for step in ready_steps(run.plan)]
-    routed = Routed(tools=tuple(dict.fromkeys(names)), narrow=narrow)
-    if routed != run.routed:
-        ctx.add(routed)
+        names = await _for_the_goal(ctx)
+    _show(ctx, names, narrow)
     return "decide"
 
 
@@ -33,9 +60,99 @@ async def candidates(ctx: Context, query: str, most: int) -> list[Tool]:
     tools = ctx.tools
     if len(tools) <= most:
         return tools
-    from surestep.tools import search
+    ranking = await _rank(ctx, query, most, tools)
+    if not ranking.sure and ctx.record.runs[1:]:  # "Yes, do it" is about the message before.
+        ranking = await _rank(ctx, f"{query}\n{ctx.record.runs[-2].goal.task}", most, tools)
+    if ranking.sure or not (group := await _ask_for_group(ctx, query, tools)):
+        return ranking.tools
+    members = await _rank(ctx, query, most, [tool for tool in tools if tool.group == group])
+    return list(dict.fromkeys([*members.tools, *ranking.tools]))[:most]
 
-    return await asyncio.to_thread(search, tools, query, most)
+
+def may_ask_for_more(ctx: Context) -> bool:
+    return len(ctx.setup.tools) > SHOWN_AT_ONCE and find_tools.name not in ctx.setup.tools
+
+
+async def offer_more(ctx: Context, state: CallState) -> None:
+    """Answers the model's call of `find_tools`."""
+    need, routed = state.call.args.get("need"), ctx.run.routed
+    assert routed
+    if not isinstance(need, str) or not need.strip():
+        return answer(ctx.session, state, Result.failed("arguments", "Give `need` as text."))
+    found = (await _rank(ctx, need, _BEST_FEW, ctx.tools)).tools
+    note = "You can call these now. If none fits, there may be no such tool."
+    answer(ctx.session, state, Result(data=[tool.name for tool in found], note=note))
+    return _show(ctx, _making_room(routed.tools, _needed(ctx)), routed.narrow)
+
+
+async def _for_the_goal(ctx: Context) -> list[str]:
+    """Tools come first in a prompt, so a provider's cache lasts only while they stay the same."""
+    run, usable = ctx.run, [tool.name for tool in ctx.tools]
+    if len(usable) <= SHOWN_AT_ONCE:
+        return usable
+    needed = _needed(ctx)
+    shown = list(filter(set(usable).__contains__, ctx.record.view(Shown).tools))
+    if not (run.routed and not run.routed.narrow):
+        ranked = [tool.name for tool in await candidates(ctx, run.goal.task, SHOWN_AT_ONCE)]
+        if not {*ranked[:_BEST_FEW], *needed} <= set(shown):
+            recent = [s.call.tool for r in ctx.record.runs[-2:] for s in r.calls if s.ran]
+            kept = [name for name in dict.fromkeys(recent[::-1]) if name in shown][:3]
+            shown = list(dict.fromkeys([*kept, *ranked]))
+    return _making_room(shown, needed)
+
+
+def _needed(ctx: Context) -> list[str]:
+    """What the plan, the goal and the model ask for, with what must run before each."""
+    run = ctx.run
+    steps = ready_steps(run.plan)
+    if not (run.routed and run.routed.narrow):
+        steps += open_steps(run.plan)[:10]
+    names = [*(step.tool for step in steps), *run.goal.must_run, *_found(run.latest)]
+    usable = {tool.name: tool for tool in ctx.tools}
+    names += [before for name in names if name in usable for before in usable[name].after]
+    return [name for name in dict.fromkeys(names) if name in usable]
+
+
+def _making_room(shown: Sequence[str], needed: Sequence[str]) -> list[str]:
+    names = list(dict.fromkeys([*shown, *needed]))
+    spare = [name for name in reversed(names) if name not in needed]
+    leaving = spare[: max(len(names) - SHOWN_AT_ONCE, 0)]
+    return [name for name in names if name not in leaving]
+
+
+def _found(calls: Iterable[CallState]) -> list[str]:
+    asked = (s for s in calls if s.call.tool == find_tools.name and s.ok and not s.verdict)
+    return [name for state in asked if state.result for name in state.result.data]
+
+
+def _show(ctx: Context, names: Iterable[str], narrow: bool) -> None:
+    if (routed := Routed(tools=tuple(dict.fromkeys(names)), narrow=narrow)) != ctx.run.routed:
+        ctx.add(routed)
+
+
+async def _rank(ctx: Context, query: str, most: int, among: Sequence[Tool]) -> "Ranking":
+    names = {tool.name for tool in among}
+    ranking = await ctx.bounded(
+        asyncio.to_thread(lambda: ctx.setup.index.rank(query, most, lambda t: t.name in names))
+    )
+    ctx.warn(ctx.setup.embedder.problem)
+    return ranking
+
+
+async def _ask_for_group(ctx: Context, query: str, tools: Sequence[Tool]) -> str:
+    """Asked once a run, and only if the tools have groups to choose from."""
+    if ctx.run.group is None and len({tool.group for tool in tools} - {""}) > 1:
+        groups: dict[str, list[str]] = defaultdict(list)
+        for tool in (await _rank(ctx, query, len(tools), tools)).tools:
+            groups[tool.group].append(tool.name)
+        names = sorted(list(filter(None, groups))[:_MOST_GROUPS])
+        menu = "\n".join(f"{name}: {', '.join(groups[name][:4])}" for name in names)
+        prompt = [SystemMessage(PROMPT.format(menu=menu)), HumanMessage(shorten(query, 2_000))]
+        fields = {"group": {"type": "string", "enum": names}}
+        schema = {"type": "object", "properties": fields, "required": ["group"]}
+        said = await ctx.consult("route", "group", prompt, schema)
+        ctx.add(Grouped(group=said["group"] if said else ""))
+    return ctx.run.group or ""
 
 
 def _goes_step_by_step(run: RunState) -> bool:

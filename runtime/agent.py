@@ -6,10 +6,13 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, get_args
 
+from langchain_core.embeddings import Embeddings
 from langchain_core.tools import BaseTool
 from langgraph.graph import StateGraph
 
 from surestep.graphs.agent import agent_graph
+from surestep.memory.store import Memories
+from surestep.models.embeddings import Embedder
 from surestep.models.roles import ModelOptions, Models, ModelSpec
 from surestep.nodes.context import Setup
 from surestep.nodes.intake import valid_goal
@@ -39,6 +42,9 @@ class Agent(Runner):
         approvals_expire: Seconds, or a `timedelta`, after which an approval counts as rejected.
         always_reflect: The model reviews every result, not only a miss that code cannot explain.
         always_judge: The model judges every answer, not only against prose criteria.
+        memory: Recall and remember across threads. `agent.memory` manages what is kept.
+        embeddings: For memory and for routing: a LangChain `Embeddings`, an ONNX model's Hub name
+            or folder, or `"none"`. By default `SURESTEP_EMBEDDING_MODEL`, or a small English one.
         model_options: Timeouts, retries, temperature, rate limit and prices.
         home: The data folder. By default `SURESTEP_HOME`, or `./.surestep`.
         database_url: By default `SURESTEP_DATABASE_URL`, or SQLite in the data folder.
@@ -57,6 +63,8 @@ class Agent(Runner):
         approvals_expire: float | timedelta | None = None,
         always_reflect: bool = False,
         always_judge: bool = False,
+        memory: bool = True,
+        embeddings: str | Embeddings | None = None,
         model_options: ModelOptions | None = None,
         home: str | Path | None = None,
         database_url: str | None = None,
@@ -70,9 +78,14 @@ class Agent(Runner):
         if confirm_plan and strategy == "react":
             raise UsageError("confirm_plan needs a plan, and the react strategy makes none.")
         settings = load_settings(home=home, database_url=database_url)
+        if not isinstance(memory, bool):
+            raise UsageError("memory must be True or False. `agent.memory` is the store itself.")
+        database = Database(settings)
+        embedder = Embedder(settings.embedding_model if embeddings is None else embeddings)
+        self.memory = Memories(settings, database, embedder)
         setup = Setup(
             source=f"{defining_file()}#{name}",
-            database=Database(settings),
+            database=database,
             models=Models(model, settings, model_options),
             tools=by_name(tools),
             instructions=instructions.strip(),
@@ -82,6 +95,8 @@ class Agent(Runner):
             approvals_expire=_duration(approvals_expire),
             always_reflect=always_reflect,
             always_judge=always_judge,
+            memory=self.memory if memory else None,
+            embedder=embedder,
         )
         if setup.budget.cost and (unpriced := setup.models.unpriced()):
             raise UsageError(

@@ -7,6 +7,7 @@ from pydantic import Field, TypeAdapter
 from surestep.state.base import Frozen
 from surestep.state.calls import Origin, Reply, Result, Role
 from surestep.state.goal import Goal
+from surestep.state.memories import Memory
 from surestep.state.plan import Step, Strategy
 from surestep.state.requests import Outcome, Request
 from surestep.state.usage import Budget
@@ -51,6 +52,25 @@ class Heard(Frozen):
     heard: tuple[str, ...]
 
 
+class Recalled(Frozen):
+    """Memories that the run is shown. Never the user's words, even if they once were."""
+
+    kind: Literal["recalled"] = "recalled"
+    memories: tuple[Memory, ...]
+
+
+class Remembered(Frozen):
+    kind: Literal["remembered"] = "remembered"
+    memories: tuple[Memory, ...]
+
+
+class Warned(Frozen):
+    """The run goes on with less than it should have."""
+
+    kind: Literal["warned"] = "warned"
+    text: str
+
+
 class ModelCalled(Frozen):
     """One model call. Its prompt is the first `kept` messages of the role's last, then `added`."""
 
@@ -71,6 +91,8 @@ class Planned(Frozen):
     steps: tuple[Step, ...]
     corrections: tuple[str, ...] = ()
     """What code changed in the model's plan, or why there is none."""
+    recipe: str = ""
+    """The memory that it came from, in place of a model."""
 
 
 class StepEnded(Frozen):
@@ -78,6 +100,13 @@ class StepEnded(Frozen):
     number: int
     status: Literal["done", "dropped"]
     reason: str = ""
+
+
+class Grouped(Frozen):
+    """The group of tools that a model chose, if any, when retrieval was unsure."""
+
+    kind: Literal["grouped"] = "grouped"
+    group: str
 
 
 class Routed(Frozen):
@@ -218,9 +247,13 @@ Event = (
     Started
     | Resumed
     | Heard
+    | Recalled
+    | Remembered
+    | Warned
     | ModelCalled
     | Planned
     | StepEnded
+    | Grouped
     | Routed
     | Proposed
     | IntentJudged

@@ -11,6 +11,8 @@ from surestep.state.plan import Step
 
 Kind = Literal["preference", "fact", "lesson", "recipe", "knowledge"]
 Status = Literal["active", "review", "replaced"]
+SEARCHED: tuple[Kind, ...] = ("preference", "fact", "lesson", "knowledge")
+"""A recipe is looked up exactly, by the shape of its goal."""
 TEXT_CHARS = 4_000
 LEAST_CONFIDENCE = 0.5
 

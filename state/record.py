@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from surestep.state import events as e
 from surestep.state.calls import Call, Origin, Result
 from surestep.state.goal import Goal
+from surestep.state.memories import Memory
 from surestep.state.plan import Step
 from surestep.state.requests import Outcome, Request
 from surestep.state.usage import Usage
@@ -49,12 +50,17 @@ class RunState(BaseModel):
     next: str = "plan"
     """The node that runs next."""
     usage: Usage = Usage()
+    recalled: tuple[Memory, ...] = ()
+    remembered: tuple[Memory, ...] = ()
+    warnings: tuple[str, ...] = ()
     plan: tuple[Step, ...] = ()
+    recipe: str = ""
     plans: int = 0
     confirmed: set[str] = set()
     """The tools of the plans that a person confirmed."""
     misses: int = 0
     """Reflections since the last plan that found a step off course."""
+    group: str | None = None
     routed: e.Routed | None = None
     intent: dict[str, bool] = {}
     calls: list[CallState] = []
@@ -219,7 +225,16 @@ class Record:
 
 def _advance(run: RunState, event: e.Event) -> None:
     match event:
+        case e.Recalled():
+            run.recalled = event.memories
+        case e.Remembered():
+            run.remembered += event.memories
+        case e.Warned():
+            run.warnings += (event.text,)
+        case e.Grouped():
+            run.group = event.group
         case e.Planned():
+            run.recipe = run.recipe or event.recipe
             run.plan, run.plans, run.misses = event.steps, run.plans + 1, 0
         case e.StepEnded():
             ended = {"status": event.status, "reason": event.reason}

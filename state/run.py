@@ -43,6 +43,8 @@ class Run(Frozen):
     """The answer as the goal's output model, if it has one."""
     reason: str = ""
     """Why the run is not done or, if it is, which writes were not made."""
+    warnings: tuple[str, ...] = ()
+    """What it had to do without, such as embeddings that could not be loaded."""
     usage: Usage = Usage()
     pending: tuple[Request, ...] = ()
     plan: tuple[Step, ...] = ()
@@ -86,6 +88,7 @@ def run_of(record: Record, run: RunState | None = None) -> Run:
         answer=finished.answer if finished else "",
         output=typed_output(run, run.judgements[-1].output) if run.judgements else None,
         reason=finished.reason if finished else waiting,
+        warnings=run.warnings,
         usage=run.usage,
         pending=pending,
         plan=run.plan,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from surestep.state.memories import Kind, Memory, Status
+from surestep.state.memories import SEARCHED, Kind, Memory, Status
 from surestep.storage.database import insert_if_new
 from surestep.storage.tables import memories, meta, shelves
 
@@ -44,7 +44,6 @@ def find(
     status: Status | None = None,
     *,
     keyed: bool = False,
-    newest: int | None = None,
 ) -> list[Memory]:
     """Memories that have not expired, oldest first. `None` leaves a column open."""
     c = memories.c
@@ -57,8 +56,15 @@ def find(
         query = query.where(c.status == status)
     if keyed:
         query = query.where(c.key > "")
-    rows = connection.scalars(query.order_by(c.at.desc()).limit(newest))
+    rows = connection.scalars(query)
     return sorted(map(Memory.model_validate_json, rows), key=lambda m: (m.at, m.place, m.id))
+
+
+def has_only(connection: Connection, owner: str | None, ids: Sequence[str]) -> bool:
+    """Whether there is nothing to search but these."""
+    c = memories.c
+    others = c.owner == (owner or ""), c.kind.in_(SEARCHED), c.status == "active", c.id.not_in(ids)
+    return connection.scalar(select(c.id).where(*others).limit(1)) is None
 
 
 def get(connection: Connection, id: str) -> Memory | None:
@@ -83,10 +89,11 @@ def put(connection: Connection, given: Sequence[Memory]) -> None:
         connection.execute(memories.insert(), batch)
 
 
-def delete(connection: Connection, memory: Memory) -> None:
-    if memory.kind != "recipe":
+def delete(connection: Connection, id: str) -> Memory | None:
+    if (memory := get(connection, id)) and memory.kind in SEARCHED:
         revise(connection, memory.owner)
-    _delete(connection, memories.c.id == memory.id)
+    _delete(connection, memories.c.id == id)
+    return memory
 
 
 def delete_expired(connection: Connection, owner: str | None) -> None:

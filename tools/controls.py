@@ -13,4 +13,9 @@ def hand_over(reason: str) -> None:
     """Pass the task to a person, when you cannot or may not finish it."""
 
 
+@tool(effect="read")
+def find_tools(need: str) -> None:
+    """Get more tools when none here fits. Say in a few words what the tool must do."""
+
+
 QUESTIONS: dict[str, Tool] = {control.name: control for control in (ask_user, hand_over)}

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from surestep.models.ranking import spaced, terms
+from surestep.models.words import spaced, terms
 from surestep.state.base import Frozen, to_json
 from surestep.tools.contract import Tool
 

@@ -12,7 +12,8 @@ from typing import Any, cast
 import numpy as np
 
 from surestep.models.embeddings import Embedder, unit
-from surestep.models.ranking import Array, Lexicon, best, keywords, spaced, standardized, terms
+from surestep.models.ranking import Array, Lexicon, best, standardized
+from surestep.models.words import keywords, spaced, terms
 from surestep.state.base import digest
 from surestep.state.errors import UsageError
 from surestep.state.settings import load_settings

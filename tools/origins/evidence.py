@@ -48,6 +48,10 @@ class Evidence:
                 self.add(event.today, "instructions", "today")
                 self.add(event.user or "", "user", "the user's name")
                 self.add("\n".join([goal.task, goal.scope, *goal.criteria]), "user")
+            case e.Recalled():
+                for memory in event.memories:  # A lesson's values are those of calls that failed.
+                    told = "" if memory.kind == "lesson" else memory.text
+                    self.add(told, "free_text" if memory.free_text else "result", "memory")
             case e.Proposed(reply=reply):
                 self._calls.update({call.id: call for call in reply.calls})
             case e.Decided():

@@ -1,0 +1,93 @@
+"""Long-term memory's part in a run: intake recalls, plan reuses, finish remembers."""
+
+import asyncio
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from surestep.memory import filing, lessons, recipes
+from surestep.memory.recall import recall
+from surestep.memory.statements import statements
+from surestep.memory.store import QUERY_CHARS
+from surestep.nodes.context import Context
+from surestep.state.events import Recalled, Remembered
+from surestep.state.memories import Memory
+from surestep.storage import memories as stored
+from surestep.tools.origins import Evidence
+
+RECALL_SECONDS = 30
+TTL = {"preference": timedelta(days=730), "fact": timedelta(days=365)}
+
+
+async def recall_for_goal(ctx: Context) -> None:
+    """What the user says is stored first, so that nothing which it replaces is recalled."""
+    if not (memory := ctx.setup.memory):
+        return None
+    task, user = ctx.run.goal.task, ctx.run.started.user
+    await _keep(ctx, _said(ctx, task))
+    earlier = [run.goal.task for run in ctx.record.runs[-2:-1] if len(task) < 40]
+    query = " ".join([task, *earlier])[:QUERY_CHARS]
+    just_said = [kept.id for kept in ctx.run.remembered]
+    seconds = min(RECALL_SECONDS, ctx.run.started.budget.seconds or RECALL_SECONDS)
+    try:
+        async with asyncio.timeout(seconds):
+            found = await asyncio.to_thread(recall, memory, query, user, just_said)
+    except TimeoutError:
+        return ctx.warn(f"Nothing was recalled: memory gave no answer in {seconds:g} seconds.")
+    if found:
+        ctx.add(Recalled(memories=tuple(found)))
+    return ctx.warn(memory.problem)
+
+
+async def find_recipe(ctx: Context) -> Memory | None:
+    if not ctx.setup.memory or ctx.run.plans or not recipes.may_use(ctx.run):
+        return None
+    recipe = await ctx.setup.database.aread(stored.get, recipes.recipe_id(ctx.run))
+    if not recipe or not recipe.usable(datetime.now(UTC)):
+        return None
+    return recipe if {s.tool for s in recipe.steps} <= {t.name for t in ctx.tools} else None
+
+
+async def remember(ctx: Context) -> None:
+    """A recipe that did not work out is dropped. One that did keeps its age."""
+    if not ctx.setup.memory:
+        return
+    run, record, tools = ctx.run, ctx.record, ctx.setup.tools
+    outcomes = filter(None, (record.outcomes.get(request.id) for request in run.requests))
+    answers = [o for o in outcomes if o.decision.type == "answer" and o.by == run.started.user]
+    new = [said for outcome in answers for said in _said(ctx, outcome.decision.message)]
+    recipe = None if run.halted else recipes.learned(record)
+    if recipe and not run.recipe:
+        new.append(recipe)
+    elif run.recipe and not recipe:
+        await ctx.session.commit_with(lambda c: stored.delete(c, run.recipe))
+    if not run.halted and any(state.ran and not state.ok for state in run.calls):
+        used = {s.call.tool: tools[s.call.tool].summary for s in run.calls if s.call.tool in tools}
+        new += lessons.learned(record, used, record.view(Evidence, tools).exposed)
+    await _keep(ctx, new)
+
+
+def _said(ctx: Context, message: str) -> list[Memory]:
+    if not (user := ctx.run.started.user):
+        return []
+    now = datetime.now(UTC)
+    about: dict[str, Any] = {"owner": user, "source": "user", "at": now, "run": ctx.run.number}
+    return [
+        Memory(
+            kind=said.kind,
+            text=said.text,
+            status="active" if said.own else "review",
+            free_text=not said.own,
+            confidence=0.9,
+            thread_id=ctx.record.thread_id,
+            place=place,
+            expires=now + TTL[said.kind],
+            **about,
+        )
+        for place, said in enumerate(statements(message))
+    ]
+
+
+async def _keep(ctx: Context, new: list[Memory]) -> None:
+    if new:
+        kept = await ctx.session.commit_with(lambda connection: filing.file(connection, new))
+        ctx.add(Remembered(memories=tuple(kept)))
