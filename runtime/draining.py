@@ -37,7 +37,7 @@ def drainable() -> Iterator[RunControl]:
     finally:
         _running.discard(control)
         if _draining.is_set() and not _running:
-            signal.raise_signal(signal.SIGTERM)
+            _end_process()
 
 
 def _on_sigterm(number: int, frame: object) -> None:
@@ -46,4 +46,9 @@ def _on_sigterm(number: int, frame: object) -> None:
     _draining.set()
     drain()
     if not _running:
-        signal.raise_signal(signal.SIGTERM)
+        _end_process()
+
+
+def _end_process() -> None:
+    signal.raise_signal(signal.SIGTERM)
+    os._exit(128 + signal.SIGTERM)  # A container's first process is not ended by the signal.

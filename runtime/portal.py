@@ -2,12 +2,12 @@
 
 import asyncio
 import concurrent.futures
-import os
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Iterator
 from contextlib import suppress
-from functools import cache
 from typing import TypeVar
+
+from surestep.tools import background
 
 T = TypeVar("T")
 _CLEAN_UP_SECONDS = 5
@@ -23,7 +23,7 @@ def wait_for(work: Awaitable[T]) -> T:
         finally:
             ended.set()
 
-    future = asyncio.run_coroutine_threadsafe(watched(), _loop())
+    future = asyncio.run_coroutine_threadsafe(watched(), background.loop_at(background.level() + 1))
     try:
         # In slices: a signal may land on another thread, and would not wake an endless wait.
         while not concurrent.futures.wait([future], timeout=0.2).done:
@@ -42,17 +42,3 @@ def iterate(items: AsyncGenerator[T, None]) -> Iterator[T]:
     finally:
         with suppress(RuntimeError):  # It is still ending, after a Ctrl-C.
             wait_for(items.aclose())
-
-
-def _loop() -> asyncio.AbstractEventLoop:
-    """An async tool that calls the sync API blocks its own loop, so it gets the next one."""
-    return _loop_at(os.getpid(), getattr(threading.current_thread(), "portal_level", -1) + 1)
-
-
-@cache
-def _loop_at(pid: int, level: int) -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, daemon=True, name="surestep")
-    vars(thread)["portal_level"] = level
-    thread.start()
-    return loop

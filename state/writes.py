@@ -38,6 +38,8 @@ class Write(Frozen):
     attempt: int = 1
     running_in: str | None = None
     """The process of the last attempt, until that attempt is known to have ended."""
+    lands_by: float = 0.0
+    """Until then, a request that the attempt sent may take effect even after the attempt's end."""
     at: float = 0.0
 
     @property

@@ -1,13 +1,15 @@
 """LangGraph's own checkpointers on Surestep's database, usable from any event loop."""
 
 import asyncio
+import copy
+import threading
 import time
-import weakref
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from sqlalchemy import Connection
 
 from surestep.storage.database import Database
 
@@ -16,65 +18,87 @@ _SETUP_LOCK = 0x436865636B
 
 def open_checkpointer(database: Database) -> BaseCheckpointSaver[str]:
     """A checkpointer that loads plain values and messages, and no other class."""
-    database.open()
     serde = JsonPlusSerializer(allowed_msgpack_modules=None)
-    with database.errors():
-        return _sqlite(database, serde) if database.is_sqlite else _postgres(database, serde)
+    saver = database.read(_sqlite if database.is_sqlite else _postgres, serde)
+    return _Checkpointer(database, saver)
 
 
-def _sqlite(database: Database, serde: JsonPlusSerializer) -> BaseCheckpointSaver[str]:
+def _sqlite(connection: Connection, serde: JsonPlusSerializer) -> BaseCheckpointSaver[str]:
     from langgraph.checkpoint.sqlite import SqliteSaver
 
-    class Saver(_InThreads, SqliteSaver):
-        pass
-
-    connection = database.connect_sqlite()
-    connection.isolation_level = "IMMEDIATE"
-    saver = Saver(connection, serde=serde)
+    saver = SqliteSaver(_driver(connection), serde=serde)
     saver.setup()
-    weakref.finalize(database, connection.close)
     return saver
 
 
-def _postgres(database: Database, serde: JsonPlusSerializer) -> BaseCheckpointSaver[str]:
-
+def _postgres(connection: Connection, serde: JsonPlusSerializer) -> BaseCheckpointSaver[str]:
     from langgraph.checkpoint.postgres import PostgresSaver
-    from psycopg.rows import dict_row
-    from psycopg_pool import ConnectionPool
 
-    class Saver(_InThreads, PostgresSaver):
-        pass
-
-    pool: Any = ConnectionPool(
-        database.url.set(drivername="postgresql").render_as_string(hide_password=False),
-        kwargs={"autocommit": True, "row_factory": dict_row},
-        check=ConnectionPool.check_connection,
-        min_size=1,
-        max_size=4,
-        open=True,
-    )
-    weakref.finalize(database, pool.close)
-    with pool.connection() as connection:
-        # Polled: a waiting lock would deadlock with the set-up's CREATE INDEX CONCURRENTLY.
-        take = f"SELECT pg_try_advisory_lock({_SETUP_LOCK}) AS taken"
-        while not connection.execute(take).fetchone()["taken"]:
-            time.sleep(0.1)
-        try:
-            PostgresSaver(connection).setup()
-        finally:
-            connection.execute(f"SELECT pg_advisory_unlock({_SETUP_LOCK})")
-    return Saver(pool, serde=serde)
+    connection.execution_options(isolation_level="AUTOCOMMIT")
+    saver = PostgresSaver(_driver(connection), serde=serde)
+    # Polled: a waiting lock would deadlock with the set-up's CREATE INDEX CONCURRENTLY.
+    while not connection.exec_driver_sql(f"SELECT pg_try_advisory_lock({_SETUP_LOCK})").scalar():
+        time.sleep(0.1)
+    try:
+        saver.setup()
+    finally:
+        connection.exec_driver_sql(f"SELECT pg_advisory_unlock({_SETUP_LOCK})")
+    return saver
 
 
-class _InThreads(BaseCheckpointSaver[str]):
-    """LangGraph's async savers are tied to the loop that made them. Its sync ones are not."""
+def _driver(connection: Connection) -> Any:
+    return connection.connection.driver_connection
+
+
+class _Checkpointer(BaseCheckpointSaver[str]):
+    """Lends a sync saver one of the database's connections for each call.
+
+    LangGraph's savers keep theirs, which ties them to one process and, if async, to one loop.
+    """
+
+    def __init__(self, database: Database, saver: BaseCheckpointSaver[str]) -> None:
+        super().__init__(serde=saver.serde)
+        self._database, self._saver = database, saver
+
+    def _lent(self, name: str) -> Callable[..., Any]:
+        def query(connection: Connection, /, *args: Any, **kwargs: Any) -> Any:
+            saver = copy.copy(self._saver)
+            vars(saver).update(conn=_driver(connection), lock=threading.Lock(), serde=self.serde)
+            found = getattr(saver, name)(*args, **kwargs)
+            return list(found) if isinstance(found, Iterator) else found
+
+        return query
+
+    def get_next_version(self, *args: Any) -> str:
+        return self._saver.get_next_version(*args)
+
+    def get_tuple(self, *args: Any, **kwargs: Any) -> Any:
+        return self._database.read(self._lent("get_tuple"), *args, **kwargs)
+
+    def list(self, *args: Any, **kwargs: Any) -> Iterator[Any]:
+        yield from self._database.read(self._lent("list"), *args, **kwargs)
+
+    def get_delta_channel_history(self, **kwargs: Any) -> Any:
+        return self._database.read(self._lent("get_delta_channel_history"), **kwargs)
+
+    def put(self, *args: Any, **kwargs: Any) -> Any:
+        return self._database.write(self._lent("put"), *args, **kwargs)
+
+    def put_writes(self, *args: Any, **kwargs: Any) -> None:
+        self._database.write(self._lent("put_writes"), *args, **kwargs)
+
+    def delete_thread(self, thread_id: str) -> None:
+        self._database.write(self._lent("delete_thread"), thread_id)
 
     async def aget_tuple(self, *args: Any, **kwargs: Any) -> Any:
         return await asyncio.to_thread(self.get_tuple, *args, **kwargs)
 
     async def alist(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        for item in await asyncio.to_thread(lambda: list(self.list(*args, **kwargs))):
+        for item in await self._database.aread(self._lent("list"), *args, **kwargs):
             yield item
+
+    async def aget_delta_channel_history(self, **kwargs: Any) -> Any:
+        return await asyncio.to_thread(self.get_delta_channel_history, **kwargs)
 
     async def aput(self, *args: Any, **kwargs: Any) -> Any:
         return await asyncio.to_thread(self.put, *args, **kwargs)
@@ -84,6 +108,3 @@ class _InThreads(BaseCheckpointSaver[str]):
 
     async def adelete_thread(self, thread_id: str) -> None:
         await asyncio.to_thread(self.delete_thread, thread_id)
-
-    async def aget_delta_channel_history(self, **kwargs: Any) -> Any:
-        return await asyncio.to_thread(lambda: self.get_delta_channel_history(**kwargs))

@@ -3,14 +3,17 @@
 import asyncio
 import os
 import sqlite3
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
+from weakref import WeakSet
 
 from sqlalchemy import URL, Connection, Engine, Insert, Table, create_engine, make_url
-from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError
+from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 from tenacity import Retrying, retry_if_exception_message, stop_after_delay, wait_random
 
 from surestep.state.errors import StorageError, UsageError
@@ -20,6 +23,7 @@ from surestep.storage import tables
 P = ParamSpec("P")
 T = TypeVar("T")
 _WAIT_SECONDS = 30
+FROZEN_SECONDS = 10.0
 _UPGRADE_LOCK = 0x5375726573746570
 
 
@@ -33,7 +37,10 @@ class Database:
         self.url = _parse(given.get_secret_value()) if given else default
         self.is_sqlite = self.url.drivername == "sqlite"
         self._engine: Engine | None = None
-        self._pid = os.getpid()
+        self._new_locks()
+        _databases.add(self)
+
+    def _new_locks(self) -> None:
         self._opening = threading.Lock()
         # SQLite makes rival writers sleep and poll. Within a process they can queue.
         self._writing = threading.RLock()
@@ -44,6 +51,9 @@ class Database:
         with self.errors(), self.open().connect() as connection:
             if not self.is_sqlite:
                 with connection.begin():
+                    # Or a process that froze here would keep its rows from all others for good.
+                    limit = f"idle_in_transaction_session_timeout = {int(FROZEN_SECONDS * 1000)}"
+                    connection.exec_driver_sql(f"SET LOCAL {limit}")
                     return query(connection, *args, **kwargs)
             with self._writing, connection.begin():
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -67,9 +77,6 @@ class Database:
 
     def open(self) -> Engine:
         with self._opening, self.errors():
-            if self._engine and self._pid != os.getpid():
-                self._engine.dispose(close=False)  # A forked child needs its own connections.
-            self._pid = os.getpid()
             if self._engine is None:
                 engine = self._connect()
                 with engine.begin() as connection:
@@ -120,10 +127,35 @@ class Database:
             yield
         except IntegrityError:
             raise
-        except (DatabaseError, sqlite3.Error, OSError) as error:
+        except (DBAPIError, PoolTimeout, OSError, self._driver_error()) as error:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             where = self.url.set(query={}).render_as_string()
             raise StorageError(f"Cannot use the database at {where}: {cause}") from error
+
+    def _driver_error(self) -> type[Exception]:
+        """The checkpointer uses the driver's own connections."""
+        error: type[Exception] = getattr(sys.modules.get("psycopg"), "Error", sqlite3.Error)
+        return sqlite3.Error if self.is_sqlite else error
+
+
+_databases: WeakSet[Database] = WeakSet()
+
+
+def _before_fork() -> None:
+    """A SQLite connection that is carried into a child confuses its locks there, even unused."""
+    for database in list(_databases):
+        if database._engine:
+            database._engine.dispose()
+
+
+def _after_fork() -> None:
+    for database in _databases:
+        database._new_locks()
+        if database._engine:
+            database._engine.dispose(close=False)
+
+
+os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
 
 
 def insert_if_new(connection: Connection, table: Table, **values: Any) -> bool:

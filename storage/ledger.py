@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select, union
+from sqlalchemy import Connection, bindparam, func, select, union
 
 from surestep.state.calls import Result
 from surestep.state.writes import Identity, Write, WriteState
@@ -16,6 +16,7 @@ _UNSETTLED = ledger.c.state.in_(["claimed", "unknown"])
 _WRITES = select(ledger.c.write)
 _ON_ROOT = ledger.c.root == bindparam("root")
 _RELATED = union(
+    _WRITES.where(_ON_ROOT, ledger.c.exact == bindparam("exact")),
     _WRITES.where(_ON_ROOT, ledger.c.gist == bindparam("gist")),
     _WRITES.where(_ON_ROOT, _UNSETTLED, ledger.c.tool == bindparam("tool")),
     _WRITES.where(ledger.c.once == bindparam("once")),
@@ -34,7 +35,7 @@ def current(connection: Connection, key: str) -> Write:
 
 def related(connection: Connection, root: str, tool: str, identity: Identity) -> list[Write]:
     """All that bears on a new write: like ones, unsettled ones, and the holder of its `once`."""
-    values = {"root": root, "tool": tool, "gist": identity.gist, "once": identity.once}
+    values = {"root": root, "tool": tool, **identity.model_dump()}
     return _parse(connection.scalars(_RELATED, values))
 
 
@@ -43,8 +44,15 @@ def of_root(connection: Connection, root: str) -> list[Write]:
     return _parse(connection.scalars(_WRITES.where(ledger.c.root == root)))
 
 
-def claim(connection: Connection, write: Write) -> Write | None:
-    """Claim a write that is new or has failed. `None` if a rival holds its key or its `once`."""
+def claim(connection: Connection, write: Write, seen: Iterable[Write] | None) -> Write | None:
+    """Claim a write that is new or has failed, unless a rival got in first.
+
+    `seen` is what the gate took to be `related`. Its verdict counts only while that is so.
+    """
+    if connection.dialect.name != "sqlite":  # Threads that share a root have separate leases.
+        connection.execute(select(func.pg_advisory_xact_lock(func.hashtext(write.root))))
+    if seen is not None and related(connection, write.root, write.tool, write.identity) != [*seen]:
+        return None
     if once := write.identity.once:
         # The gate has put an abandoned holder to a person before any claim can get here.
         given_up = ledger.update().where(ledger.c.once == once, ledger.c.state == "abandoned")
@@ -61,11 +69,11 @@ def claim(connection: Connection, write: Write) -> Write | None:
 
 
 def claim_again(connection: Connection, write: Write) -> Write | None:
-    """Claim another attempt at an unsettled write. `None` if it was settled meanwhile."""
+    """Claim another attempt at an unsettled write. `None` if a rival got in first."""
     stored = _lock(connection, write.key)
-    if not stored.unsettled:
+    if not stored.unsettled or stored.attempt != write.attempt:
         return None
-    return _save(connection, _attempt(stored, stored.attempt + 1))
+    return _save(connection, _attempt(write, write.attempt + 1))
 
 
 def end_attempt(
@@ -79,14 +87,24 @@ def end_attempt(
     still_open = stored.state == "claimed" or (stored.state == "unknown" and not overdue)
     if stored.attempt != write.attempt or not still_open:
         return stored
-    changes = {"state": state, "result": result, "running_in": running_in}
+    changes = {
+        "state": state,
+        "result": result,
+        "running_in": running_in,
+        "lands_by": write.lands_by,
+    }
     return _save(connection, stored.model_copy(update=changes))
 
 
-def settle(connection: Connection, key: str, state: WriteState, result: Result | None) -> Write:
-    """Record what was learned of an unsettled write. An outcome already recorded stands."""
-    stored = _lock(connection, key)
-    return _settle(connection, stored, state, result) if stored.unsettled else stored
+def settle(connection: Connection, write: Write, state: WriteState, result: Result | None) -> Write:
+    """Record what was learned of an unsettled write. An outcome already recorded stands.
+
+    That one attempt did not take effect says nothing of a later one.
+    """
+    stored = _lock(connection, write.key)
+    if stored.unsettled and (state == "done" or stored.attempt == write.attempt):
+        return _settle(connection, stored, state, result)
+    return stored
 
 
 def _settle(
@@ -94,6 +112,11 @@ def _settle(
 ) -> Write:
     if state == "done" and write.undoes:
         _save(connection, _lock(connection, write.undoes).model_copy(update={"state": "undone"}))
+    if state == "done" and write.state == "failed" and (once := write.identity.once):
+        is_free = ~select(ledger.alias()).filter_by(once=once).exists()
+        connection.execute(
+            ledger.update().where(ledger.c.key == write.key, is_free), {"once": once}
+        )
     changes = {"state": state, "result": result or write.result}
     return _save(connection, write.model_copy(update=changes))
 
@@ -117,9 +140,8 @@ def _save(connection: Connection, write: Write) -> Write:
 
 def _row(write: Write) -> dict[str, Any]:
     columns = write.model_dump(include={"key", "root", "tool", "state", "attempt", "at"})
-    hashes = {"gist": write.identity.gist, "once": write.identity.once}
-    return columns | hashes | {"write": write.model_dump_json()}
+    return columns | write.identity.model_dump() | {"write": write.model_dump_json()}
 
 
 def _parse(rows: Iterable[str]) -> list[Write]:
-    return sorted(map(Write.model_validate_json, rows), key=lambda write: write.at)
+    return sorted(map(Write.model_validate_json, rows), key=lambda write: (write.at, write.key))

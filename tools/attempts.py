@@ -1,27 +1,35 @@
-"""One write, from its claim to a settled outcome or a doubt."""
+"""One attempt at a write, from its claim to its outcome in the ledger."""
 
 import asyncio
 import random
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from surestep.state.calls import Result
-from surestep.state.errors import ToolError
-from surestep.state.record import CallState
+from surestep.state.errors import StorageError, ToolError
 from surestep.state.writes import Write, WriteState
 from surestep.storage import ledger, processes
+from surestep.storage.database import Database
 from surestep.storage.session import Session
 from surestep.tools import invoke
 from surestep.tools.case import context_for
 from surestep.tools.contract import Tool
-from surestep.tools.screening import ask
 
+Claim = Callable[[Connection, Write], Write | None]
 RETRIES = 2
 BACKOFF_SECONDS = 0.3
 GRACE_SECONDS = 3.0
 """How long a cancelled run waits for its write, to spare a person the doubt."""
-_FOUND = Result(note="A look-up showed that it took effect.")
+_through_outages = Retrying(
+    retry=retry_if_exception_type(StorageError),
+    wait=wait_fixed(0.5),
+    stop=stop_after_delay(3600),
+    reraise=True,
+)
 
 
 async def back_off(retry: int) -> None:
@@ -38,104 +46,87 @@ def hook_values(session: Session, tool: Tool, args: dict[str, Any], key: str) ->
 
 
 async def attempt(
-    session: Session, tool: Tool, write: Write, retrying: bool = False
+    session: Session, tool: Tool, write: Write, seen: Sequence[Write] | None = None
 ) -> Write | None:
     """Claim a write and call its tool once. `None` if the claim was not to be had.
 
-    Raises `ToolError`, having claimed nothing, if the tool is down or busy.
+    Raises `ToolError`, having claimed nothing, if the tool is down or busy or its precondition
+    does not hold.
     """
-    arguments = tool_arguments(session, tool, write.args, write.key)
-    database = session.database
+    return await _attempt(session, tool, write, partial(ledger.claim, seen=seen), retrying=False)
 
-    def claim(connection: Connection) -> Write | None:
-        if session.stop_asked:
-            return None
-        return (ledger.claim_again if retrying else ledger.claim)(connection, write)
+
+async def attempt_again(session: Session, tool: Tool, write: Write) -> Write | None:
+    """Another attempt, with the same key, at a write whose outcome is unknown."""
+    return await _attempt(session, tool, write, ledger.claim_again, retrying=True)
+
+
+async def _attempt(
+    session: Session, tool: Tool, write: Write, claim: Claim, retrying: bool
+) -> Write | None:
+    arguments = tool_arguments(session, tool, write.args, write.key)
+
+    def claim_unless_stopped(connection: Connection) -> Write | None:
+        timed = write.model_copy(update={"lands_by": time.time() + tool.timeout})
+        return None if session.stop_asked else claim(connection, timed)
+
+    async def claim_and_call() -> Write | None:
+        claimed = None
+        try:
+            claimed = await session.commit_with(claim_unless_stopped)
+        finally:
+            if not claimed:
+                tool.guard.leave()
+        return claimed and await _call(session.database, tool, arguments, claimed, retrying)
+
+    tool.guard.check()
+    await tool.guard.enter(tool.timeout)
+    try:
+        if not retrying:  # An earlier attempt may itself have made the precondition false.
+            await _require_precondition(session, tool, write)
+    except BaseException:
+        tool.guard.leave()
+        raise
+    # Never cancelled: that would leave a claim with no attempt, or an attempt out of sight.
+    running = asyncio.ensure_future(claim_and_call())
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await asyncio.wait([running], timeout=GRACE_SECONDS)
+        raise
+
+
+async def _require_precondition(session: Session, tool: Tool, write: Write) -> None:
+    if tool.precondition:
+        values = hook_values(session, tool, write.args, write.key)
+        ended = await invoke.call_hook(tool.precondition, values, tool.timeout)
+        if problem := invoke.objection(ended, "its precondition does not hold"):
+            raise ToolError(f"{tool.name} was not run: {problem}")
+
+
+async def _call(
+    database: Database, tool: Tool, arguments: dict[str, Any], claimed: Write, retrying: bool
+) -> Write:
+    """Waits until the tool's timeout. An end that comes later is still recorded."""
 
     def record(ended: invoke.Ended) -> Write:
-        assert claimed
         tool.guard.leave()
         state, running_in = _outcome(ended, retrying)
         result = invoke.as_result(ended)
         tool.guard.report(result.error is not None and result.error.kind == "transient")
-        return database.write(ledger.end_attempt, claimed, state, result, running_in)
+        in_flight = ended.error and invoke.may_yet_land(ended.error)
+        write = claimed if in_flight else claimed.model_copy(update={"lands_by": 0.0})
+        return _through_outages(
+            lambda: database.write(ledger.end_attempt, write, state, result, running_in)
+        )
 
-    tool.guard.check()
-    await tool.guard.enter(tool.timeout)
-    claimed = None
-    try:
-        claimed = await session.commit_with(claim)
-    finally:
-        if not claimed:
-            tool.guard.leave()
-    if not claimed:
-        return None
-    # Never cancelled: that would hide the attempt without ending it. A late end is still recorded.
     future: asyncio.Future[Write] = invoke.start(tool.function, arguments, record)
-    try:
-        await asyncio.wait([future], timeout=tool.timeout)
-    except asyncio.CancelledError:
-        await asyncio.wait([future], timeout=GRACE_SECONDS)
-        raise
+    await asyncio.wait([future], timeout=tool.timeout)
     if future.done():
         return future.result()
     tool.guard.report(passing_fault=True)
     late = invoke.as_result(invoke.Ended(error=invoke.overdue(tool.timeout)))
     return await database.awrite(ledger.end_attempt, claimed, "unknown", late, claimed.running_in)
-
-
-async def own_claim(session: Session, state: CallState) -> Write | None:
-    """The ledger's entry for a call that was left open by a crash or a doubt."""
-    write = await session.database.aread(ledger.get, state.claim) if state.claim else None
-    mine = write and (write.thread_id, write.call) == (session.thread_id, state.call.id)
-    return write if mine else None
-
-
-async def look_up(session: Session, tool: Tool | None, write: Write) -> Write:
-    """What the ledger, or else the tool's `reconcile`, now says of an unsettled write."""
-    write = await session.database.aread(ledger.current, write.key)
-    if not (write.unsettled and tool and tool.reconcile):
-        return write
-    # Asked first: an attempt that ends during the look-up may have acted just after it.
-    ended = await asyncio.to_thread(processes.is_alive, write.running_in) is False
-    try:
-        values = hook_values(session, tool, write.args, write.key)
-    except ValueError:  # The tool's parameters have changed since.
-        return write
-    found = await invoke.call_hook(tool.reconcile, values, tool.timeout)
-    happened = found.value is not None and found.value is not False and found.value not in ([], {})
-    if found.error or not (happened or ended):
-        return await session.database.aread(ledger.current, write.key)
-    state: WriteState = "done" if happened else "failed"
-    result = _FOUND if found.value is True else invoke.as_result(found) if happened else None
-    return await session.commit_with(lambda c: ledger.settle(c, write.key, state, result))
-
-
-async def retry_with_same_key(session: Session, tool: Tool, write: Write) -> Write:
-    """Try an unsettled write of an idempotent tool again, until it is settled or out of tries."""
-    while tool.idempotent and write.unsettled and write.attempt <= RETRIES:
-        await back_off(write.attempt - 1)
-        try:
-            again = await attempt(session, tool, write, retrying=True)
-        except ToolError:
-            break
-        write = await look_up(session, tool, again or write)
-        if again is None:
-            break
-    return write
-
-
-def doubt(session: Session, write: Write, remark: str = "") -> None:
-    """Put an unknown outcome to a person, unless it has been."""
-    record = session.record
-    if any(request.subject == write.key for request in record.pending.values()):
-        return
-    error = write.result and write.result.error
-    cause = error.message if error else "its process was cut short"
-    why = f"It is not known whether {write.tool} took effect ({cause}). {remark}".strip()
-    state = record.calls.get(write.call) if write.thread_id == record.thread_id else None
-    about = {"call": write.call, "origins": state.origins} if state else {}
-    ask(session, "doubt", why, None, tool=write.tool, args=write.args, subject=write.key, **about)
 
 
 def _outcome(ended: invoke.Ended, retrying: bool) -> tuple[WriteState, str | None]:

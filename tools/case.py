@@ -1,10 +1,11 @@
 """A valid call with all that the gate needs to know of it."""
 
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from surestep.state.base import digest, to_json
+from surestep.state.base import digest
 from surestep.state.record import CallState, Record
 from surestep.state.writes import Identity, Write
 from surestep.tools.contract import Tool, ToolContext
@@ -31,12 +32,14 @@ class Case:
 
     @property
     def alike(self) -> list[Write]:
-        """Writes on this thread that took place, or may have, and differ at most in prose."""
+        """Writes on this thread that took place, or may have, and differ at most in wording."""
+        mine = self.identity
         return [
             write
             for write in self.ledger
             if write.state != "failed"
-            and (write.root, write.identity.gist) == (self.root, self.identity.gist)
+            and write.root == self.root
+            and (write.identity.gist == mine.gist or write.identity.exact == mine.exact)
         ]
 
     @property
@@ -74,10 +77,10 @@ class Case:
 
 def identify(tool: Tool, arguments: Arguments) -> Identity:
     args = arguments.canonical
-    once = [to_json(_loosely(args.get(name))) for name in tool.once_per]
+    once = [_loosely(args.get(name)) for name in tool.once_per]
     return Identity(
         exact=digest(tool.name, args),
-        gist=digest(tool.name, without_prose(args)),
+        gist=digest(tool.name, _loosely(without_prose(args))),
         once=digest(tool.name, once) if once else None,
     )
 
@@ -95,4 +98,11 @@ def same_value(one: Any, other: Any) -> bool:
 
 def _loosely(value: Any) -> Any:
     """` a-1042` names the same thing as `A-1042`, and `7` the same as `"7"`."""
-    return str(value).strip().casefold() if isinstance(value, str | int) else value
+    match value:
+        case dict():
+            return {key: _loosely(item) for key, item in value.items()}
+        case list():
+            return [_loosely(item) for item in value]
+        case str() | int():
+            return unicodedata.normalize("NFKC", str(value)).strip().casefold()
+    return value

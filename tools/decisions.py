@@ -13,7 +13,7 @@ from surestep.state.requests import Decision, Outcome, Request
 from surestep.state.writes import Write, WriteState
 from surestep.storage import ledger, processes, requests
 from surestep.storage.session import Session
-from surestep.tools import attempts
+from surestep.tools import doubts
 from surestep.tools.executor import answer_from_ledger
 from surestep.tools.screening import Tools, answer
 
@@ -67,10 +67,10 @@ async def close_calls(session: Session, tools: Tools, reason: str) -> None:
         await session.commit_with(lambda c: requests.withdraw(c, session.thread_id, reason))
         await collect(session, tools)
     for state in session.record.run.open_calls:
-        if write := await attempts.own_claim(session, state):
+        if write := await doubts.own_claim(session, state):
             tool = tools.get(write.tool)
-            if (write := await attempts.look_up(session, tool, write)).unsettled:
-                attempts.doubt(session, write)
+            if (write := await doubts.look_up(session, tool, write)).unsettled:
+                doubts.doubt(session, write)
             await answer_from_ledger(session, tool, state, write)
         else:
             answer(session, state, Result.failed("not_run", f"It was not run. {reason}"))
@@ -95,21 +95,20 @@ async def _settle_doubt(
 ) -> None:
     """What the ledger or `reconcile` has learned outranks what a person believes."""
     write = await session.database.aread(ledger.current, request.subject)
-    write = await attempts.look_up(session, tools.get(write.tool), write)
+    write = await doubts.look_up(session, tools.get(write.tool), write)
     if outcome is None:
         if write.unsettled:
             return
         outcome = await session.commit_with(lambda c: _close_as_known(c, request, write))
     said, by = outcome.decision, outcome.by
-    running = await asyncio.to_thread(processes.is_alive, write.running_in)
-    if said.type == "not_happened" and write.unsettled and running:
+    if said.type == "not_happened" and (remark := await _why_it_may_yet(request, write)):
         session.add(Decided(request=request.id, outcome=outcome))
-        attempts.doubt(session, write, "The attempt is still running, so it may yet.")
+        doubts.doubt(session, write, remark)
         return
     note = f"{by or 'A person'} confirmed that it took effect. {said.message}".strip()
-    result = Result(note=note) if said.type == "happened" else None
+    results = {"happened": Result(note=note), "not_happened": doubts.without_effect(write)}
     write = await session.commit_with(
-        lambda c: ledger.settle(c, request.subject, _SETTLES[said.type], result)
+        lambda c: ledger.settle(c, write, _SETTLES[said.type], results.get(said.type))
     )
     session.add(
         Decided(request=request.id, outcome=outcome),
@@ -119,12 +118,22 @@ async def _settle_doubt(
         session.add(WriteSettled(write=write.undoes, state="undone", by=by))
     run = session.record.run
     if (
-        said.type == "give_up"
+        write.state == "abandoned"
         and not run.halted
         and any(s.claim == write.key for s in run.open_calls)
     ):
         reason = f"{by or 'A person'} gave up on {write.tool}, whose outcome is not known."
         session.add(Halted(rule="gave_up", reason=reason))
+
+
+async def _why_it_may_yet(request: Request, write: Write) -> str:
+    """Why a person's word that a write did not happen cannot be taken."""
+    if not write.unsettled:
+        return ""
+    if write.at > request.at.timestamp():
+        return "It has been tried again since the last time that this was asked."
+    running = await asyncio.to_thread(processes.is_alive, write.running_in)
+    return "The attempt is still running, so it may yet." if running else ""
 
 
 def _close_as_known(connection: Connection, request: Request, write: Write) -> Outcome:

@@ -10,7 +10,7 @@ from surestep.state.events import Claiming, WriteSettled
 from surestep.state.record import CallState
 from surestep.state.writes import Write
 from surestep.storage.session import Session
-from surestep.tools import attempts, invoke
+from surestep.tools import attempts, doubts, invoke
 from surestep.tools.case import Case
 from surestep.tools.contract import Tool
 from surestep.tools.screening import Tools, answer, ask_about, open_case, screen, trace
@@ -35,7 +35,7 @@ def leading_reads(session: Session, tools: Tools) -> list[CallState]:
 
 async def execute(session: Session, tools: Tools, state: CallState, ttl: timedelta | None) -> None:
     """Take a call as far as it can go without a person. One left open is to be taken again."""
-    if (write := await attempts.own_claim(session, state)) and write.state != "failed":
+    if (write := await doubts.own_claim(session, state)) and write.state != "failed":
         return await _recover(session, tools.get(write.tool), state, write)
     if not (case := open_case(session, tools, state)):
         return None
@@ -58,7 +58,7 @@ async def answer_from_ledger(
     if write.state in ("done", "undone"):
         result = await _checked(session, tool, state, write.result or Result(), write.key)
     elif write.state == "failed":
-        result = write.result or Result.failed("not_run", "It did not take effect.")
+        result = write.result or doubts.without_effect(write)
     became = "unknown" if write.unsettled else write.state
     answer(session, state, result, ran=True, write=write.key, state=became, seconds=seconds)
 
@@ -91,49 +91,35 @@ async def _write(session: Session, case: Case) -> None:
     """Leaves the call open, for the gate to look again, if a rival or a stop got in first."""
     tool, state, began = case.tool, case.state, time.monotonic()
     try:
-        await _require_precondition(session, tool, case.write)
         session.add(Claiming(call=state.call.id, write=case.write.key))
-        write = await attempts.attempt(session, tool, case.write)
+        write = await attempts.attempt(session, tool, case.write, case.ledger)
     except ToolError as error:
         return answer(session, state, invoke.as_result(invoke.Ended(error=error)), ran=True)
     if write is None:
         return None
     if write.state == "failed" and _may_retry(tool, write):
         return await attempts.back_off(write.attempt - 1)
-    if (write := await _settled(session, tool, write)).unsettled:
-        return attempts.doubt(session, write)
+    if (write := await doubts.resolve(session, tool, write)).unsettled:
+        return doubts.doubt(session, write)
     return await answer_from_ledger(session, tool, state, write, time.monotonic() - began)
-
-
-async def _require_precondition(session: Session, tool: Tool, write: Write) -> None:
-    if tool.precondition:
-        values = attempts.hook_values(session, tool, write.args, write.key)
-        ended = await invoke.call_hook(tool.precondition, values, tool.timeout)
-        if problem := invoke.objection(ended, "its precondition does not hold"):
-            raise ToolError(f"{tool.name} was not run: {problem}")
 
 
 async def _recover(session: Session, tool: Tool | None, state: CallState, write: Write) -> None:
     """A claim that turns out never to have taken effect leaves its call to the gate again."""
-    if (write := await _settled(session, tool, write)).unsettled:
-        attempts.doubt(session, write)
+    write = await doubts.resolve(session, tool, write) if tool else write
+    if write.unsettled:
+        doubts.doubt(session, write)
     elif write.state != "failed":
         await answer_from_ledger(session, tool, state, write)
-
-
-async def _settled(session: Session, tool: Tool | None, write: Write) -> Write:
-    if write.unsettled:
-        write = await attempts.look_up(session, tool, write)
-    return await attempts.retry_with_same_key(session, tool, write) if tool else write
 
 
 async def _settle_earlier(session: Session, case: Case) -> None:
     """An earlier call's write is tried again only if this call asks for the very same."""
     write = next(w for w in case.ledger if w.unsettled and w.root == case.root)
     same = write.identity.exact == case.identity.exact
-    write = await (_settled if same else attempts.look_up)(session, case.tool, write)
+    write = await (doubts.resolve if same else doubts.look_up)(session, case.tool, write)
     if write.unsettled:
-        attempts.doubt(session, write)
+        doubts.doubt(session, write)
     else:
         session.add(WriteSettled(write=write.key, state=write.state))
 
@@ -144,7 +130,10 @@ async def _checked(
     """A write that a person vouched for has no result to check."""
     if not (tool and tool.check) or result.error or (result.data is None and result.note):
         return result
-    values = attempts.hook_values(session, tool, state.call.args, key)
+    try:
+        values = attempts.hook_values(session, tool, state.call.args, key)
+    except ValueError:  # The tool's parameters have changed since.
+        return result
     values["result"] = tool.restore(result.data)
     ended = await invoke.call_hook(tool.check, values, tool.timeout)
     if not (problem := invoke.objection(ended, "it is not as expected")):

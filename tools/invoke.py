@@ -1,25 +1,27 @@
 """Calling users' functions: with a timeout that holds, and a `Result` whatever they do."""
 
 import asyncio
-import contextlib
 import contextvars
 import inspect
 import json
 import logging
-import threading
+import re
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, NamedTuple
+from concurrent.futures import Future
+from typing import Any, NamedTuple, get_args
 
 from pydantic_core import to_jsonable_python
 
 from surestep.state import limits
 from surestep.state.base import clean, depth, shorten
 from surestep.state.calls import FailureKind, Result
-from surestep.state.errors import ToolError
+from surestep.state.errors import ErrorKind, ToolError
+from surestep.tools import background
 from surestep.tools.contract import Hook, hook_arguments
 
 log = logging.getLogger("surestep")
-_unfinished: set[asyncio.Task[Any]] = set()
+_threads = background.DaemonThreads()
+_NETWORK = re.compile("Connect|Network|Transport|URLError|Timeout")
 
 
 class Ended(NamedTuple):
@@ -32,46 +34,30 @@ class Ended(NamedTuple):
 def start(
     function: Hook, arguments: Mapping[str, Any], then: Callable[[Ended], Any] = lambda ended: ended
 ) -> asyncio.Future[Any]:
-    """Start a function. `then` runs off the event loop when it ends, even if nobody still waits.
+    """Start a function on a daemon thread. `then` runs there when it ends, even if nobody waits.
 
-    A sync function gets a daemon thread, so that one which hangs cannot keep the process alive.
+    An async function goes on to the caller's own event loop, to which its clients may be tied.
+    Under the sync API it goes to one apart from the run's, so that it may block.
     """
-    loop = asyncio.get_running_loop()
+    loop, level = asyncio.get_running_loop(), background.level()
+    abandoned: Future[None] = Future()
 
-    async def run_async() -> Any:
-        try:
-            ended = Ended(await function(**arguments))
-        except BaseException as error:
-            ended = Ended(error=error)
-        return await asyncio.to_thread(then, ended)
+    def awaited(value: Awaitable[Any]) -> Ended:
+        home = loop if level < 0 else background.free_loop_at(level + 1)
+        running = asyncio.run_coroutine_threadsafe(_ended(value), home)
+        abandoned.add_done_callback(lambda _: running.cancel())
+        return running.result()
 
-    if inspect.iscoroutinefunction(function):
-        task = loop.create_task(run_async())
-        _unfinished.add(task)
-        task.add_done_callback(_unfinished.discard)
-        return task
-
-    future: asyncio.Future[Any] = loop.create_future()
-
-    def deliver(setter: Callable[[Any], None], value: Any) -> None:
-        with contextlib.suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(lambda: None if future.done() else setter(value))
-
-    def run_sync() -> None:
+    def run() -> Any:
         try:
             value = function(**arguments)
-            if inspect.isawaitable(value):
-                value = asyncio.run_coroutine_threadsafe(_awaited(value), loop).result()
-            ended = Ended(value)
+            ended = awaited(value) if inspect.isawaitable(value) else Ended(value)
         except BaseException as error:
             ended = Ended(error=error)
-        try:
-            deliver(future.set_result, then(ended))
-        except Exception as error:
-            deliver(future.set_exception, error)
+        return then(ended)
 
-    context = contextvars.copy_context()
-    threading.Thread(target=context.run, args=(run_sync,), daemon=True).start()
+    future = loop.run_in_executor(_threads, contextvars.copy_context().run, run)
+    future.add_done_callback(lambda _: abandoned.cancel())
     return future
 
 
@@ -102,8 +88,29 @@ def overdue(seconds: float) -> TimeoutError:
 
 
 def is_timeout(error: BaseException) -> bool:
-    """By name, since every HTTP and database client has timeout classes of its own."""
-    return any("Timeout" in kind.__name__ for kind in type(error).__mro__)
+    return "Timeout" in _class_names(error)
+
+
+def is_passing(error: BaseException) -> bool:
+    """A fault of the network, or an HTTP status that says to come back later."""
+    for holder in (error, getattr(error, "response", None)):
+        status = getattr(holder, "status_code", None) or getattr(holder, "status", None)
+        if isinstance(status, int):
+            return status in (408, 429) or status >= 500
+    return bool(_NETWORK.search(_class_names(error)))
+
+
+def may_yet_land(error: BaseException) -> bool:
+    """Whether a request may have been sent that its server is still working on."""
+    return is_passing(error) and not re.search("Refused|ConnectError", _class_names(error))
+
+
+def _class_names(error: BaseException) -> str:
+    """Of an error and its causes. Every HTTP and database client has classes of its own."""
+    chain = [error]
+    while (cause := chain[-1].__cause__ or chain[-1].__context__) and len(chain) < 10:
+        chain.append(cause)
+    return " ".join(kind.__name__ for link in chain for kind in type(link).__mro__)
 
 
 def explain(error: BaseException) -> str:
@@ -115,12 +122,11 @@ def as_result(ended: Ended) -> Result:
     if (error := ended.error) is None:
         return _data(ended.value)
     if isinstance(error, ToolError):
-        return Result.failed(error.kind, explain(error), clean(error.hint))
+        stated = error.kind if error.kind in get_args(ErrorKind) else "business"
+        return Result.failed(stated, explain(error), clean(str(error.hint or "")))
     log.debug("A tool raised.", exc_info=error)
     kind: FailureKind = "permission" if isinstance(error, PermissionError) else "unexpected"
-    if is_timeout(error) or any("Connect" in base.__name__ for base in type(error).__mro__):
-        kind = "transient"
-    return Result.failed(kind, explain(error))
+    return Result.failed("transient" if is_passing(error) else kind, explain(error))
 
 
 def _data(value: Any) -> Result:
@@ -137,5 +143,8 @@ def _data(value: Any) -> Result:
     return Result(data=text if too_deep else json.loads(text, parse_constant=str))
 
 
-async def _awaited(value: Awaitable[Any]) -> Any:
-    return await value
+async def _ended(value: Awaitable[Any]) -> Ended:
+    try:
+        return Ended(await value)
+    except BaseException as error:  # A `SystemExit` would end the loop.
+        return Ended(error=error)

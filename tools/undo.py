@@ -9,7 +9,7 @@ from surestep.state.run import describe_call
 from surestep.state.writes import Identity, Write
 from surestep.storage import ledger
 from surestep.storage.session import Session
-from surestep.tools import attempts
+from surestep.tools import attempts, doubts
 from surestep.tools.case import context_for
 from surestep.tools.contract import Tool, hook_arguments
 from surestep.tools.screening import Tools
@@ -55,6 +55,10 @@ async def _reverse(session: Session, tool: Tool, write: Write) -> str:
     """Returns why the write still stands, if it does."""
     if write.state != "done":
         return "it is not known whether it took effect"
+    assert tool.undo
+    vouched_for = not write.result or (write.result.data is None and write.result.note)
+    if vouched_for and "result" in hook_arguments(tool.undo, {}):
+        return "its undo needs its result, which was never learned"
     key = digest("undo", write.key)
     reversal = await session.database.aread(ledger.get, key)
     if reversal is None or reversal.state == "failed":
@@ -69,7 +73,7 @@ async def _reverse(session: Session, tool: Tool, write: Write) -> str:
     if reversal.state == "failed" and reversal.result and reversal.result.error:
         return reversal.result.error.message
     if reversal.unsettled:
-        attempts.doubt(session, reversal)
+        doubts.doubt(session, reversal)
     return "" if reversal.state == "done" else "it is not known whether its undo took effect"
 
 
@@ -83,4 +87,4 @@ def _undoing(session: Session, tool: Tool, write: Write, key: str) -> Tool:
     def reverse(**values: Any) -> Any:
         return undo(**hook_arguments(undo, values | given))
 
-    return tool.model_copy(update={"function": reverse, "context": None})
+    return tool.model_copy(update={"function": reverse, "context": None, "precondition": None})

@@ -1,0 +1,104 @@
+"""A write whose outcome is unknown is looked up, tried again with its key, or put to a person."""
+
+import asyncio
+import time
+from decimal import Decimal
+
+from surestep.state.calls import Result
+from surestep.state.errors import ToolError
+from surestep.state.record import CallState
+from surestep.state.writes import Write, WriteState
+from surestep.storage import ledger, processes
+from surestep.storage.session import Session
+from surestep.tools import invoke
+from surestep.tools.attempts import RETRIES, attempt_again, back_off, hook_values
+from surestep.tools.contract import Tool
+from surestep.tools.screening import ask
+
+_FOUND = Result(note="A look-up showed that it took effect.")
+
+
+async def own_claim(session: Session, state: CallState) -> Write | None:
+    """The ledger's entry for a call that was left open by a crash or a doubt."""
+    write = await session.database.aread(ledger.get, state.claim) if state.claim else None
+    mine = write and (write.thread_id, write.call) == (session.thread_id, state.call.id)
+    return write if mine else None
+
+
+async def look_up(session: Session, tool: Tool | None, write: Write) -> Write:
+    """What the ledger, or else the tool's `reconcile`, now says of an unsettled write."""
+    write = await session.database.aread(ledger.current, write.key)
+    if not (write.unsettled and tool and tool.reconcile):
+        return write
+    # Asked first: an attempt that ends during the look-up may have acted just after it.
+    ended = await _has_ended(write) and time.time() >= write.lands_by
+    try:
+        values = hook_values(session, tool, write.args, write.key)
+    except ValueError:  # The tool's parameters have changed since.
+        return write
+    found = await invoke.call_hook(tool.reconcile, values, tool.timeout)
+    happened = _says_it_happened(found)
+    if happened is None or not (happened or ended):
+        return await session.database.aread(ledger.current, write.key)
+    state: WriteState = "done" if happened else "failed"
+    result = _FOUND if found.value is True else invoke.as_result(found)
+    result = result if happened else without_effect(write)
+    return await session.commit_with(lambda c: ledger.settle(c, write, state, result))
+
+
+async def resolve(session: Session, tool: Tool, write: Write) -> Write:
+    """All that can be done about an unsettled write without a person."""
+    while write.unsettled:
+        left = write.lands_by - time.time()
+        write = await look_up(session, tool, write)
+        worth_waiting = left > 0 and tool.reconcile and not (tool.idempotent or session.stop_asked)
+        if not (write.unsettled and worth_waiting and await _has_ended(write)):
+            break
+        await asyncio.sleep(min(left, 1))
+    return await _retry_with_same_key(session, tool, write)
+
+
+async def _retry_with_same_key(session: Session, tool: Tool, write: Write) -> Write:
+    """Try an unsettled write of an idempotent tool again, until it is settled or out of tries."""
+    while tool.idempotent and write.unsettled and write.attempt <= RETRIES:
+        await back_off(write.attempt - 1)
+        try:
+            again = await attempt_again(session, tool, write)
+        except (ToolError, ValueError):
+            break
+        write = await look_up(session, tool, again or write)
+        if again is None:
+            break
+    return write
+
+
+def doubt(session: Session, write: Write, remark: str = "") -> None:
+    """Put an unknown outcome to a person, unless it has been."""
+    record = session.record
+    if any(request.subject == write.key for request in record.pending.values()):
+        return
+    error = write.result and write.result.error
+    cause = error.message if error else "its process was cut short"
+    why = f"It is not known whether {write.tool} took effect ({cause}). {remark}".strip()
+    state = record.calls.get(write.call) if write.thread_id == record.thread_id else None
+    about = {"call": write.call, "origins": state.origins} if state else {}
+    ask(session, "doubt", why, None, tool=write.tool, args=write.args, subject=write.key, **about)
+
+
+def without_effect(write: Write) -> Result:
+    """The result of a write that turned out not to have happened."""
+    result = write.result or Result.failed("not_run", "Its process was cut short.")
+    return result.model_copy(update={"note": "It did not take effect."})
+
+
+async def _has_ended(write: Write) -> bool:
+    return await asyncio.to_thread(processes.is_alive, write.running_in) is False
+
+
+def _says_it_happened(found: invoke.Ended) -> bool | None:
+    """`0` or `""` could be a count of nothing as well as a write's result, so it says neither."""
+    value = found.value
+    if found.error or (type(value) in (int, float, Decimal, str) and not value):
+        return None
+    is_empty = isinstance(value, list | tuple | set | dict) and not value
+    return not (value is None or value is False or is_empty)
