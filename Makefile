@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: install postgres test lint format demo constraints
+.PHONY: install postgres test lint format demo agentdojo constraints
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -31,6 +31,17 @@ format: install
 demo: $(BIN)/uv
 	@$(INSTALL) --editable ".[local]"
 	@$(BIN)/python examples/refund_desk/demo.py
+
+# AgentDojo gets an environment of its own. It goes in first, since providers' SDKs that it
+# imports and never calls want older versions than ours.
+build/agentdojo/ready: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) agentdojo==0.1.35
+	@touch $@
+
+agentdojo: build/agentdojo/ready
+	@$(BIN)/uv pip install --quiet --python $(<D) --constraint constraints.txt --editable .
+	$(<D)/bin/python benchmarks/agentdojo_suites.py $(ARGS)
 
 # Pins what pyproject.toml names, keeping the versions already pinned.
 constraints: $(BIN)/uv
