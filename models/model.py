@@ -154,6 +154,8 @@ class Model:
             cause = TimeoutError(f"no reply within {seconds:g} seconds") if late else error
             raise self._diagnose(cause) from None
         answer.finish(reply.text)
+        if question.speaks and _streams(client, config):
+            reply = reply.model_copy(update={"stream_id": message.id})
         if "plain_names" in quirks:
             reply = with_real_names(reply, question.tools)
         return with_distinct_ids(reply, question.messages)

@@ -3,12 +3,13 @@
 from typing import Any, Literal
 
 from langgraph.config import get_config
+from langgraph.errors import GraphInterrupt
 from langgraph.types import interrupt
 
 from surestep.nodes import wire
 from surestep.nodes.context import Context
 from surestep.nodes.turns import close_turn
-from surestep.state.errors import DecisionError
+from surestep.state.errors import DecisionError, UsageError
 from surestep.state.events import Halted, Noted
 from surestep.state.requests import Request
 from surestep.storage import requests
@@ -28,11 +29,36 @@ async def approve(ctx: Context) -> Next:
             return "approve"  # The state must show what is asked before a client can answer.
         given = interrupt(wire.ask(pending, ctx.state.error))
         try:
+            require_access(ctx)
             await _take(ctx, pending, given)
-        except DecisionError as error:
+            ctx.error = ""
+        except UsageError as error:
             ctx.error = str(error)
         await collect(ctx.session, ctx.setup.tools)
     return "approve" if record.waiting else _carry_on(ctx)
+
+
+def require_access(ctx: Context) -> None:
+    """On a server a thread is open to its owner, and to those who may approve."""
+    caller, runs = ctx.caller, ctx.record.runs
+    is_owner = not runs or runs[0].started.user == caller.user
+    if not (caller.session or is_owner or (caller.user and caller.may_approve)):
+        raise UsageError(f"Thread {ctx.record.thread_id} belongs to another user.")
+
+
+def too_late(ctx: Context) -> str:
+    """Why a client's decision was not even read, if there is one that the node left unread."""
+    try:
+        interrupt(None)
+    except GraphInterrupt:
+        return ""
+    outcomes = ctx.record.outcomes
+    ended = [
+        f"Request {r.id} was already {outcomes[r.id]}."
+        for r in ctx.state.pending
+        if r.id in outcomes
+    ]
+    return " ".join([*ended, "This decision was not taken."])
 
 
 async def _take(ctx: Context, pending: list[Request], given: Any) -> None:

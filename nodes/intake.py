@@ -1,6 +1,7 @@
 """Validates input, settles what the last turn left open, and starts the run."""
 
 import uuid
+from collections.abc import Sequence
 from datetime import date
 from itertools import takewhile
 from typing import Any
@@ -65,10 +66,21 @@ def _new_input(ctx: Context) -> tuple[Goal | str | None, tuple[str, ...]]:
     state, heard = ctx.state, ctx.record.heard
     if ctx.caller.session:
         return ctx.caller.goal, ()
+    new = _new_messages(ctx)
+    if state.goal and new:
+        raise UsageError("Send a message or a goal, not both.")
     if state.goal:
         goal = _clients_goal(state.goal)
         key = digest(ctx.delivery, goal if isinstance(goal, str) else goal.model_dump_json())
         return (None, ()) if key in heard else (goal, (key, OWN_ID))
+    if len(new) > 1 and ctx.caller.user and ctx.record.runs:
+        # State does not say who wrote a message, and only the last is surely this caller's.
+        raise UsageError("Several messages were waiting, so none was taken. Send one at a time.")
+    return "\n\n".join(m.text for m in new) if new else None, tuple(map(_key, new))
+
+
+def _new_messages(ctx: Context) -> Sequence[BaseMessage]:
+    state, heard = ctx.state, ctx.record.heard
 
     def is_new(message: BaseMessage) -> bool:
         if getattr(message, "role", None) == UNREADABLE:
@@ -80,7 +92,7 @@ def _new_input(ctx: Context) -> tuple[Goal | str | None, tuple[str, ...]]:
     for block in (b for m in new if isinstance(m.content, list) for b in m.content):
         if isinstance(block, dict) and block.get("type") != "text":
             raise UsageError(f"A message can hold text only, not {block.get('type')}.")
-    return "\n\n".join(m.text for m in new) if new else None, tuple(map(_key, new))
+    return new
 
 
 def _key(message: BaseMessage) -> str:

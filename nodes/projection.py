@@ -42,7 +42,7 @@ def project(ctx: Context, node: str) -> dict[str, Any]:
     seen = max(state.seen, 0) if state.thread == record.thread_id else 0
     if messages := list(_messages(record, seen)):
         update["messages"] = messages
-    return update if state.goal is None or node != "intake" else update | {"goal": None}
+    return update if state.goal is None else update | {"goal": None}
 
 
 def refusal(error: Exception) -> dict[str, Any]:
@@ -53,12 +53,13 @@ def refusal(error: Exception) -> dict[str, Any]:
 def _messages(record: Record, seen: int) -> Iterator[BaseMessage]:
     for number, event in enumerate(record.events[seen:], seen):
         message: BaseMessage
+        streamed = None
         match event:
             case e.Started() if f"{OWN_ID}{event.trace_id}" in event.heard:
                 yield HumanMessage(event.goal.task, id=f"{OWN_ID}{event.trace_id}")
                 continue
             case e.Proposed(reply=reply) if reply.calls:
-                message = as_message(reply)
+                message, streamed = as_message(reply), reply.stream_id
             case e.Answered():
                 message = ToolMessage(
                     render(event.result),
@@ -68,7 +69,19 @@ def _messages(record: Record, seen: int) -> Iterator[BaseMessage]:
                 )
             case e.Finished():
                 message = AIMessage(event.answer or event.reason)
+                streamed = _streamed_as(record, number, event.answer)
             case _:
                 continue
-        message.id = f"{OWN_ID}{record.thread_id}-{number}"
+        message.id = streamed or f"{OWN_ID}{record.thread_id}-{number}"
         yield message
+
+
+def _streamed_as(record: Record, end: int, answer: str) -> str | None:
+    """An answer keeps the id of its draft, or a chat would show it twice."""
+    for number in reversed(range(end)):
+        if isinstance(event := record.events[number], e.Proposed):
+            is_draft = event.reply.text == answer and not event.reply.calls
+            return event.reply.stream_id if is_draft else None
+        if isinstance(event, e.Started):
+            break
+    return None

@@ -13,6 +13,7 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command
 from langgraph_sdk.auth.types import StudioUser
 
+from surestep.nodes.approve import approve, require_access, too_late
 from surestep.nodes.context import STOPPED, Caller, Context, Halt, Setup
 from surestep.nodes.projection import project, refusal
 from surestep.state.errors import ModelError, StorageError, ThreadBusy, UsageError
@@ -31,15 +32,19 @@ _LEAD_TO_A_MODEL_TURN = ("plan", "route", "decide", "reflect")
 def wrap(node: Node, setup: Setup) -> Callable[..., Awaitable[Command[Any]]]:
     async def wrapped(state: State, runtime: Runtime[Any]) -> Command[Any]:
         caller = _caller(runtime)
-        try:
-            async with _held(setup, caller, state, runtime) as ctx:
+        state = state if isinstance(state, State) else State()  # A client's `Send` holds anything.
+        async with _held(setup, caller, state, runtime) as ctx:
+            try:
                 goto = await _take_turn(node, ctx)
-                await ctx.session.commit()
-                return Command(goto=goto, update=project(ctx, node.__name__))
-        except UsageError as error:
-            if caller.session:
-                raise
-            return Command(goto=END, update=refusal(error))
+            except UsageError as error:
+                if caller.session:
+                    raise
+                # Any input takes the interrupt away, so a paused thread must ask again.
+                return Command(goto="approve" if _is_paused(ctx) else END, update=refusal(error))
+            await ctx.session.commit()
+            if node is approve and not caller.session:
+                ctx.error = too_late(ctx) or ctx.error
+            return Command(goto=goto, update=project(ctx, node.__name__))
 
     return wrapped
 
@@ -47,8 +52,11 @@ def wrap(node: Node, setup: Setup) -> Callable[..., Awaitable[Command[Any]]]:
 async def _take_turn(node: Node, ctx: Context) -> str:
     """The journal says which node is due. Any other was reached by a jump or an old checkpoint."""
     name = node.__name__
+    if not (node is approve and _is_paused(ctx)):
+        require_access(ctx)
     if name == "intake":
         return await node(ctx)
+    ctx.error = ctx.state.error
     if not ctx.record.runs:
         return "intake"
     if ctx.run.finished:
@@ -75,6 +83,10 @@ async def _take_turn(node: Node, ctx: Context) -> str:
         goto = "finish"
     ctx.add(Moved(node=name, next=goto, seconds=time.monotonic() - ctx.began))
     return goto
+
+
+def _is_paused(ctx: Context) -> bool:
+    return bool(ctx.record.runs) and ctx.record.status == "paused"
 
 
 def _limit(name: str, ctx: Context) -> Halted | None:
@@ -112,7 +124,4 @@ async def _held(
         return
     thread_id = str(info.thread_id or state.thread or uuid.uuid4())
     async with hold(setup.database, thread_id, agent=setup.source) as session:
-        owner = session.record.runs[0].started.user if session.record.runs else caller.user
-        if owner != caller.user and not (caller.user and caller.may_approve):
-            raise UsageError(f"Thread {thread_id} belongs to another user.")
         yield Context(setup, caller, session, state, delivery)

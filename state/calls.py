@@ -40,6 +40,8 @@ class Reply(Frozen):
     """What the provider needs sent back with this reply, such as signed reasoning."""
     model: str = ""
     """The model that served the call, as the provider names it."""
+    stream_id: str | None = None
+    """The id under which a server's clients saw it arrive."""
     usage: Usage = Usage()
 
 

@@ -40,12 +40,17 @@ def _or_default(value: Any, validate: Any) -> Any:
 
 
 def _add_messages(held: Any, updates: Sequence[Any]) -> list[BaseMessage]:
-    """Appends, or replaces by id."""
+    """Appends, or replaces by id. A user's new words go last, even under an old id."""
     messages: dict[str | None, BaseMessage] = {}
     for update in (held, *updates):
         for given in update if isinstance(update, list) else [update]:
             if given is not None:
                 message = _as_message(given, len(messages))
+                if (
+                    message.type == "human"
+                    and messages.get(message.id, message).text != message.text
+                ):
+                    del messages[message.id]
                 messages[message.id] = message
     return list(messages.values())
 
