@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from surestep.cli import decide, dev, run, threads
+from surestep.cli import decide, dev, memory, run, threads, tools
 from surestep.state.errors import SurestepError, UsageError
 
 COMMANDS: list[Callable[..., None]] = [
@@ -23,6 +23,7 @@ COMMANDS: list[Callable[..., None]] = [
     threads.stop,
     threads.undo,
     threads.runs,
+    tools.tools,
     dev.dev,
 ]
 
@@ -36,6 +37,7 @@ app = typer.Typer(
 )
 for command in COMMANDS:
     app.command()(command)
+app.add_typer(memory.app, name="memory")
 
 
 def _show_version(asked: bool) -> None:

@@ -57,7 +57,7 @@ def load_agent(source: str | None, home: Path | None, model: str | None = None) 
         os.environ["SURESTEP_HOME"] = str(home)
     runner = sources.load(source, model) if source else default_agent(model)
     if home and runner.setup.database.home != database.home:
-        runner.setup = replace(runner.setup, database=database)
+        _move(runner, database)
     return runner
 
 
@@ -84,7 +84,7 @@ def agent_of(
     database = open_database(home)
     runner = load_agent(find_thread(database, thread_id).agent or "#", home, model)
     if runner.setup.database.url != database.url:
-        runner.setup = replace(runner.setup, database=database)
+        _move(runner, database)
     return runner
 
 
@@ -96,6 +96,13 @@ def command(database: Database, source: str, name: str, target: str, *options: s
         options = (*options, "--home", _short(database.home))
     words = (*options, "--", target) if target.startswith("-") else (target, *options)
     return " ".join(map(_quoted, (*_program(), name, *words)))
+
+
+def _move(runner: "Runner", database: Database) -> None:
+    from surestep.memory.store import Memories
+
+    memory = runner.setup.memory and Memories(database=database, embedder=runner.setup.embedder)
+    runner.setup = replace(runner.setup, database=database, memory=memory)
 
 
 def _program() -> list[str]:

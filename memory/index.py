@@ -44,6 +44,10 @@ class Index:
                 found.update(page)
             return found
 
+    def vector(self, name: str, id: str) -> "Array | None":
+        with self._collection(name, writes=False) as collection:
+            return next(iter(collection.get([id], include=["embeddings"])["embeddings"]), None)
+
     def add(self, name: str, ids: Sequence[str], vectors: "Array") -> None:
         with self._collection(name, writes=True) as collection:
             collection.upsert(list(ids), vectors)

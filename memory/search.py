@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from surestep.memory.index import Index
 from surestep.memory.shelf import NEAREST, Hit, Shelf, findable
-from surestep.models.embeddings import Embedder
+from surestep.models.embeddings import Embedder, same_model
 from surestep.state.base import digest
 from surestep.state.errors import StorageError
 from surestep.state.memories import SEARCHED
@@ -29,6 +29,7 @@ class Searcher:
     def __init__(self, database: Database, embedder: Embedder, index: Index) -> None:
         self._database, self._embedder, self._index = database, embedder, index
         self._shelves: dict[str | None, Shelf] = {}
+        self._checked: set[str] = set()
         self._keeping = threading.Lock()
         self._indexing: dict[int, threading.Lock] = defaultdict(threading.Lock)
         self._failure, self._retry_at = "", 0.0
@@ -74,6 +75,10 @@ class Searcher:
             return
         try:
             present = self._index.ids(name)
+            if present and name not in self._checked and not self._fits(name, shelf, present):
+                self._index.drop(name)
+                present = self._index.ids(name)
+            self._checked.add(name)
             self._index.remove(name, list(present - {memory.id for memory in shelf.memories}))
             missing = [memory for memory in shelf.memories if memory.id not in present]
             while missing and time.monotonic() < deadline:
@@ -112,6 +117,14 @@ class Searcher:
                 shelf.indexed = False
         self.sync(owner, shelf, patience)
         return self._index.nearest(self._name(owner), vector, k)
+
+    def _fits(self, name: str, shelf: Shelf, present: set[str]) -> bool:
+        """Whether the collection was made by this model."""
+        if not (sample := next((m for m in shelf.memories if m.id in present), None)):
+            return False
+        kept = self._index.vector(name, sample.id)
+        fresh = self._embedder.documents([findable(sample)])
+        return kept is None or fresh is None or same_model(kept, fresh[0])
 
     def _name(self, owner: str | None) -> str:
         return f"{self._prefix}{digest(self._prefix, owner)}-{digest(self._embedder.name)[:8]}"

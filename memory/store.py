@@ -95,6 +95,8 @@ class Memories:
 
         if len(text) > limits.RESULT_CHARS:
             raise UsageError(f"{name} is longer than {limits.RESULT_CHARS:,} characters.")
+        if "\0" in text:
+            raise UsageError(f"{name} is not plain text. Save it as text or Markdown, in UTF-8.")
         shared: dict[str, Any] = {
             "kind": "knowledge",
             "owner": _named(user),
@@ -136,9 +138,17 @@ class Memories:
         _check(status, Status)
         return self.database.read(stored.find, [_named(user)], kind and [kind], status)
 
+    def list_all(
+        self, *, kind: Kind | None = None, status: Status | None = "active"
+    ) -> builtins.list[Memory]:
+        """Every owner's memories, for an operator."""
+        _check(kind, Kind)
+        _check(status, Status)
+        return self.database.read(stored.find, None, kind and [kind], status)
+
     def waiting(self) -> builtins.list[Memory]:
         """Every owner's memories that wait for review."""
-        return self.database.read(stored.find, None, None, "review")
+        return self.list_all(status="review")
 
     def review(self, id: str, *, accept: bool) -> Memory:
         """Make a waiting memory active, or delete it."""
@@ -167,6 +177,8 @@ class Memories:
 
     def reindex(self) -> int:
         """Build the index again from the database. Returns the number of memories in it."""
+        if not self._embedder.load() and self._embedder.problem:
+            raise StorageError(f"The index was left as it is. {self._embedder.problem}")
         self.searcher.clear()
         count = sum(map(self._sync, self.database.read(stored.owners)))
         if self._embedder.problem:
@@ -175,9 +187,11 @@ class Memories:
 
     def _sync(self, owner: str | None) -> int:
         revision = self.database.read(stored.revisions, [owner]).get(owner)
-        if not revision or self._embedder.query("ready") is None:
+        if not revision:
             return 0
         shelf = self.searcher.shelf(owner, revision)
+        if not shelf.memories or not self._embedder.load():
+            return 0
         self.searcher.sync(owner, shelf)
         return len(shelf.memories)
 

@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -48,6 +49,14 @@ class Embedder:
 
     def query(self, text: str) -> "Array | None":
         return self._attempt(lambda: self._query(text))
+
+    def load(self) -> bool:
+        """Wait for the model, however long its download takes. Says whether it can be used."""
+        self._retry_at = 0.0
+        if isinstance(self._model, str) and self.name.lower() != "none":
+            with suppress(Exception):  # The query below reports it.
+                _onnx(self._model).wait(patient=True)
+        return self.query("ready") is not None
 
     def grasp(self, text: str) -> float:
         """The share of a text that the model can read: the default one knows English only."""
@@ -94,21 +103,21 @@ class _Onnx:
     def embed_query(self, text: str) -> Any:
         import numpy as np
 
-        tokenizer, session = self._loaded or self._wait()
+        tokenizer, session = self._loaded or self.wait()
         readable = text[: _TOKENS * 16].encode(errors="replace").decode()
         ids = np.array([tokenizer.encode(readable).ids], dtype=np.int64)
         inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
         wanted = {node.name: inputs[node.name] for node in session.get_inputs()}
         return session.run(None, wanted)[0][0].mean(axis=0)
 
-    def _wait(self) -> tuple[Any, Any]:
+    def wait(self, patient: bool = False) -> tuple[Any, Any]:
         with self._lock:
             if not self._loaded and not (self._loader and self._loader.is_alive()):
                 self._loader = threading.Thread(target=self._load, daemon=True)
                 self._loader.start()
                 self._loader.join(_WAIT_SECONDS)
-            if self._loader and self._on_disk.is_set():
-                self._loader.join()
+        if self._loader and (patient or self._on_disk.is_set()):
+            self._loader.join()
         if not self._loaded:
             raise self._error or TimeoutError("it is still downloading")
         return self._loaded
@@ -168,6 +177,11 @@ def unit(values: Any) -> "Array":
         raise ValueError("its vectors are not finite")
     scaled: Array = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
     return scaled
+
+
+def same_model(kept: "Array", fresh: "Array") -> bool:
+    """Given two vectors of one text. A model can change and keep its name."""
+    return kept.shape == fresh.shape and float(abs(kept - fresh).max()) < 0.02
 
 
 def _name_of(model: "str | Embeddings") -> str:

@@ -6,9 +6,8 @@ import pytest
 
 from surestep.models.embeddings import Embedder
 from surestep.state.errors import UsageError
-from surestep.tools import search
+from surestep.tools import check, search
 from surestep.tools.contract import tool
-from surestep.tools.descriptions import check_descriptions
 from surestep.tools.retrieval import ToolIndex
 
 
@@ -115,7 +114,7 @@ def test_making_an_embedder_imports_nothing_heavy():
     ],
 )
 def test_the_check_names_what_a_description_lacks(made, fault):
-    findings = check_descriptions([made, *TOOLS])
+    findings = check([made, *TOOLS])
     assert fault in [finding.fault for finding in findings if finding.tool == made.name]
 
 
@@ -124,4 +123,4 @@ def test_good_descriptions_have_no_findings():
         make("refund", "Pays money back. Not for open orders.", "danger", order_id="E.g. A-1042."),
         make("invoice", "为已付款的订单开具发票。不要用于退款。", "write", order_id="例如 A-1042"),
     ]
-    assert check_descriptions(good) == []
+    assert check(good) == []

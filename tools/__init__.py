@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from surestep.tools.contract import Tool
+    from surestep.tools.descriptions import Finding
 
 
 def search(tools: Sequence["Tool"], query: str, k: int = 10) -> list["Tool"]:
@@ -12,3 +13,10 @@ def search(tools: Sequence["Tool"], query: str, k: int = 10) -> list["Tool"]:
     from surestep.tools import retrieval
 
     return retrieval.search(tools, query, k)
+
+
+def check(tools: Sequence["Tool"]) -> list["Finding"]:
+    """What to improve in the tools' descriptions."""
+    from surestep.tools import descriptions
+
+    return descriptions.check(tools)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from surestep.models.words import spaced, terms
 from surestep.state.base import Frozen, to_json
+from surestep.state.errors import UsageError
 from surestep.tools.contract import Tool
 
 Fault = Literal["vague", "confusable", "costly", "no_format", "no_example", "no_limits"]
@@ -38,8 +39,10 @@ class Finding(Frozen):
         return f"{self.tool}: {self.advice}"
 
 
-def check_descriptions(tools: Sequence[Tool]) -> list[Finding]:
+def check(tools: Sequence[Tool]) -> list[Finding]:
     """What to improve, tool by tool."""
+    if stray := [item for item in tools if not isinstance(item, Tool)]:
+        raise UsageError(f"check takes tools made with @tool, not {type(stray[0]).__name__}.")
     twins = _twins(tools)
     return [
         Finding(tool=tool.name, fault=fault, advice=advice)

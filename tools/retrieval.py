@@ -1,5 +1,6 @@
 """Finding the few tools that a task needs among many, with no model call."""
 
+import logging
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +12,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from surestep.models.embeddings import Embedder, unit
+from surestep.models.embeddings import Embedder, same_model, unit
 from surestep.models.ranking import Array, Lexicon, best, standardized
 from surestep.models.words import keywords, spaced, terms
 from surestep.state.base import digest
@@ -45,7 +46,7 @@ class ToolIndex:
 
     def __init__(self, tools: Sequence[Tool], embedder: Embedder, home: Path | None = None) -> None:
         self.tools = tuple(tools)
-        self._embedder = embedder
+        self.embedder = embedder
         self._home = home if len(self.tools) >= _WORTH_SAVING else None
         self._lexicon: Lexicon | None = None
         self._vectors: Array | None = None
@@ -73,8 +74,8 @@ class ToolIndex:
             lexicon = self._lexicon = self._lexicon or Lexicon(map(_words, self.tools), k1=2)
         scores = standardized(lexicon.scores(terms(query)))
         cosines = np.zeros_like(scores)
-        grasp = self._embedder.grasp(query)
-        if grasp > 0.5 and (vector := self._embedder.query(query)) is not None:
+        grasp = self.embedder.grasp(query)
+        if grasp > 0.5 and (vector := self.embedder.query(query)) is not None:
             with self._building:
                 if self._vectors is None:
                     self._vectors = self._embed()
@@ -88,11 +89,14 @@ class ToolIndex:
         gists = [f"{spaced(tool.name)}: {tool.description}" for tool in self.tools]
         details = [spaced(" ".join(_prose(tool.parameters.schema))) for tool in self.tools]
         texts = [*gists, *map(" ".join, zip(gists, details, strict=True))]
-        saved = self._home and self._home / "tools" / f"{digest(self._embedder.name, texts)}.npy"
+        saved = self._home and self._home / "tools" / f"{digest(self.embedder.name, texts)}.npy"
         if saved:
             with suppress(OSError, ValueError, EOFError):
-                return cast(Array, np.load(saved))
-        if (both := self._embedder.documents(texts)) is None:
+                kept = cast(Array, np.load(saved))
+                first = self.embedder.documents([texts[0], texts[len(gists)]])
+                if first is not None and same_model(kept[0], unit(first.sum(axis=0))):
+                    return kept
+        if (both := self.embedder.documents(texts)) is None:
             return None
         vectors = unit(both[: len(gists)] + both[len(gists) :])
         if saved:
@@ -106,7 +110,11 @@ def search(tools: Sequence[Tool], query: str, k: int) -> list[Tool]:
         raise UsageError(f"search takes tools made with @tool, not {type(stray[0]).__name__}.")
     settings = load_settings()
     home = settings.home.expanduser().absolute()
-    return _index(tuple(tools), settings.embedding_model, home).rank(query, k).tools
+    index = _index(tuple(tools), settings.embedding_model, home)
+    known, found = index.embedder.problem, index.rank(query, k).tools
+    if index.embedder.problem not in ("", known):
+        logging.getLogger("surestep").warning("%s", index.embedder.problem)
+    return found
 
 
 @lru_cache(maxsize=4)

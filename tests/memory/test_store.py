@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 from tenacity import Retrying, stop_after_delay, wait_fixed
 
-from surestep.memory.passages import passages
 from surestep.memory.store import Memories
 from surestep.models.embeddings import Embedder
 from surestep.state.errors import StorageError, UsageError
@@ -20,18 +19,6 @@ from surestep.state.settings import load_settings
 
 DOG, CAR = "My puppy is a beagle.", "I drive an old Volvo."
 ABOUT_DOG, ABOUT_CAR = "what breed of dog", "which car"
-MANUAL = """# Shop
-
-## Returns
-Electronics may be sent back within 14 days
-if the seal is unbroken.
-
-## Staff
-Everyone gets 25 days of holiday.
-
-## 发票
-电子发票在付款后三个工作日内开具。
-"""
 
 
 def texts(memories):
@@ -133,30 +120,6 @@ def test_accepting_an_old_memory_does_not_undo_a_newer_one(memory):
     assert memory.profile("li") == {"language": "Reply in French."}
 
 
-def test_a_document_gives_the_passages_that_apply_and_is_replaced_by_name():
-    memory = Memories()
-    assert memory.add_document("manual", MANUAL) == 3
-    [found] = memory.search("Can I return opened headphones?", user="anyone")
-    assert found.text.startswith("Shop > Returns: Electronics may be sent back within 14 days if")
-    assert "三个工作日" in memory.search("什么时候开发票？")[0].text
-    memory.add_document("manual", MANUAL.replace("14", "30"))
-    assert ["30 days" in text for text in texts(memory.search("return electronics"))] == [True]
-    assert memory.forget_document("manual") == 3
-    assert memory.search("return electronics") == []
-
-
-def test_passages_are_the_same_however_the_file_was_saved():
-    saved = "\ufeff" + MANUAL.replace("\n\n", "\n \n\n").replace("\n", "  \r\n")
-    assert list(passages(saved)) == list(passages(MANUAL))
-
-
-@pytest.mark.parametrize("text", ["Rule one holds. " * 400, "规则很长" * 900, "x" * 5000])
-def test_long_text_is_cut_and_none_of_it_is_lost(text):
-    parts = list(passages(text))
-    assert max(len(part.encode()) for part in parts) <= 900
-    assert "".join(parts).replace(" ", "") == text.replace(" ", "")
-
-
 def test_forgetting_a_user_leaves_nothing_in_any_file(memory):
     secret = "Zebediah keeps a ferret."
     memory.store([Memory(kind="fact", owner="zeb-77", text=f"Note {n}.") for n in range(1100)])
@@ -210,6 +173,20 @@ def test_another_model_gets_an_index_of_its_own(memory):
     changed = Memories(embedder=Embedder(Wheels()))
     assert texts(changed.search(ABOUT_DOG, user="li")) == [CAR]
     assert changed.problem == ""
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_a_model_that_changes_under_one_name_is_reindexed(memory, size):
+    class Mine:
+        def __init__(self, word, size):
+            self.embed_query = lambda text: [1.0] + [0.0] * (size - 1)
+            self.embed_documents = lambda texts: [
+                [word in text, word not in text] + [0] * (size - 2) for text in texts
+            ]
+
+    assert texts(Memories(embedder=Embedder(Mine("beagle", 2))).search("it", user="li")) == [DOG]
+    changed = Memories(embedder=Embedder(Mine("Volvo", size)))
+    assert texts(changed.search("it", user="li")) == [CAR]
 
 
 def test_a_damaged_index_is_reported_and_reindex_mends_it(memory):

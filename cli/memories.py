@@ -1,0 +1,97 @@
+"""Opening and showing long-term memory, and reading a document for it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.text import Text
+
+from surestep.cli import places
+from surestep.cli.terminal import complain, console, line, print_json, prose, say
+from surestep.memory.store import Memories
+from surestep.state import limits
+from surestep.state.errors import UsageError
+from surestep.state.memories import Kind, Memory, Status
+from surestep.state.settings import load_settings
+
+_NOT_PLAIN = (".doc", ".docx", ".htm", ".html", ".odt", ".pdf", ".pptx", ".rtf", ".xlsx")
+
+
+def open_memory(home: Path | None, agent: str | None) -> Memories:
+    """A named agent brings its own database and embeddings."""
+    if agent is None:
+        return Memories(load_settings(home=home))
+    setup = places.load_agent(agent, home).setup
+    return Memories(database=setup.database, embedder=setup.embedder)
+
+
+def existing(memory: Memories) -> Memories:
+    """In a mistyped folder, erasing must not look as if it had worked."""
+    if not places.exists(memory.database):
+        raise UsageError(f"There are no memories{places.where(memory.database)}.")
+    return memory
+
+
+def owned(
+    memory: Memories, user: str | None, shared: bool, kind: Kind | None, status: Status | None
+) -> list[Memory]:
+    if user is not None and shared:
+        raise UsageError("Pass either --user NAME or --shared.")
+    if not places.exists(memory.database):
+        return []
+    if user is None and not shared:
+        return memory.list_all(kind=kind, status=status)
+    return memory.list(user=user, kind=kind, status=status)
+
+
+def show(memory: Memories, found: Sequence[Memory], as_json: bool, if_none: str = "") -> None:
+    """Each text in full, since a reviewer accepts all of it."""
+    if as_json or not found:
+        none = if_none or f"There are no such memories{places.where(memory.database)}."
+        tell(memory, none, found, as_json)
+        return
+    out = console()
+    for each in found:
+        about = [
+            each.kind,
+            f"of {each.owner}" if each.owner else "shared",
+            f"source {each.source}",
+            f"{each.at.astimezone():%Y-%m-%d}",
+            f"until {each.expires.astimezone():%Y-%m-%d}" if each.expires else "",
+            "free text" if each.free_text else "",
+        ]
+        say(out, line(", ".join(filter(None, about)), "dim"), Text(f"{each.id}  ", "bold"))
+        say(out, prose(str(each)), "  ")
+    _warn(memory)
+
+
+def tell(memory: Memories, sentence: str, result: Any, as_json: bool) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        say(console(), line(sentence))
+    _warn(memory)
+
+
+def document_name(file: Path) -> str:
+    """Its path from here, so that files of one name in two folders do not replace each other."""
+    path = file.resolve()
+    return (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix()
+
+
+def read(file: Path) -> str:
+    advice = f"Cannot read {file}: save it as plain text or Markdown, in UTF-8."
+    if file.suffix.lower() in _NOT_PLAIN:
+        raise UsageError(advice)
+    try:
+        with file.open(encoding="utf-8-sig") as opened:
+            return opened.read(limits.RESULT_CHARS + 1)
+    except UnicodeDecodeError:
+        raise UsageError(advice) from None
+    except OSError as error:
+        raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
+
+
+def _warn(memory: Memories) -> None:
+    if memory.problem:
+        complain(memory.problem, "Warning")

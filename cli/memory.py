@@ -1,0 +1,174 @@
+"""`surestep memory`: see, add to, review and erase what is kept across threads."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+from surestep.cli import options as o
+from surestep.state.errors import UsageError
+
+app = typer.Typer(no_args_is_help=True, help="See, add to, review and erase long-term memory.")
+
+User = Annotated[str | None, Option("--user", "-u", metavar="NAME", help="Whose memory.")]
+Shared = Annotated[bool, Option("--shared", help="The memory that every user is shown.")]
+Id = Annotated[str | None, Argument(metavar="[ID]", help="A memory's id.")]
+OfKind = Annotated[
+    Literal["preference", "fact", "lesson", "recipe", "knowledge"] | None,
+    Option(help="Only this kind."),
+]
+
+
+@app.command("list")
+def list_(
+    user: User = None,
+    shared: Shared = False,
+    kind: OfKind = None,
+    status: Literal["active", "review", "replaced"] = "active",
+    agent: o.Agent = None,
+    home: o.Home = None,
+    as_json: o.Json = False,
+) -> None:
+    """List memories, oldest first. By default everyone's."""
+    from surestep.cli import memories
+
+    memory = memories.open_memory(home, agent)
+    memories.show(memory, memories.owned(memory, user, shared, kind, status), as_json)
+
+
+@app.command()
+def search(
+    query: Annotated[str, Argument(metavar="QUERY", help="A task or a question.")],
+    user: User = None,
+    kind: OfKind = None,
+    limit: Annotated[int, Option(min=1, max=10**9, metavar="N", help="The best N.")] = 5,
+    agent: o.Agent = None,
+    home: o.Home = None,
+    as_json: o.Json = False,
+) -> None:
+    """Search one user's memories and the shared ones."""
+    from surestep.cli import memories, places
+
+    memory = memories.open_memory(home, agent)
+    exists = places.exists(memory.database)
+    found = memory.search(query, user=user, kind=kind, k=limit) if exists else []
+    where = "" if user else " among the shared ones. Pass --user for a user's"
+    memories.show(memory, found, as_json, f"No memory bears on that{where}.")
+
+
+@app.command()
+def add(
+    text: Annotated[str | None, Argument(metavar="[TEXT]", help="What to remember.")] = None,
+    user: User = None,
+    shared: Shared = False,
+    kind: Annotated[
+        Literal["preference", "fact", "lesson"] | None, Option(help="By default a fact.")
+    ] = None,
+    key: Annotated[str | None, Option(metavar="NAME", help="Its key in the profile.")] = None,
+    days: Annotated[
+        int | None, Option(min=1, max=10**5, metavar="N", help="It expires after N days.")
+    ] = None,
+    file: Annotated[
+        Path | None, Option(metavar="PATH", help="A text or Markdown document, in place of TEXT.")
+    ] = None,
+    trusted: Annotated[bool, Option("--trusted", help="Writes may use the file's values.")] = False,
+    agent: o.Agent = None,
+    home: o.Home = None,
+    as_json: o.Json = False,
+) -> None:
+    """Add a memory, or a document. Adding a file again replaces it."""
+    from surestep.cli import memories
+
+    if (text is None) == (file is None):
+        raise UsageError("Give the text to remember, or else --file.")
+    if (user is not None and shared) or (user is None and not shared and not file):
+        raise UsageError("Pass either --user NAME or --shared.")
+    given: dict[str, Any] = {"kind": kind, "key": key, "ttl": days and timedelta(days=days)}
+    given = {name: value for name, value in given.items() if value is not None}
+    if given if file else trusted:
+        raise UsageError("--kind, --key and --days go with text, and --trusted with --file.")
+    memory = memories.open_memory(home, agent)
+    if file:
+        name = memories.document_name(file)
+        count = memory.add_document(name, memories.read(file), user=user, trusted=trusted)
+        result = {"document": name, "passages": count}
+        memories.tell(memory, f"Passages stored from {name}: {count}.", result, as_json)
+    else:
+        added = memory.add(text or "", user=user, shared=shared, **given)
+        memories.tell(memory, f"Added {added.id}.", added, as_json)
+
+
+@app.command()
+def review(
+    id: Id = None,
+    accept: Annotated[
+        bool | None, Option("--accept/--reject", help="Make it active, or delete it.")
+    ] = None,
+    agent: o.Agent = None,
+    home: o.Home = None,
+    as_json: o.Json = False,
+) -> None:
+    """List the memories that wait for review, or decide one."""
+    from surestep.cli import memories
+
+    if (id is None) != (accept is None):
+        raise UsageError("To decide a memory, give its id and --accept or --reject.")
+    memory = memories.open_memory(home, agent)
+    if id is None:
+        waiting = memories.owned(memory, None, False, None, "review")
+        memories.show(memory, waiting, as_json, "No memory waits for review.")
+        return
+    decided = memories.existing(memory).review(id, accept=bool(accept))
+    late = ", but a newer memory has replaced it" if decided.status == "replaced" else ""
+    memories.tell(memory, f"{'Accepted' if accept else 'Rejected'} {id}{late}.", decided, as_json)
+
+
+@app.command()
+def forget(
+    id: Id = None,
+    user: Annotated[
+        str | None, Option("--user", "-u", metavar="NAME", help="All of this user's memories.")
+    ] = None,
+    file: Annotated[
+        str | None, Option(metavar="NAME", help="A document: the --user's, or a shared one.")
+    ] = None,
+    agent: o.Agent = None,
+    home: o.Home = None,
+    as_json: o.Json = False,
+) -> None:
+    """Erase a memory, a document or a user's memories, from database and index."""
+    from surestep.cli import memories
+
+    if (id is None) == (user is None and file is None):
+        raise UsageError("Give a memory's id, or else --user or --file.")
+    memory, count, rest = memories.existing(memories.open_memory(home, agent)), 1, ""
+    if id is not None:
+        memory.forget(id)
+    elif file is not None:
+        count = memory.forget_document(file, user=user)
+    else:
+        count, rest = memory.forget_user(user or ""), " The journal keeps the user's threads."
+    memories.tell(memory, f"Memories erased: {count}.{rest}", {"erased": count}, as_json)
+
+
+@app.command()
+def export(
+    user: User = None, shared: Shared = False, agent: o.Agent = None, home: o.Home = None
+) -> None:
+    """Print memories of every status as JSON. By default everyone's."""
+    from surestep.cli import memories
+
+    memory = memories.open_memory(home, agent)
+    memories.show(memory, memories.owned(memory, user, shared, None, None), as_json=True)
+
+
+@app.command()
+def reindex(agent: o.Agent = None, home: o.Home = None, as_json: o.Json = False) -> None:
+    """Build the index again from the database."""
+    from surestep.cli import memories
+
+    memory = memories.existing(memories.open_memory(home, agent))
+    count = memory.reindex()
+    memories.tell(memory, f"Memories indexed: {count}.", {"indexed": count}, as_json)
