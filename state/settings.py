@@ -8,6 +8,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from surestep.state.base import problems
 from surestep.state.errors import UsageError
+from surestep.state.keys import note_key
 
 
 class Settings(BaseSettings):
@@ -28,6 +29,8 @@ class Settings(BaseSettings):
     """The data folder."""
     database_url: SecretStr | None = None
     """A `postgresql://` or `sqlite:///` URL. By default, a SQLite file in the data folder."""
+    mask: bool = True
+    """Whether personal data and secrets are masked in what is logged, explained or exported."""
     embedding_model: str | None = None
     """A Hub name or a folder with an ONNX model, or `none` to rank by words alone."""
     chroma_url: SecretStr | None = None
@@ -66,8 +69,14 @@ class Settings(BaseSettings):
 def load_settings(**arguments: Any) -> Settings:
     """The settings as they are now, with every argument that is not `None` on top."""
     try:
-        return Settings(**{name: value for name, value in arguments.items() if value is not None})
+        settings = Settings(
+            **{name: value for name, value in arguments.items() if value is not None}
+        )
     except ValidationError as error:
         raise UsageError(f"Bad setting: {problems(error)}") from None
     except UnicodeDecodeError:
         raise UsageError("Cannot read .env: save it as UTF-8.") from None
+    for name, value in settings:
+        if isinstance(value, SecretStr):
+            note_key(name, value.get_secret_value())
+    return settings

@@ -6,7 +6,7 @@ import sqlite3
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from weakref import WeakSet
@@ -17,6 +17,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from tenacity import Retrying, retry_if_exception_message, stop_after_delay, wait_random
 
 from surestep.state.errors import StorageError, UsageError
+from surestep.state.mask import Mask
 from surestep.state.settings import Settings
 from surestep.storage import tables
 
@@ -36,6 +37,7 @@ class Database:
         default = URL.create("sqlite", database=str(self.home / "surestep.db"))
         self.url = _parse(given.get_secret_value()) if given else default
         self.is_sqlite = self.url.drivername == "sqlite"
+        self._masks, self._mask = settings.mask, Mask(None)
         self._engine: Engine | None = None
         self._new_locks()
         _databases.add(self)
@@ -44,6 +46,13 @@ class Database:
         self._opening = threading.Lock()
         # SQLite makes rival writers sleep and poll. Within a process they can queue.
         self._writing = threading.RLock()
+
+    @property
+    def mask(self) -> Mask:
+        """The same in every process that uses this database, which keeps its key."""
+        if self._engine is None:
+            self.open()
+        return self._mask
 
     def write(
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -83,6 +92,7 @@ class Database:
                     lock = f"SELECT pg_advisory_xact_lock({_UPGRADE_LOCK})"
                     connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else lock)
                     tables.upgrade(connection)
+                    self._mask = Mask(_mask_key(connection) if self._masks else None)
                 self._engine = engine
             return self._engine
 
@@ -97,6 +107,9 @@ class Database:
         path = Path(self.url.database or "")
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not path.exists():  # Closing any handle on an open database would drop its locks.
+            if path.parent == self.home and not any(self.home.iterdir()):
+                with suppress(PermissionError):  # A mounted volume may be someone else's.
+                    self.home.chmod(0o700)
             os.close(os.open(path, os.O_CREAT, 0o600))
         connection = sqlite3.connect(
             path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
@@ -169,6 +182,12 @@ def insert_if_new(connection: Connection, table: Table, **values: Any) -> bool:
         statement = insert(table).on_conflict_do_nothing()
     counted = statement.execution_options(preserve_rowcount=True)
     return connection.execute(counted, values).rowcount == 1
+
+
+def _mask_key(connection: Connection) -> bytes:
+    insert_if_new(connection, tables.meta, name="mask_key", value=os.urandom(32).hex())
+    row = connection.execute(tables.meta.select().filter_by(name="mask_key")).one()
+    return bytes.fromhex(row.value)
 
 
 def _parse(text: str) -> URL:

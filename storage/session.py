@@ -15,6 +15,7 @@ from sqlalchemy import Connection
 from surestep.state.base import shorten
 from surestep.state.errors import StorageError, ThreadBusy
 from surestep.state.events import Event, Requested
+from surestep.state.logs import masked_by
 from surestep.state.record import Record
 from surestep.storage import journal, processes, requests, threads
 from surestep.storage.database import Database
@@ -126,8 +127,9 @@ async def hold(
             if time.monotonic() >= deadline:
                 raise ThreadBusy(f"Thread {thread_id} is running elsewhere. Try again later.")
             await asyncio.sleep(0.05)
-        yield session
-        await session.commit()
+        with masked_by(database.mask):
+            yield session
+            await session.commit()
         kept[thread_id] = session.record
         for oldest in list(kept)[:-_RECORDS_KEPT]:
             with contextlib.suppress(KeyError):

@@ -16,6 +16,7 @@ from surestep.state import limits
 from surestep.state.base import clean, depth, shorten
 from surestep.state.calls import FailureKind, Result
 from surestep.state.errors import ErrorKind, ToolError
+from surestep.state.keys import without_keys
 from surestep.tools import background
 from surestep.tools.contract import Hook, hook_arguments
 
@@ -115,7 +116,7 @@ def _class_names(error: BaseException) -> str:
 
 def explain(error: BaseException) -> str:
     deliberate = isinstance(error, ToolError | AssertionError) and str(error)
-    return clean(shorten(deliberate or f"{type(error).__name__}: {error}", 1000))
+    return clean(shorten(without_keys(deliberate or f"{type(error).__name__}: {error}"), 1000))
 
 
 def as_result(ended: Ended) -> Result:
@@ -123,7 +124,7 @@ def as_result(ended: Ended) -> Result:
         return _data(ended.value)
     if isinstance(error, ToolError):
         stated = error.kind if error.kind in get_args(ErrorKind) else "business"
-        return Result.failed(stated, explain(error), clean(str(error.hint or "")))
+        return Result.failed(stated, explain(error), clean(without_keys(str(error.hint or ""))))
     log.debug("A tool raised.", exc_info=error)
     kind: FailureKind = "permission" if isinstance(error, PermissionError) else "unexpected"
     return Result.failed("transient" if is_passing(error) else kind, explain(error))
@@ -133,7 +134,7 @@ def _data(value: Any) -> Result:
     """A return value as JSON. One that cannot be kept still counts as a success."""
     try:
         data = to_jsonable_python(value, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
-        text = clean(json.dumps(data, ensure_ascii=False))
+        text = clean(without_keys(json.dumps(data, ensure_ascii=False)))
     except Exception as error:
         return Result(note=f"It ran, but its result cannot be shown ({explain(error)}).")
     if len(text) > limits.RESULT_CHARS:
