@@ -36,7 +36,8 @@ def with_surestep(recording: Recording, home: Path) -> Counter[str]:
     replay = Replay(recording)
     verdict = {"tools": [spec.name for spec in recording.specs], "says_done": False}
     model = ScriptedModel(replay.decide, judge=lambda _: verdict)
-    agent = Agent(model, surestep_tools(recording.specs, replay.serve), recording.policy, home=home)
+    tools = surestep_tools(recording.specs, replay.serve)
+    agent = Agent(model, tools, recording.policy, memory=False, home=home)
     for message in replay.messages():
         run = agent.run(message, thread_id=recording.id)
         while run.status == "paused":

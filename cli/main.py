@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from surestep.cli import decide, dev, memory, run, threads, tools
+from surestep.cli import decide, dev, memory, purge, run, threads, tools
 from surestep.state.errors import SurestepError, UsageError
 
 COMMANDS: list[Callable[..., None]] = [
@@ -24,6 +24,7 @@ COMMANDS: list[Callable[..., None]] = [
     threads.undo,
     threads.runs,
     tools.tools,
+    purge.purge,
     dev.dev,
 ]
 

@@ -149,7 +149,7 @@ def forget(
     elif file is not None:
         count = memory.forget_document(file, user=user)
     else:
-        count, rest = memory.forget_user(user or ""), " The journal keeps the user's threads."
+        count, rest = memory.forget_user(user or ""), " `surestep purge` deletes threads too."
     memories.tell(memory, f"Memories erased: {count}.{rest}", {"erased": count}, as_json)
 
 

@@ -97,6 +97,9 @@ class Models:
         """The names of the models with no known price."""
         return sorted({model.name for model in self._models.values() if not model.priced()})
 
+    def name(self, role: Role) -> str:
+        return next((model.name for model in self._line_up(role, easy=False)), "")
+
     def window(self, role: Role = "decide") -> int:
         """The context size, in tokens, of the role's model."""
         if models := self._line_up(role, easy=False):

@@ -168,6 +168,7 @@ class Context:
         if halted := self.limit():
             raise Halt(halted)
         began = time.monotonic()
+        about |= {"model": self.setup.models.name(about["role"])}
         about |= _prompt(self.record.prompts.get(about["role"], []), messages)
         try:
             reply = await self.bounded(ask())

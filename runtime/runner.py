@@ -16,6 +16,7 @@ from langgraph.graph.state import CompiledStateGraph
 from surestep.nodes.context import Caller, Setup
 from surestep.nodes.finish import end_run
 from surestep.runtime import control, draining, portal, sources
+from surestep.runtime.traces import with_masked_traces
 from surestep.state.base import Frozen
 from surestep.state.errors import DecisionError, Interrupted, UsageError
 from surestep.state.events import Event, Halted
@@ -64,7 +65,8 @@ class Runner(ABC):
     @cached_property
     def graph(self) -> Graph:
         """Compiled with no checkpointer, for `langgraph.json`."""
-        return self._wire().compile(name=self.name).with_config(recursion_limit=_NODES_A_RUN)
+        graph = self._wire().compile(name=self.name).with_config(recursion_limit=_NODES_A_RUN)
+        return with_masked_traces(graph, self.setup.database)
 
     def run(
         self,
@@ -232,5 +234,6 @@ class Runner(ABC):
         with self._compiling:
             if self._durable is None:
                 saver = open_checkpointer(self.setup.database)
-                self._durable = self._wire().compile(saver, name=self.name)
+                graph = self._wire().compile(saver, name=self.name)
+                self._durable = with_masked_traces(graph, self.setup.database)
             return self._durable

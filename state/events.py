@@ -78,6 +78,8 @@ class ModelCalled(Frozen):
     role: Role
     purpose: str = ""
     """What it was asked for, where a role has several jobs."""
+    model: str = ""
+    """The role's model, as the user named it. The reply names the one that served."""
     kept: int = 0
     added: tuple[dict[str, Any], ...] = ()
     tools: tuple[str, ...] = ()

@@ -13,6 +13,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from surestep.state import personal
+from surestep.state.base import clean
 from surestep.state.keys import known_keys
 from surestep.state.personal import Kind
 
@@ -70,11 +71,15 @@ class Mask:
         return f"<{kind}:{''.join(ascii_lowercase[byte % 26] for byte in code)}>"
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, depth: int = 4) -> Any:
     try:
         return to_jsonable_python(value, fallback=str, inf_nan_mode="strings")
     except ValueError:  # Bytes that are not text, half a surrogate pair, or a cycle.
-        return ascii(value)
+        if depth and isinstance(value, dict):
+            return {str(key): _plain(item, depth - 1) for key, item in value.items()}
+        if depth and isinstance(value, list | tuple):
+            return [_plain(item, depth - 1) for item in value]
+        return clean(str(value))
 
 
 def _each(data: Any, leaf: Leaf, field: str = "") -> Any:

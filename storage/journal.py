@@ -56,6 +56,11 @@ def catch_up(connection: Connection, record: Record) -> Record:
     return record
 
 
+def time_of(connection: Connection, thread_id: str, seq: int) -> datetime:
+    row = connection.execute(_SINCE.limit(1), {"thread": thread_id, "start": seq}).one()
+    return datetime.fromtimestamp(row.at, UTC)
+
+
 def opening(connection: Connection, thread_id: str) -> Started | None:
     """The event that began a thread."""
     first = connection.execute(_SINCE.limit(1), {"thread": thread_id, "start": 0}).first()

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, func, select, union
 
+from surestep.state.base import digest
 from surestep.state.calls import Result
 from surestep.state.writes import Identity, Write, WriteState
 from surestep.storage import processes
@@ -14,7 +15,7 @@ from surestep.storage.tables import ledger
 
 _UNSETTLED = ledger.c.state.in_(["claimed", "unknown"])
 _WRITES = select(ledger.c.write)
-_ON_ROOT = ledger.c.root == bindparam("root")
+_ON_ROOT = ledger.c.root.in_([bindparam("root"), bindparam("purged")])
 _RELATED = union(
     _WRITES.where(_ON_ROOT, ledger.c.exact == bindparam("exact")),
     _WRITES.where(_ON_ROOT, ledger.c.gist == bindparam("gist")),
@@ -35,8 +36,16 @@ def current(connection: Connection, key: str) -> Write:
 
 def related(connection: Connection, root: str, tool: str, identity: Identity) -> list[Write]:
     """All that bears on a new write: like ones, unsettled ones, and the holder of its `once`."""
-    values = {"root": root, "tool": tool, **identity.model_dump()}
-    return _parse(connection.scalars(_RELATED, values))
+    values = {"root": root, "purged": hashed(root), "tool": tool, **identity.model_dump()}
+    return [
+        write.model_copy(update={"root": root}) if write.root == values["purged"] else write
+        for write in _parse(connection.scalars(_RELATED, values))
+    ]
+
+
+def hashed(root: str) -> str:
+    """The root of a purged write. It still counts if its thread's id is used again."""
+    return digest("purged", root)
 
 
 def of_root(connection: Connection, root: str) -> list[Write]:

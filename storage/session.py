@@ -5,7 +5,7 @@ import contextlib
 import threading
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -17,7 +17,7 @@ from surestep.state.errors import StorageError, ThreadBusy
 from surestep.state.events import Event, Requested
 from surestep.state.logs import masked_by
 from surestep.state.record import Record
-from surestep.storage import journal, processes, requests, threads
+from surestep.storage import journal, otel, processes, requests, threads
 from surestep.storage.database import Database
 
 T = TypeVar("T")
@@ -76,6 +76,7 @@ class Session:
             entries = list(self._unsaved)
             found = self.database.write(transaction)
             del self._unsaved[: len(entries)]
+            otel.export(self.database, self.record, entries, self._agent.rpartition("#")[2])
         return found, entries
 
     def _summary(self) -> dict[str, Any]:
@@ -92,8 +93,16 @@ class Session:
                 return False
             self._holder = holder
             threading.Thread(target=self._heartbeat, daemon=True, name="surestep-lease").start()
-            self.database.read(journal.catch_up, self.record)
+            self.database.read(self._catch_up)
             return True
+
+    def _catch_up(self, connection: Connection) -> None:
+        """Another process may have purged the thread since this one last held it."""
+        if runs := self.record.runs:
+            first = journal.opening(connection, self.thread_id)
+            if not first or first.trace_id != runs[0].started.trace_id:
+                self.record = Record(self.thread_id)
+        journal.catch_up(connection, self.record)
 
     def _take(self, connection: Connection, holder: str) -> bool:
         taken = threads.acquire(connection, self.thread_id, holder)
@@ -112,6 +121,11 @@ class Session:
         with self._saving, contextlib.suppress(StorageError):
             if self._holder:
                 self.database.write(threads.renew, self.thread_id, self._holder, holder=None)
+
+
+def forget(database: Database, thread_ids: Iterable[str]) -> None:
+    for thread_id in thread_ids:
+        _records.get(database, {}).pop(thread_id, None)
 
 
 @contextlib.asynccontextmanager

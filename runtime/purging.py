@@ -1,0 +1,72 @@
+"""Deleting one thread, one user's data or all old threads, wherever any of it is kept."""
+
+import time
+from datetime import timedelta
+
+from surestep.memory.store import Memories
+from surestep.state.base import Frozen
+from surestep.state.errors import StorageError, UsageError
+from surestep.state.memories import Memory
+from surestep.storage import memories as stored
+from surestep.storage import purge as rows
+from surestep.storage import session, threads
+from surestep.storage.database import Database
+
+_THREADS_A_TRANSACTION = 50
+
+
+class Purged(Frozen):
+    threads: list[str] = []
+    memories: int = 0
+    kept: dict[str, str] = {}
+    """The threads that were not deleted, each with the reason."""
+
+
+def purge(
+    database: Database,
+    *,
+    thread_id: str | None = None,
+    user: str | None = None,
+    older_than: timedelta | None = None,
+    dry_run: bool = False,
+) -> Purged:
+    """Memories are meant to outlive their threads, so age alone deletes none."""
+    if [thread_id, user, older_than].count(None) != 2:
+        raise UsageError("Name one of a thread, a user and an age.")
+    since = None if older_than is None else time.time() - older_than.total_seconds()
+    if since is not None:
+        ids = database.read(rows.idle_since, since)
+    elif user is not None:
+        ids = database.read(rows.of_user, user)
+    else:
+        ids = database.read(rows.with_offshoots, thread_id or "")
+    found = {id: database.read(rows.hindrance, id, since is not None) for id in ids}
+    free = [id for id, why in found.items() if not why]
+    learned = _learned(database, free, user) if since is None else []
+    if not dry_run:
+        _forget(database, learned, user)
+        for at in range(0, len(free), _THREADS_A_TRANSACTION):
+            batch = free[at : at + _THREADS_A_TRANSACTION]
+            found |= database.write(rows.erase, batch, database.home, since)
+        session.forget(database, free)
+        if not rows.scrub(database):
+            raise StorageError("Deleted, but a reader keeps a copy in SQLite's log. Purge again.")
+    kept = {id: why for id, why in found.items() if why}
+    return Purged(threads=[id for id in ids if id not in kept], memories=len(learned), kept=kept)
+
+
+def _learned(database: Database, ids: list[str], user: str | None) -> list[Memory]:
+    """All of the user's memories, and any that came from these threads."""
+    first = database.read(threads.get, ids[0]) if ids else None
+    owners, chosen = [None, first.owner if first else user], set(ids)
+    found = database.read(stored.find, owners)
+    return [m for m in found if m.thread_id in chosen or (user and m.owner == user)]
+
+
+def _forget(database: Database, learned: list[Memory], user: str | None) -> None:
+    memory = Memories(database=database)
+    for each in learned:
+        if user is None or each.owner != user:
+            memory.forget(each.id)
+    if user is not None:
+        memory.forget_user(user)

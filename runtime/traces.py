@@ -1,0 +1,72 @@
+"""Masks what LangSmith is sent of a graph's runs, whoever calls the graph."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from typing import Any
+
+from langchain_core.callbacks import AsyncCallbackManager, BaseCallbackHandler
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.tracers import LangChainTracer
+from langgraph.graph.state import CompiledStateGraph
+
+from surestep.state.mask import Mask
+from surestep.storage.database import Database
+
+Graph = CompiledStateGraph[Any, Any, Any, Any]
+_MASKED = ("name", "inputs", "outputs", "error", "extra", "events", "tags", "serialized")
+
+
+def with_masked_traces(graph: Graph, database: Database) -> Graph:
+    """A subclass, since servers copy a graph and make their own config for each run."""
+
+    class Masked(CompiledStateGraph[Any, Any, Any, Any]):
+        async def astream(
+            self, input: Any, config: RunnableConfig | None = None, **options: Any
+        ) -> AsyncIterator[Any]:
+            stream: Any = super().astream(input, await _masking(config, database), **options)
+            async with aclosing(stream):
+                async for chunk in stream:
+                    yield chunk
+
+    return Masked(**{name: part for name, part in vars(graph).items() if name != "__orig_class__"})
+
+
+async def _masking(config: RunnableConfig | None, database: Database) -> RunnableConfig | None:
+    """LangChain adds a tracer of its own only to callbacks that hold none."""
+    given = (config or {}).get("callbacks") or ensure_config().get("callbacks")
+    manager = AsyncCallbackManager.configure(given)
+    tracers = [each for each in manager.handlers if isinstance(each, LangChainTracer)]
+    if all(isinstance(tracer.client, _Client) for tracer in tracers):
+        return config
+    mask = await asyncio.to_thread(lambda: database.mask)
+    twins: dict[int, BaseCallbackHandler] = {}
+    for tracer in tracers:
+        twins[id(tracer)] = twin = tracer.copy_with_metadata_defaults()
+        twin.client = _Client(tracer.client, mask)  # type: ignore[assignment]
+    for handlers in (manager.handlers, manager.inheritable_handlers):
+        handlers[:] = [twins.get(id(each), each) for each in handlers]
+    return {**(config or {}), "callbacks": manager}
+
+
+class _Client:
+    """In front of the user's client, which keeps its endpoint, its queue and its own hiding."""
+
+    def __init__(self, client: Any, mask: Mask) -> None:
+        self._client, self._mask = client, mask
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._client, name)
+
+    def __deepcopy__(self, _: Any) -> "_Client":
+        return self
+
+    def create_run(self, **run: Any) -> None:
+        self._client.create_run(**self._masked(run))
+
+    def update_run(self, **run: Any) -> None:
+        self._client.update_run(**self._masked(run))
+
+    def _masked(self, run: dict[str, Any]) -> dict[str, Any]:
+        parts = [name for name in _MASKED if run.get(name)]
+        return run | dict(zip(parts, self._mask([run[name] for name in parts]), strict=True))

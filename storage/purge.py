@@ -1,0 +1,117 @@
+"""Deleting threads whole. Of their writes the ledger keeps hashes, so that none runs twice."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, column, delete, inspect, select, table
+
+from surestep.state.events import Started
+from surestep.state.writes import Write
+from surestep.storage import journal, ledger, processes, tables, threads
+from surestep.storage.database import Database
+
+_CHECKPOINTS = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
+
+
+def of_user(connection: Connection, user: str) -> list[str]:
+    return _ids(connection, tables.threads.c.owner == user)
+
+
+def idle_since(connection: Connection, moment: float) -> list[str]:
+    c = tables.threads.c
+    return _ids(connection, c.updated < moment, c.status != "new")
+
+
+def with_offshoots(connection: Connection, thread_id: str) -> list[str]:
+    """A thread, with the copies and workers that share its ledger."""
+    c = tables.journal.c
+    rooted = select(c.thread_id, c.event).where(c.seq == 0, c.event.contains('"root":"'))
+    roots = {
+        id: Started.model_validate_json(event).root for id, event in connection.execute(rooted)
+    }
+    return [thread_id, *(id for id, root in roots.items() if root == thread_id != id)]
+
+
+def hindrance(connection: Connection, thread_id: str, only_finished: bool) -> str | None:
+    """Why a thread is to be kept for now."""
+    thread, writes = threads.get(connection, thread_id), _writes(connection, thread_id)
+    unsettled = [write for write in writes if write.unsettled]
+    at_work = threads.is_held(connection, thread_id) or (thread and thread.status == "running")
+    if at_work or any(processes.is_alive(write.running_in) for write in unsettled):
+        return "it is at work"
+    if only_finished and unsettled:
+        return "the outcome of a write is not known"
+    if only_finished and thread and thread.status in ("paused", "interrupted"):
+        return f"it is {thread.status}"
+    return None
+
+
+def erase(
+    connection: Connection, ids: Iterable[str], home: Path, idle_since: float | None
+) -> dict[str, str | None]:
+    """Delete threads. Gives each one's hindrance, or `None` if it is gone."""
+    holders = [each for each in tables.metadata.sorted_tables if "thread_id" in each.c]
+    saved = (*_CHECKPOINTS, *(["writes"] if connection.dialect.name == "sqlite" else []))
+    present = filter(inspect(connection).has_table, saved)
+    stores: list[Any] = [*holders, *(table(name, column("thread_id")) for name in present)]
+    found: dict[str, str | None] = {}
+    for id in ids:
+        this = tables.threads.c.id == id
+        updated = connection.scalar(select(tables.threads.c.updated).where(this).with_for_update())
+        used = idle_since is not None and (updated or 0) >= idle_since
+        found[id] = "it was just used" if used else hindrance(connection, id, bool(idle_since))
+        if found[id] is None:
+            for write in _writes(connection, id):
+                _strip(connection, write, home)
+            for store in stores:
+                connection.execute(delete(store).where(store.c.thread_id == id))
+            connection.execute(tables.threads.delete().where(this))
+    return found
+
+
+def scrub(database: Database) -> bool:
+    """Clear what deleted rows leave in the files. False if a reader keeps SQLite's log in use."""
+    with database.errors(), database.open().connect() as connection:
+        if not database.is_sqlite:
+            names = filter(inspect(connection).has_table, [*tables.metadata.tables, *_CHECKPOINTS])
+            statement = f"VACUUM {', '.join(names)}"
+            connection.rollback()
+            connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(statement)
+            return True
+        connection.exec_driver_sql("VACUUM")
+        return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+
+
+def _ids(connection: Connection, *conditions: Any) -> list[str]:
+    c = tables.threads.c
+    return list(connection.scalars(select(c.id).where(*conditions).order_by(c.id)))
+
+
+def _writes(connection: Connection, thread_id: str) -> list[Write]:
+    first = journal.opening(connection, thread_id)
+    writes = ledger.of_root(connection, (first and first.root) or thread_id)
+    return [write for write in writes if write.thread_id == thread_id]
+
+
+def _strip(connection: Connection, write: Write, home: Path) -> None:
+    """Nobody is left to settle an unknown outcome, so its repeat will go to a person."""
+    if (files := home / "undo" / write.key).exists():
+        for folder in files.parent.glob(f"{write.key}*"):
+            shutil.rmtree(folder)
+    this = tables.ledger.c.key == write.key
+    if write.state == "failed":
+        connection.execute(tables.ledger.delete().where(this))
+        return
+    bare = Write(
+        **write.model_dump(include={"key", "tool", "identity", "repeat", "undoes", "at"}),
+        root=ledger.hashed(write.root),
+        thread_id="",
+        run=0,
+        call="",
+        args={},
+        state="abandoned" if write.unsettled else write.state,
+    )
+    row = {"root": bare.root, "state": bare.state, "write": bare.model_dump_json()}
+    connection.execute(tables.ledger.update().where(this), row)
