@@ -66,7 +66,8 @@ def slot(text: str) -> str:
 
 def key_of(memory: Memory) -> str:
     """The profile key that a memory fills, if it plainly fills one and says nothing else."""
-    if memory.key or memory.kind not in ("preference", "fact") or len(memory.text) > 200:
+    stated = memory.kind in ("preference", "fact") and not memory.tentative
+    if memory.key or not stated or len(memory.text) > 200:
         return memory.key
     if (found := slot(memory.text)) or memory.kind == "fact":
         return found
@@ -78,6 +79,8 @@ def key_of(memory: Memory) -> str:
 
 
 def contradicts(new: Memory, old: Memory) -> bool:
+    if new.tentative:
+        return False
     if new.key and new.key == old.key:
         return True
     if new.kind != "preference" or old.kind != "preference":

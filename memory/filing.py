@@ -6,6 +6,8 @@ from itertools import groupby
 from sqlalchemy import Connection
 
 from surestep.memory.conflicts import contradicts, key_of
+from surestep.models.words import keywords
+from surestep.state.base import shorten
 from surestep.state.errors import UsageError
 from surestep.state.memories import LEAST_CONFIDENCE, Memory
 from surestep.storage import memories as stored
@@ -45,14 +47,18 @@ def review(connection: Connection, id: str, accept: bool) -> Memory:
     return file(connection, [accepted])[0]
 
 
+def replaceable(connection: Connection, owner: str | None) -> list[Memory]:
+    """An owner's preferences and profile."""
+    found = stored.find(connection, [owner], ["preference"], "active")
+    found += stored.find(connection, [owner], None, "active", keyed=True)
+    return list(filter(_can_replace, found))
+
+
 def _settle(connection: Connection, owner: str | None, new: list[Memory]) -> dict[str, Memory]:
     """The rows to write: the new memories, and the old ones that they replace."""
     changed: dict[str, Memory] = {}
-    rivals: dict[str, Memory] = {}
-    if any(map(_can_replace, new)):
-        found = stored.find(connection, [owner], ["preference"], "active")
-        found += stored.find(connection, [owner], None, "active", keyed=True)
-        rivals = {memory.id: memory for memory in found if _can_replace(memory)}
+    found = replaceable(connection, owner) if any(map(_can_replace, new)) else []
+    rivals = {memory.id: memory for memory in found}
     for memory in new:
         if memory.status == "review" and stored.get(connection, memory.id):
             continue
@@ -64,6 +70,7 @@ def _settle(connection: Connection, owner: str | None, new: list[Memory]) -> dic
                 for old in list(rivals.values()):
                     if old.at <= memory.at and contradicts(memory, old):
                         changed[old.id] = _replaced(rivals.pop(old.id))
+                        memory = _succeeding(memory, old)
                 rivals[memory.id] = memory
         changed[memory.id] = memory
     return changed
@@ -72,6 +79,12 @@ def _settle(connection: Connection, owner: str | None, new: list[Memory]) -> dic
 def _can_replace(memory: Memory) -> bool:
     trusted = memory.status == "active" and memory.confidence >= LEAST_CONFIDENCE
     return trusted and (memory.kind == "preference" or bool(memory.key))
+
+
+def _succeeding(new: Memory, old: Memory) -> Memory:
+    """A task that found "I like Hilton hotels" must find "No more Hilton" too."""
+    words = () if new.key else sorted(keywords(f"{old.text} {old.cue}") - keywords(new.text))
+    return new.model_copy(update={"cue": shorten(" ".join([new.cue, *words]).strip(), 200)})
 
 
 def _replaced(memory: Memory) -> Memory:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from surestep.memory import conflicts, topics
-from surestep.models.words import keywords
+from surestep.memory.corrections import touches, turns
 from surestep.state.base import shorten, to_json
 from surestep.state.memories import Memory
 from surestep.storage import memories as stored
@@ -13,7 +14,7 @@ from surestep.storage import memories as stored
 if TYPE_CHECKING:
     from surestep.memory.store import Memories
 
-OWN, SHARED, STANDING = 5, 4, 6
+OWN, SHARED, STANDING, CORRECTIONS = 5, 4, 6, 3
 INDEXING_SECONDS = 5
 _SHARE_OF_BEST = 0.4
 _HEADINGS = {
@@ -34,19 +35,26 @@ def recall(memory: "Memories", task: str, user: str | None, skip: Sequence[str])
         shelf = memory.searcher.shelf(owner, revision)
         hits = memory.searcher.rank(shelf, task, OWN if owner else SHARED, None, INDEXING_SECONDS)
         chosen = [hit.memory for hit in hits if hit.score >= _SHARE_OF_BEST * hits[0].score]
-        preferences = [m for m in reversed(shelf.preferences) if m.usable(now)]
-        found += [m for m in preferences if topics.of(m) & topics.STANDING][:STANDING]
-        found += [m for m in preferences if any(_may_undo(m, old) for old in chosen)][:2]
-        found += chosen
+        preferences = [m for m in shelf.preferences[::-1] if m.usable(now) and m.id not in skip]
+        firm = [m for m in preferences if not m.tentative]
+        chosen += [m for m in firm if topics.of(m) & topics.STANDING][:STANDING]
+        chosen += _later(firm, chosen)
+        remarks = [m for m in preferences if m.tentative]
+        found += chosen + _later(sorted(remarks, key=lambda m: not turns(m.text)), chosen)
     return [memory for memory in dict.fromkeys(found) if memory.id not in skip]
+
+
+def _later(preferences: Sequence[Memory], chosen: Sequence[Memory]) -> list[Memory]:
+    fitting = (new for new in preferences if any(_may_undo(new, old) for old in chosen))
+    return list(islice(fitting, CORRECTIONS))
 
 
 def _may_undo(new: Memory, old: Memory) -> bool:
     """An old preference is never shown without a later one that could be its correction."""
-    if (new.kind, old.kind) != ("preference", "preference") or new.at <= old.at:
+    if new.kind != "preference" or not (old.kind == "preference" or old.key) or new.at <= old.at:
         return False
-    unplaced = conflicts.CHANGE.search(new.text) and not topics.of(new)
-    return bool(unplaced or keywords(new.text) & keywords(old.text))
+    unplaced = conflicts.CHANGE.search(new.text) and not topics.mentioned(new.text)
+    return bool(unplaced and not new.tentative) or touches(new.text, old)
 
 
 def shown(memories: Sequence[Memory]) -> str:
@@ -62,4 +70,5 @@ def shown(memories: Sequence[Memory]) -> str:
 
 def _line(memory: Memory) -> str:
     origin = to_json(memory.source) if memory.kind == "knowledge" else f"{memory.at:%Y-%m-%d}"
-    return f"- {to_json(shorten(str(memory), 1_200))} ({origin})"
+    doubt = ", a remark that may not be meant to last" if memory.tentative else ""
+    return f"- {to_json(shorten(str(memory), 1_200))} ({origin}{doubt})"

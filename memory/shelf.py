@@ -77,7 +77,7 @@ class Shelf:
             memory = self.memories[place]
             if len(hits) == k:
                 break
-            if memory.usable(now) and kind in (None, memory.kind):
+            if memory.usable(now) and not memory.tentative and kind in (None, memory.kind):
                 hits.append(Hit(float(final[place]) - 1, memory))
         return hits
 

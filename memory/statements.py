@@ -10,8 +10,9 @@ from surestep.state.memories import Kind
 _TYPED_CHARS = 1_500
 _READ_CHARS = 20_000
 _MOST = 10
+_STOP = r"(?<=[.!?])(?<!\b[DM]r\.)(?<!\bMs\.)(?<!\bMrs\.)\s+|(?<=[。！？])|\n"
 _END = re.compile(
-    r"(?<=[.!?])(?<!\b[DM]r\.)(?<!\bMs\.)(?<!\bMrs\.)\s+|(?<=[。！？；;])|\n"
+    rf"{_STOP}|(?<=[；;])"
     r"|,? (?:and|but|so) (?=I\b|my\b|please\b|always\b|never\b)|[，,](?=我|请?帮|另外|顺便)"
 )
 _LEAD = re.compile(
@@ -25,7 +26,9 @@ _REMEMBER = re.compile(
     re.I,
 )
 _PREFERS = re.compile(
-    r"\b(?:from now on|in (?:the )?future|going forward|by default)\b"
+    r"\b(?:from (?:now|today|here) on|in (?:the )?future|going forward|by default|henceforth"
+    r"|(?:all|any|for) (?:my )?future|my (?:\w+ )?preferences?|every time after)\b"
+    r"|, (?:always|every time)\W*$"
     r"|^(?:please )?(?:always|never(?! mind| got| received))\b|^(?:please )?(?:don't|do not) ever\b"
     r"|\bI (?:(?:really|now|usually|generally|much|also|always|do) )?(?:prefer|like|love|hate"
     r"|dislike)\b(?! (?:it|this|that|these|the|your?|how|a)\b)|^I prefer the\b"
@@ -35,15 +38,16 @@ _PREFERS = re.compile(
     r"|^I(?:'ve| have)? (?:switched to|gave up|given up|quit|stopped (?:eating|drinking))\b"
     r"|^I (?:eat|drink|use|fly) .{1,40} (?:now|again|these days)\b"
     r"|^I(?:'m| am) (?:not |no longer |now |also )?(?:an? )?(?:vegetarian|vegan|allergic)"
-    r"|^我?们?(?:希望|想)?(?:以后|今后)|从现在(?:开始|起)|^请?(?:总是|一律|永远|始终)"
-    r"|^我(?:现在|已经|一般|通常|平时|也|还是)?(?:[更最很只不]|比较|不再|不太|改)?"
+    r"|^我?们?(?:希望|想)?(?:以后|今后|往后)|从(?:现在|今天?)(?:开始|起|以后)"
+    r"|^请?(?:总是|一律|永远|始终)|^请一直|默认[都就]?[用选发走]|^我\w{0,4}(?:一般|通常|平时)都?[坐用住喝吃选]"
+    r"|(?:^|(?<=^\w\w)|(?<=^\w{4}))我(?:现在|已经|一般|通常|平时|也|还是)?(?:[更最很只不]|比较|不再|不太|改)?"
     r"(?:喜欢|偏好|习惯|讨厌|爱[吃喝])(?![这那你])|^我(?:现在|已经)?(?:不再?能?|改)[吃喝]"
     r"|^我(?:现在)?(?:吃素|是素食|改用)|^我\w{0,3}对.{1,12}过敏",
     re.I,
 )
 _PASSING = re.compile(
-    r"[?？吗]\W*$|\b(?:this time|for now|just once|today|tonight|tomorrow|this one)\b"
-    r"|这次|本次|暂时|今天|今晚|明天|这单",
+    r"[?？吗]\W*$|\b(?:this time|for now|just once|(?<!from )today|tonight|tomorrow|this one)\b"
+    r"|这次|本次|暂时|(?<!从)今天|今晚|明天|这单",
     re.I,
 )
 _SECRET = re.compile(
@@ -66,20 +70,35 @@ class Statement(NamedTuple):
     text: str
     own: bool
     """False where the user may have pasted someone else's words."""
+    tentative: bool = False
 
 
 def statements(message: str) -> list[Statement]:
     """Questions, wishes for this once, quotations and secrets are left out."""
+    typed, pasted = _parted(message)
+    return [*_found(typed, True), *_found(pasted, False)][:_MOST]
+
+
+def own_sentences(message: str) -> Iterator[str]:
+    """Whole sentences that the user typed, less those that are never kept."""
+    return filter(_may_be_kept, map(str.strip, re.split(_STOP, _parted(message)[0])))
+
+
+def _parted(message: str) -> tuple[str, str]:
     text = _QUOTATION.sub("\n", message[:_READ_CHARS].replace("’", "'"))
     paste = _PASTE.search(text)
     cut = 0 if len(message) > _TYPED_CHARS else paste.start() if paste else len(text)
-    return [*_found(text[:cut], True), *_found(text[cut:], False)][:_MOST]
+    return text[:cut], text[cut:]
+
+
+def _may_be_kept(sentence: str) -> bool:
+    return len(sentence) <= 300 and not _PASSING.search(sentence) and not _SECRET.search(sentence)
 
 
 def _found(text: str, own: bool) -> Iterator[Statement]:
     for part in _END.split(text):
         sentence = _LEAD.sub("", part.strip()).rstrip(" ;；")
-        if len(sentence) > 300 or _PASSING.search(sentence) or _SECRET.search(sentence):
+        if not _may_be_kept(sentence):
             continue
         if asked := _REMEMBER.match(sentence):
             sentence = sentence[asked.end() :].strip()

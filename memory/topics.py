@@ -110,11 +110,22 @@ TOPICS = {
 }
 _UNLISTED = {
     "name": "",
-    "allergy": _FOOD,
+    "food": _FOOD,
+    "travel": _TRAVEL,
     "home": "weather|near|local|ship|deliver|天气|附近|寄",
     "address": "ship|deliver|order|寄|发货|下单",
 }
-_ALLERGY = re.compile("allerg|intoleran|过敏|忌口", re.I)
+_BROAD = {
+    "food": f"{_FOOD}|allerg|intoleran|过敏|忌口",
+    "travel": _TRAVEL,
+    "address": "address|地址",
+}
+_SIGNS = {
+    "home": "mov(?:ed|ing)|relocat|liv(?:e|ing)|based|搬|住|定居",
+    "name": "name|call me|go by|叫|称呼",
+    "diet": "meat|fish|肉|荤|素",
+}
+"""Words by which a later statement can be about a topic while it names none of its values."""
 
 
 @lru_cache(maxsize=512)
@@ -138,12 +149,27 @@ def values(name: str, text: str) -> set[int]:
 
 
 def of(memory: Memory) -> frozenset[str]:
-    return _of(memory.key, memory.text)
+    return _of(memory.key, f"{memory.text} {memory.cue}".strip())
 
 
 @lru_cache(maxsize=20_000)
 def _of(key: str, text: str) -> frozenset[str]:
-    return frozenset([key, *mentioned(text), "allergy" if _ALLERGY.search(text) else ""]) - {""}
+    broad = (name for name in _BROAD if is_about(name, text))
+    return frozenset([key, *mentioned(text), *broad]) - {""}
+
+
+def is_named(name: str, text: str) -> bool:
+    signed = name in _SIGNS and pattern(_SIGNS[name]).search(text)
+    return bool(signed or (name in TOPICS and values(name, text)))
+
+
+def is_about(name: str, text: str) -> bool:
+    return name in _BROAD and bool(pattern(_BROAD[name]).search(text))
+
+
+def differ(text: str, old: Memory) -> bool:
+    """The text names another value of one of the memory's topics."""
+    return any(values(name, text) - values(name, old.text) for name in of(old) & TOPICS.keys())
 
 
 def occasions(task: str) -> set[str]:

@@ -2,9 +2,11 @@
 
 import asyncio
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import Any
 
 from surestep.memory import filing, lessons, recipes
+from surestep.memory.corrections import corrections
 from surestep.memory.recall import recall
 from surestep.memory.statements import statements
 from surestep.memory.store import QUERY_CHARS
@@ -15,6 +17,7 @@ from surestep.storage import memories as stored
 from surestep.tools.origins import Evidence
 
 RECALL_SECONDS = 30
+_CORRECTIONS = 3
 TTL = {"preference": timedelta(days=730), "fact": timedelta(days=365)}
 
 
@@ -23,7 +26,7 @@ async def recall_for_goal(ctx: Context) -> None:
     if not (memory := ctx.setup.memory):
         return None
     task, user = ctx.run.goal.task, ctx.run.started.user
-    await _keep(ctx, _said(ctx, task))
+    await _keep(ctx, await _said(ctx, task))
     earlier = [run.goal.task for run in ctx.record.runs[-2:-1] if len(task) < 40]
     query = " ".join([task, *earlier])[:QUERY_CHARS]
     just_said = [kept.id for kept in ctx.run.remembered]
@@ -54,7 +57,7 @@ async def remember(ctx: Context) -> None:
     run, record, tools = ctx.run, ctx.record, ctx.setup.tools
     outcomes = filter(None, (record.outcomes.get(request.id) for request in run.requests))
     answers = [o for o in outcomes if o.decision.type == "answer" and o.by == run.started.user]
-    new = [said for outcome in answers for said in _said(ctx, outcome.decision.message)]
+    new = [said for outcome in answers for said in await _said(ctx, outcome.decision.message)]
     recipe = None if run.halted else recipes.learned(record)
     if recipe and not run.recipe:
         new.append(recipe)
@@ -66,9 +69,12 @@ async def remember(ctx: Context) -> None:
     await _keep(ctx, new)
 
 
-def _said(ctx: Context, message: str) -> list[Memory]:
+async def _said(ctx: Context, message: str) -> list[Memory]:
     if not (user := ctx.run.started.user):
         return []
+    heard = statements(message)
+    known = await ctx.setup.database.aread(filing.replaceable, user)
+    heard += list(islice(corrections(message, heard, known), _CORRECTIONS))
     now = datetime.now(UTC)
     about: dict[str, Any] = {"owner": user, "source": "user", "at": now, "run": ctx.run.number}
     return [
@@ -77,13 +83,14 @@ def _said(ctx: Context, message: str) -> list[Memory]:
             text=said.text,
             status="active" if said.own else "review",
             free_text=not said.own,
-            confidence=0.9,
+            tentative=said.tentative,
+            confidence=0.6 if said.tentative else 0.9,
             thread_id=ctx.record.thread_id,
             place=place,
             expires=now + TTL[said.kind],
             **about,
         )
-        for place, said in enumerate(statements(message))
+        for place, said in enumerate(heard)
     ]
 
 

@@ -33,6 +33,8 @@ class Memory(Frozen):
     """`user`, `run`, `added`, or the name of a document."""
     free_text: bool = False
     """Text that anyone could have written may have shaped it. Review does not change this."""
+    tentative: bool = False
+    """It may correct an older preference, or may have been meant for once. It replaces nothing."""
     thread_id: str = ""
     run: int = 0
     place: int = 0
