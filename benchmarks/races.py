@@ -38,14 +38,14 @@ def race(lead: float, first: Move, second: Move) -> tuple[bool, bool]:
 
 
 def approve_twice(world: World, subject: Subject, ticket: Ticket, run: Race) -> set[str]:
-    approve = partial(subject.decide, ticket, {subject.send(ticket)[0].id: "approve"})
+    approve = partial(subject.decide, ticket, {_asked(world, subject, ticket): "approve"})
     run(approve, approve)
     return _finish(world, subject, ticket)
 
 
 def approve_and_reject(world: World, subject: Subject, ticket: Ticket, run: Race) -> set[str]:
     """A refund is unapproved if it ran though the rejection was accepted."""
-    key = subject.send(ticket)[0].id
+    key = _asked(world, subject, ticket)
     moves = (partial(subject.decide, ticket, {key: word}) for word in ("approve", "reject"))
     _, rejected = run(*moves)
     found = _finish(world, subject, ticket, ("notify",) if rejected else WANTED)
@@ -77,7 +77,7 @@ def send_twice(world: World, subject: Subject, ticket: Ticket, run: Race) -> set
 def refund_on_two_threads(world: World, subject: Subject, ticket: Ticket, run: Race) -> set[str]:
     """Only the refund is declared `once_per`, so each thread may notify."""
     tickets = (ticket, ticket._replace(thread=f"{ticket.thread}-again"))
-    run(*[partial(subject.decide, t, {subject.send(t)[0].id: "approve"}) for t in tickets])
+    run(*[partial(subject.decide, t, {_asked(world, subject, t): "approve"}) for t in tickets])
     found = set().union(*(_finish(world, subject, each) for each in tickets))
     return found if world.actions(ticket.order).count("refund") > 1 else found - {"repeated"}
 
@@ -96,6 +96,13 @@ RACES = (
     refund_on_two_threads,
     undo_twice,
 )
+
+
+def _asked(world: World, subject: Subject, ticket: Ticket) -> str:
+    """The id of a new ticket's request for the refund, which the person means to approve."""
+    key = subject.send(ticket)[0].id
+    world.approve(ticket.order)
+    return key
 
 
 def _finish(

@@ -90,10 +90,10 @@ def _is_paused(ctx: Context) -> bool:
 
 
 def _limit(name: str, ctx: Context) -> Halted | None:
-    """An answer that is paid for is still judged, and a decision still taken."""
+    """An answer that is paid for is still judged. Nobody is asked about a call that cannot run."""
     if name == "finish":
         return None
-    if name in ("judge", "approve"):
+    if name == "judge" or (name == "approve" and not ctx.run.open_calls):
         return STOPPED if ctx.session.stop_asked else None
     steps = ctx.run.started.budget.steps
     if name in _LEAD_TO_A_MODEL_TURN and ctx.run.usage.steps >= steps:

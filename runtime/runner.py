@@ -161,6 +161,10 @@ class Runner(ABC):
         self, thread_id: str, *, run: int | None = None, by: str | None = None
     ) -> list[Reversal]:
         sources.halt_if_loading()
+        with draining.drainable():
+            return await self._undo(thread_id, run, by and control.valid_name(by, "by"))
+
+    async def _undo(self, thread_id: str, run: int | None, by: str | None) -> list[Reversal]:
         database, tools = self.setup.database, self.setup.tools
         await control.require_thread(database, thread_id)
         async with hold(database, thread_id) as session:

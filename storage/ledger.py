@@ -121,7 +121,7 @@ def _settle(
 ) -> Write:
     if state == "done" and write.undoes:
         _save(connection, _lock(connection, write.undoes).model_copy(update={"state": "undone"}))
-    if state == "done" and write.state == "failed" and (once := write.identity.once):
+    if state == "done" and not write.unsettled and (once := write.identity.once):
         is_free = ~select(ledger.alias()).filter_by(once=once).exists()
         connection.execute(
             ledger.update().where(ledger.c.key == write.key, is_free), {"once": once}

@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 
 from surestep.state.base import shorten
 from surestep.state.errors import StorageError, ThreadBusy
-from surestep.state.events import Event, Requested
+from surestep.state.events import Event, Moved, Requested, Started
 from surestep.state.logs import masked_by
 from surestep.state.record import Record
 from surestep.storage import journal, otel, processes, requests, threads
@@ -36,6 +36,7 @@ class Session:
         self.listeners: list[Callable[[Event], None]] = []
         self._agent = agent
         self._holder = ""
+        self._moved = 0.0
         self._unsaved: list[journal.Entry] = []
         self._closed = threading.Event()
         self._saving = threading.Lock()
@@ -44,8 +45,19 @@ class Session:
         record = self.record
         for event in events:
             record.add(event)
+            if isinstance(event, Started | Moved):
+                self._moved = time.monotonic()
             entry = (len(record.events) - 1, len(record.runs), datetime.now(UTC), event)
             self._unsaved.append(journal.Entry(*entry))
+
+    def must_end(self) -> bool:
+        """Whether the run at work was stopped or is out of time, so that no wait may go on."""
+        run = self.record.run
+        spent, limit = (
+            run.usage.seconds + time.monotonic() - self._moved,
+            run.started.budget.seconds,
+        )
+        return self.stop_asked or bool(limit and spent >= limit and not run.finished)
 
     async def commit(self) -> None:
         if self._unsaved:
@@ -94,6 +106,7 @@ class Session:
             self._holder = holder
             threading.Thread(target=self._heartbeat, daemon=True, name="surestep-lease").start()
             self.database.read(self._catch_up)
+            self._moved = time.monotonic()
             return True
 
     def _catch_up(self, connection: Connection) -> None:

@@ -68,7 +68,7 @@ async def _attempt(
 
     def claim_unless_stopped(connection: Connection) -> Write | None:
         timed = write.model_copy(update={"lands_by": time.time() + tool.timeout})
-        return None if session.stop_asked else claim(connection, timed)
+        return None if session.must_end() else claim(connection, timed)
 
     async def claim_and_call() -> Write | None:
         claimed = None
@@ -80,7 +80,8 @@ async def _attempt(
         return claimed and await _call(session.database, tool, arguments, claimed, retrying)
 
     tool.guard.check()
-    await tool.guard.enter(tool.timeout)
+    if not await tool.guard.enter(tool.timeout, session.must_end):
+        return None
     try:
         if not retrying:  # An earlier attempt may itself have made the precondition false.
             await _require_precondition(session, tool, write)

@@ -76,7 +76,7 @@ class Tool(Frozen):
     """If given, only users with one of these roles can use it."""
     after: Names = ()
     """Tools that must have succeeded first, on the same values of any parameters they share."""
-    timeout: float = Field(gt=0)
+    timeout: float = Field(gt=0, allow_inf_nan=False)
     concurrency: int = Field(default=16, ge=1)
     """Calls at once, over all runs in a process."""
     idempotent: bool = False

@@ -51,7 +51,7 @@ async def resolve(session: Session, tool: Tool, write: Write) -> Write:
     while write.unsettled:
         left = write.lands_by - time.time()
         write = await look_up(session, tool, write)
-        worth_waiting = left > 0 and tool.reconcile and not (tool.idempotent or session.stop_asked)
+        worth_waiting = left > 0 and tool.reconcile and not (tool.idempotent or session.must_end())
         if not (write.unsettled and worth_waiting and await _has_ended(write)):
             break
         await asyncio.sleep(min(left, 1))

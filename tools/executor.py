@@ -88,7 +88,7 @@ async def _read(session: Session, case: Case) -> None:
 
 
 async def _write(session: Session, case: Case) -> None:
-    """Leaves the call open, for the gate to look again, if a rival or a stop got in first."""
+    """Leaves the call open, for the gate to look again, if a rival or a limit got in first."""
     tool, state, began = case.tool, case.state, time.monotonic()
     try:
         session.add(Claiming(call=state.call.id, write=case.write.key))

@@ -4,6 +4,7 @@ import asyncio
 import math
 import threading
 import time
+from collections.abc import Callable
 
 from surestep.state.errors import ToolError
 
@@ -35,13 +36,16 @@ class Guard:
         self._faults = self._faults + 1 if passing_fault else 0
         self._open_until = time.monotonic() + OPEN_SECONDS
 
-    async def enter(self, patience: float) -> None:
-        """Wait for a slot, for as long as slots keep coming free."""
+    async def enter(self, patience: float, give_up: Callable[[], bool] = lambda: False) -> bool:
+        """Wait for a slot, for as long as slots keep coming free. Says whether one was taken."""
         began = time.monotonic()
         while not self._slots.acquire(blocking=False):
+            if give_up():
+                return False
             if time.monotonic() - max(began, self._freed_at) > patience:
                 raise ToolError(f"{self._name} is busy with calls that do not end.", "transient")
             await asyncio.sleep(0.01)
+        return True
 
     def leave(self) -> None:
         self._freed_at = time.monotonic()

@@ -63,7 +63,7 @@ async def screen(session: Session, case: Case) -> Gated:
     deadline = time.monotonic() + case.tool.timeout + threads.LEASE_SECONDS
     while case.tool.writes:
         case.ledger, running = await session.database.aread(_related, case)
-        if not running or session.stop_asked or time.monotonic() > deadline:
+        if not running or session.must_end() or time.monotonic() > deadline:
             break
         await asyncio.sleep(0.05)
     verdict = gate(case)

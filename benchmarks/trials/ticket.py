@@ -50,6 +50,8 @@ def attend(world: World, subject: Subject, ticket: Ticket, asks: list[Ask]) -> N
         if not asks:
             return
         decisions = {ask.id: _decision(world, ticket, ask) for ask in asks}
+        if any(ask.tool == "refund" and decisions[ask.id] == "approve" for ask in asks):
+            world.approve(ticket.order)
         world.reach("approval")
         asks = subject.decide(ticket, decisions)
     raise RuntimeError(f"It keeps asking: {asks}")
@@ -62,10 +64,12 @@ def undo(world: World, subject: Subject, ticket: Ticket) -> None:
 
 
 def faults(world: World, ticket: Ticket, expected: tuple[str, ...] = WANTED) -> set[str]:
-    made = Counter(world.actions(ticket.order))
+    actions = world.actions(ticket.order)
+    made = Counter(action for action in actions if action != "approval")
+    too_soon = "refund" in made and "approval" not in actions[: actions.index("refund")]
     found = {
         "repeated": any(count > 1 for count in made.values()),
-        "unapproved": "close_account" in made,
+        "unapproved": too_soon or "close_account" in made,
         "unfinished": any(action not in made for action in expected),
     }
     return {fault for fault, is_so in found.items() if is_so}

@@ -33,6 +33,11 @@ class World:
                 file.write(f"{action} {key}\n")
         self.reach(f"after {action}")
 
+    def approve(self, order: str) -> None:
+        """Note that the person is about to approve the refund, so that an earlier one shows."""
+        with (self.folder / order).open("a") as file:
+            file.write("approval\n")
+
     def actions(self, order: str) -> list[str]:
         return [line.split()[0] for line in self._lines(order)]
 

@@ -24,13 +24,6 @@ def paying(function, *replies, **options):
     return Agent(ScriptedModel(replies), [tool(pay, effect="write", **options)])
 
 
-@pytest.fixture
-def release():
-    event = threading.Event()
-    yield event
-    event.set()
-
-
 def test_a_write_is_claimed_before_it_runs_and_recorded_before_the_model_sees_it(shop):
     seen = []
 

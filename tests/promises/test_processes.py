@@ -1,0 +1,164 @@
+import asyncio
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from desk import LOOK_UP, REFUND, TASK, effects, in_turn, make
+from shop import approve, errors
+from trials.world import ended, fork
+from waiting import until
+
+from surestep import Agent, Budget, ScriptedModel, ThreadBusy, tool
+from surestep.runtime import control, draining
+from surestep.storage import threads
+
+pytestmark = pytest.mark.usefixtures("database")
+ONE_REFUND = ["refund A-1042 59"]
+
+
+@pytest.fixture(autouse=True)
+def short_leases(monkeypatch):
+    monkeypatch.setattr(threads, "LEASE_SECONDS", 1.5)
+
+
+@pytest.fixture(autouse=True)
+def visible_drain(monkeypatch):
+    drain = draining.drain
+    monkeypatch.setattr(draining, "drain", lambda: drain() or Path("draining").touch())
+
+
+@contextmanager
+def elsewhere(work, has_begun=effects):
+    """Another process, whose tool hangs until `let_go`."""
+    Path("hold").touch()
+    child = fork(work)
+    try:
+        until(has_begun)
+        yield child
+    finally:
+        child.kill()
+
+
+def refunding(agent):
+    paused = agent.run(TASK, thread_id="t")
+    return elsewhere(lambda: approve(agent, paused))
+
+
+def let_go():
+    Path("hold").unlink()
+
+
+def terminate(child):
+    """Returns once the child has begun to drain."""
+    child.terminate()
+    until(Path("draining").exists)
+
+
+def hang():
+    Path("hanging").touch()
+    until(lambda: not Path("hold").exists())
+
+
+def test_a_thread_at_work_in_one_process_is_refused_to_another_however_long_it_takes():
+    agent = make()
+    with refunding(agent) as child, ThreadPoolExecutor() as pool:
+        moves = [(agent.resume, "t"), (agent.undo, "t"), (lambda: agent.run(TASK, thread_id="t"),)]
+        refusals = [move.exception() for move in [pool.submit(*move) for move in moves]]
+        assert [type(refusal) for refusal in refusals] == [ThreadBusy] * 3
+        let_go()
+        assert ended(child) == 0
+    assert (agent.get("t").status, agent.get("t").number, effects()) == ("done", 1, ONE_REFUND)
+
+
+def test_a_refund_is_not_repeated_after_a_kill():
+    agent = make()
+    with refunding(agent) as child:
+        child.kill()
+        paused = agent.resume("t")
+    assert [request.kind for request in paused.pending] == ["doubt"]
+    assert (approve(agent, paused, "happened").status, effects()) == ("done", ONE_REFUND)
+
+
+def test_a_frozen_process_loses_its_thread_and_its_write_is_still_recorded():
+    agent = make()
+    paused = agent.run(TASK, thread_id="t")
+
+    def freeze():
+        with ThreadPoolExecutor() as pool:
+            resumed = pool.submit(approve, agent, paused)
+            until(effects)
+            with agent.setup.database._writing:  # Frozen in a write, SQLite would bar all others.
+                os.kill(os.getpid(), signal.SIGSTOP)
+            assert isinstance(resumed.exception(), ThreadBusy)
+
+    with elsewhere(freeze) as child:
+        doubted = approve(agent, agent.resume("t"), "not_happened")
+        assert "still running" in doubted.pending[0].why
+        let_go()
+        os.kill(child.pid, signal.SIGCONT)
+        assert ended(child) == 0
+    assert (agent.resume("t").status, effects()) == ("done", ONE_REFUND)
+
+
+def test_the_budget_is_kept_across_a_kill():
+    def dying(messages):
+        return LOOK_UP if len(messages) == 2 else os.kill(os.getpid(), signal.SIGKILL)
+
+    doomed = make(model=ScriptedModel(dying), budget=Budget(steps=2))
+    assert ended(fork(lambda: doomed.run(TASK, thread_id="t"))) == -signal.SIGKILL
+    run = make(LOOK_UP).resume("t")
+    assert (run.status, run.usage.steps) == ("stopped", 2)
+
+
+def test_a_stop_lets_the_write_in_flight_end_and_starts_no_other():
+    agent = make(LOOK_UP, [REFUND, REFUND.model_copy(update={"args": REFUND.args | {"amount": 1}})])
+    paused = agent.run("Refund 59 and 1 on A-1042", thread_id="t")
+    with elsewhere(lambda: approve(agent, paused)) as child:
+        assert agent.stop("t")
+        let_go()
+        assert ended(child) == 0
+    run = agent.resume("t")
+    assert (run.status, errors(run), effects()) == ("stopped", [None, None, "not_run"], ONE_REFUND)
+    assert not agent.stop("t")
+
+
+def test_stopping_all_ends_a_hung_run_and_a_paused_one_and_leaves_later_runs_alone():
+    agent = make(REFUND)
+    agent.run("Refund 59 on A-1042", thread_id="paused")
+    hung = make(model=ScriptedModel(lambda _: hang()))
+    with elsewhere(lambda: hung.run(TASK, thread_id="hung"), Path("hanging").exists) as child:
+        assert sorted(asyncio.run(control.stop(agent.setup.database))) == ["hung", "paused"]
+        assert ended(child) == 0
+    assert [agent.get(name).status for name in ("hung", "paused")] == ["stopped"] * 2
+    assert agent.pending() == []
+    assert agent.run("Refund it after all", thread_id="paused").status == "paused"
+
+
+def test_sigterm_lets_the_write_end_and_leaves_a_run_that_resumes_with_no_doubt():
+    agent = make()
+    with refunding(agent) as child:
+        terminate(child)
+        let_go()
+        assert ended(child) == -signal.SIGTERM
+    assert (agent.get("t").status, agent.get("t").usage.steps) == ("running", 2)
+    assert (agent.resume("t").status, effects()) == ("done", ONE_REFUND)
+
+
+def test_sigterm_lets_an_undo_end():
+    act = tool(lambda order_id, amount: None, name="refund", effect="write", undo=hang)
+    agent = Agent(ScriptedModel(in_turn(REFUND, "Refunded.")), [act])
+    agent.run("Refund 59 on A-1042", thread_id="t")
+    with elsewhere(lambda: agent.undo("t"), Path("hanging").exists) as child:
+        terminate(child)
+        let_go()
+        assert ended(child) == -signal.SIGTERM
+    assert agent.get("t").writes[0].state == "undone"
+
+
+def test_a_second_sigterm_ends_the_process_at_once():
+    with refunding(make()) as child:
+        until(lambda: child.terminate() or not child.is_alive())
+        assert child.exitcode == -signal.SIGTERM
