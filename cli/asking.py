@@ -11,6 +11,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from surestep.cli.options import readable
 from surestep.cli.places import command
 from surestep.cli.terminal import exact, line, prose, say
 from surestep.state.errors import DecisionError
@@ -154,7 +155,7 @@ def read_line(out: Console, label: Text) -> str:
     prompt = f"{label.plain} > ".lstrip()
     if not sys.stdout.isatty():
         out.print(prompt, end="", soft_wrap=True)
-        return input().strip()
+        return readable(input())
     with suppress(ImportError):
         import readline  # noqa: F401
-    return input(prompt).strip()
+    return readable(input(prompt))

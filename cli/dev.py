@@ -29,13 +29,11 @@ def dev(
 
     if not (find_spec("langgraph_cli") and find_spec("langgraph_api")):
         raise UsageError("Studio needs the `studio` extra of surestep.")
-    if agent:
-        runner = load_agent(agent, home)
-        config = _write_config(runner.name, runner.setup.source, runner.setup.database.home)
-    elif configured():
+    if configured() and not agent:
         config = CONFIG
     else:
-        raise UsageError(f"There is no {CONFIG} here. Name an agent: surestep dev file.py:name")
+        runner = load_agent(agent, home)
+        config = _write_config(runner.name, runner.setup.source, runner.setup.database.home)
     arguments = ["dev", "--config", str(config), "--port", str(port)]
     arguments += ["--no-browser"] * (not browser) + ["--no-reload"] * (not reload)
     environment = _QUIET | dict(os.environ) | ({"SURESTEP_HOME": str(home)} if home else {})

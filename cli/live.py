@@ -130,6 +130,8 @@ def _put_to_the_person(runner: Runner, request: Request, by: str) -> None:
 
 def _show_ending(runner: Runner, run: Run, shown: Request | None) -> None:
     out, aside = console(), console(stderr=True)
+    for warning in run.warnings:
+        say(aside, line(f"Warning: {warning}", "yellow"))
     if run.status == "failed":
         again = f"{run.reason} To try again: {_resume_command(runner, run.thread_id)}"
         complain(again, "Failed")

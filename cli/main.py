@@ -4,13 +4,14 @@ A command's file imports what it needs inside the function, so that `--help` sta
 """
 
 import io
+import os
 import sys
 from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-from surestep.cli import decide, dev, memory, purge, run, threads, tools
+from surestep.cli import decide, dev, memory, options, purge, run, threads, tools
 from surestep.state.errors import SurestepError, UsageError
 
 COMMANDS: list[Callable[..., None]] = [
@@ -59,11 +60,16 @@ def _options(
 
 
 def main() -> None:
-    for stream in (sys.stdin, sys.stdout, sys.stderr):
+    if sys.getfilesystemencoding() == "ascii":  # It would spoil Chinese goals and file names.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            encoding = "utf-8" if stream.encoding == "ascii" else None
-            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+            stream.reconfigure(errors="backslashreplace")
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(errors="surrogateescape")
     try:
+        for word in sys.argv[1:]:
+            options.readable(word)
         app(prog_name="surestep")
     except SurestepError as error:
         from surestep.cli.terminal import complain

@@ -5,7 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-_AGENT = "file.py:name, or a name in langgraph.json."
+from surestep.state.errors import UsageError
+
+_AGENT = "file.py:name, a name in langgraph.json, or assistant."
 
 Thread = Annotated[str, Argument(metavar="THREAD", help="A thread's id.")]
 AgentArgument = Annotated[str | None, Argument(metavar="[AGENT]", help=_AGENT)]
@@ -29,3 +31,10 @@ User = Annotated[str | None, Option("--user", "-u", metavar="NAME", help="Whom t
 Roles = Annotated[
     list[str] | None, Option("--role", metavar="ROLE", help="A role of the user. Repeatable.")
 ]
+
+
+def readable(typed: str) -> str:
+    """Bytes in another encoding would reach the model as question marks."""
+    if any("\udc80" <= character <= "\udcff" for character in typed):
+        raise UsageError("That text is not in the terminal's encoding. Give it as UTF-8.")
+    return typed.removeprefix("\ufeff").strip()

@@ -64,13 +64,9 @@ def load_agent(source: str | None, home: Path | None, model: str | None = None) 
 def default_agent(model: str | None) -> "Runner":
     """The agent of a command that names none."""
     names = list(sources.configured())
-    if len(names) == 1:
-        return sources.load(names[0], model)
-    if names:
+    if len(names) > 1:
         raise UsageError(f"Name an agent with --agent: {', '.join(names)}.")
-    raise UsageError(
-        "No agent was found. Name one with --agent file.py:name, or in langgraph.json."
-    )
+    return sources.load(names[0] if names else sources.ASSISTANT, model)
 
 
 def agent_of(

@@ -59,7 +59,7 @@ def chat(
     while True:
         try:
             out.print(end="\n" * attended)
-            message = asking.read_line(out, terminal.line("")) if attended else input().strip()
+            message = asking.read_line(out, terminal.line("")) if attended else o.readable(input())
         except (EOFError, KeyboardInterrupt):
             out.print(end="\n" * attended)
             break
@@ -96,7 +96,7 @@ def _goal(word: str) -> "Goal | str":
     from surestep.state.goal import Goal
 
     if word == "-":
-        return sys.stdin.read(limits.MESSAGE_CHARS + 1).strip()
+        return o.readable(sys.stdin.read(limits.MESSAGE_CHARS + 1))
     is_a_path = re.fullmatch(r"[!-~]+", word) or os.path.isfile(word)  # noqa: PTH113
     if is_a_path and word.lower().endswith((".yaml", ".yml", ".json")):
         return Goal.load(word)

@@ -1,7 +1,7 @@
 """Where an agent was defined, and the way back from there to the agent.
 
-A source is `file.py:variable`, `package.module:variable`, a name in `langgraph.json`, or
-`file.py#name`, which an agent records for itself on each thread that it runs.
+A source is `file.py:variable`, `package.module:variable`, a name in `langgraph.json`,
+`assistant`, or `file.py#name`, which an agent records for itself on each thread that it runs.
 """
 
 import importlib.util
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from surestep.runtime.runner import Runner
 
 CONFIG = Path("langgraph.json")
+ASSISTANT = "assistant"
+_IN_FOLDER = f"{ASSISTANT} in "
 _WITH_MODEL = " --model "
 _runners: "WeakSet[Runner]" = WeakSet()
 _loading: "ContextVar[list[Runner] | None]" = ContextVar("loading", default=None)
@@ -69,6 +71,30 @@ def configured() -> dict[str, str]:
 def load(source: str, model: str | None = None) -> "Runner":
     """The agent at a source. Its threads remember that source, and the model if one is given."""
     source, _, earlier_model = source.partition(_WITH_MODEL)
+    model = model or earlier_model or None
+    is_assistant = source == ASSISTANT and source not in configured()
+    if is_assistant or source.startswith(_IN_FOLDER):
+        runner, source = _assistant(source, model), f"{_IN_FOLDER}{Path.cwd()}"
+    else:
+        runner, source = _defined(source, model)
+    runner.setup = replace(runner.setup, source=source + (_WITH_MODEL + model if model else ""))
+    return runner
+
+
+def _assistant(source: str, model: str | None) -> "Runner":
+    """In another folder, an approved call would reach other files of the same names."""
+    from surestep.runtime.assistant import assistant
+
+    folder = Path(source.removeprefix(_IN_FOLDER))
+    if source != ASSISTANT and folder != Path.cwd():
+        raise UsageError(
+            f"That thread works on the files in {folder}. Run the command there or, if the folder "
+            f"has moved here, add --agent {ASSISTANT}."
+        )
+    return assistant(Path.cwd(), model)
+
+
+def _defined(source: str, model: str | None) -> tuple["Runner", str]:
     place, mark, name = _split(source)
     with _as_a_definition(place) as made:
         module = _run_file(Path(place)) if place.endswith(".py") else importlib.import_module(place)
@@ -77,13 +103,10 @@ def load(source: str, model: str | None = None) -> "Runner":
     else:
         runner = _by_name(module, place, name, made or list(_runners))
     place = str(Path(place).absolute()) if place.endswith(".py") else place
-    source = f"{place}{mark}{name}"
-    if model := model or earlier_model:
-        source += _WITH_MODEL + model
+    if model:
         for each in {runner, *made}:
             each.setup = replace(each.setup, models=each.setup.models.using(model))
-    runner.setup = replace(runner.setup, source=source)
-    return runner
+    return runner, f"{place}{mark}{name}"
 
 
 def _split(source: str) -> tuple[str, str, str]:
