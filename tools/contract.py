@@ -30,6 +30,8 @@ class ToolContext(Frozen):
     roles: tuple[str, ...] = ()
     idempotency_key: str = ""
     """The same for every attempt at one write, in any process. Empty for a read."""
+    undoes: str = ""
+    """In an `undo`, which has a key of its own: the key of the write that it reverses."""
 
 
 class Options(TypedDict, total=False):

@@ -82,7 +82,8 @@ def _undoing(session: Session, tool: Tool, write: Write, key: str) -> Tool:
     undo = tool.undo
     assert undo
     result = tool.restore(write.result.data if write.result else None)
-    given = {"ctx": context_for(session.record, key), "result": result}
+    ctx = context_for(session.record, key).model_copy(update={"undoes": write.key})
+    given = {"ctx": ctx, "result": result}
 
     def reverse(**values: Any) -> Any:
         return undo(**hook_arguments(undo, values | given))

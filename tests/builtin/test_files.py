@@ -12,6 +12,8 @@ from surestep.tools.contract import ToolContext
 
 CTX = ToolContext(thread_id="t", idempotency_key="first")
 LATER = ToolContext(thread_id="t", idempotency_key="second")
+UNDO = ToolContext(thread_id="t", undoes="first")
+UNDO_LATER = ToolContext(thread_id="t", undoes="second")
 
 
 @pytest.fixture
@@ -103,7 +105,7 @@ def test_an_overwrite_keeps_the_mode_and_can_be_undone(files):
     result = files.write_file("a.txt", "new", CTX, overwrite=True)
     assert Path("a.txt").stat().st_mode & 0o777 == 0o600
     assert files.write_file.reconcile(CTX) == result
-    files.write_file.undo(CTX)
+    files.write_file.undo(UNDO)
     assert Path("a.txt").read_text() == "one"
 
 
@@ -111,10 +113,10 @@ def test_undo_leaves_a_later_change_alone_until_that_is_undone(files):
     files.write_file("a.txt", "second", CTX, overwrite=True)
     files.write_file("a.txt", "third", LATER, overwrite=True)
     with pytest.raises(ToolError, match=r"a\.txt has changed since"):
-        files.write_file.undo(CTX)
+        files.write_file.undo(UNDO)
     assert Path("a.txt").read_text() == "third"
-    files.write_file.undo(LATER)
-    files.write_file.undo(CTX)
+    files.write_file.undo(UNDO_LATER)
+    files.write_file.undo(UNDO)
     assert Path("a.txt").read_text() == "one"
 
 
@@ -122,10 +124,10 @@ def test_undoing_a_delete_restores_nothing_if_one_name_is_taken_again(files):
     files.delete_files(["a.txt", "sub/b.txt"], CTX)
     Path("a.txt").write_text("later")
     with pytest.raises(ToolError, match="already exists"):
-        files.delete_files.undo(CTX)
+        files.delete_files.undo(UNDO)
     assert (Path("a.txt").read_text(), Path("sub/b.txt").exists()) == ("later", False)
     Path("a.txt").unlink()
-    files.delete_files.undo(CTX)
+    files.delete_files.undo(UNDO)
     assert Path("sub/b.txt").read_text() == "two"
 
 
@@ -143,7 +145,7 @@ def test_a_bulk_move_is_made_whole_or_not_at_all(files):
     assert files.list_files() == {"files": ["a.txt", "c.txt", "sub/b.txt"]}
     files.move_files(moves(a="old/a.txt", c="old/c.txt"), CTX)
     assert files.list_files("old") == {"files": ["old/a.txt", "old/c.txt"]}
-    files.move_files.undo(CTX)
+    files.move_files.undo(UNDO)
     assert files.list_files() == {"files": ["a.txt", "c.txt", "sub/b.txt"]}
 
 

@@ -217,6 +217,23 @@ def test_files_saved_in_different_ways_merge_into_one_sheet():
     ]
 
 
+@pytest.mark.parametrize("title", ["Sales, South", "Sales, South\nMay 3, 2024\n"])
+def test_a_comma_in_a_title_does_not_outvote_semicolons(title):
+    write(a=f"{title}\nitem;amount\nnut;1,25\nbolt;2,50\n")
+    assert query("SELECT sum(amount) AS total FROM 'a.csv'")["rows"] == [{"total": 3.75}]
+
+
+def test_headers_and_names_that_look_the_same_are_the_same():
+    write(a="order_id,firm\n--,--\n1,Zed Ltd\n", b="Order Id,Firm\n2,Zed\u00a0Ltd\n")
+    rows = query("SELECT firm, sum(order_id) AS n FROM '*.csv' GROUP BY firm")["rows"]
+    assert rows == [{"firm": "Zed Ltd", "n": 3}]
+
+
+def test_columns_of_one_file_that_look_alike_stay_apart():
+    write(a="a b,a_b\n1,2\n")
+    assert query("SELECT * FROM '*.csv'")["rows"] == [{"a b": 1, "a_b": 2, "source": "a.csv"}]
+
+
 def test_merging_again_does_not_take_in_the_last_result():
     write(a=CLEAN, b=CLEAN)
     merge(["*.csv"], "all.csv")

@@ -71,7 +71,7 @@ class Changes:
         return None
 
     def undo(self, ctx: ToolContext) -> None:
-        record = self.kept / ctx.idempotency_key / "moves.json"
+        record = self.kept / ctx.undoes / "moves.json"
         if not record.exists():
             raise ToolError(f"What undo needs is no longer in {self.kept}.")
         root, moves = self.workspace.root, []

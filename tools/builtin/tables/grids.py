@@ -6,11 +6,10 @@ import re
 import unicodedata
 import warnings
 import zipfile
-from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 from surestep.state.base import shorten
@@ -61,7 +60,7 @@ def read_grids(source: Source, data: bytes) -> list[Grid]:
 
 def _separated(source: Source, data: bytes) -> Grid:
     hint = f"State its encoding, as in {source.using('encoding', 'gbk')} (or cp1252, utf-16)."
-    text = unicodedata.normalize("NFC", decode(data, source.path, source.encoding, hint))
+    text = _as_it_looks(decode(data, source.path, source.encoding, hint))
     if stated := re.match(r"sep=(.)(?=[\r\n])", text, re.IGNORECASE):
         text = text[stated.end() :]
     separator = stated[1] if stated else max(",;\t|", key=lambda mark: _agreement(text, mark))
@@ -81,10 +80,14 @@ def _rows(text: str, separator: str, strict: bool = True) -> Iterator[list[str]]
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _agreement(text: str, separator: str) -> tuple[int, int]:
-    """How many of the first rows a separator cuts into the same number of cells, and how many."""
-    widths = Counter(len(row) for row in islice(_rows(text[:100_000], separator, False), 100))
-    return max(((rows, width) for width, rows in widths.items() if width > 1), default=(0, 0))
+def _agreement(text: str, separator: str) -> tuple[int, int, int]:
+    """How many of the first rows a separator cuts into the same number of cells, and how many.
+
+    Rows in an unbroken run count twice, or a comma in a title would side with decimal commas.
+    """
+    widths = [len(row) for row in islice(_rows(text[:100_000], separator, False), 100) if row]
+    runs = [(len(list(run)), width) for width, run in groupby(widths) if width > 1]
+    return max(((widths.count(width) + run, run, width) for run, width in runs), default=(0, 0, 0))
 
 
 def _unguarded(cell: str) -> str:
@@ -103,7 +106,8 @@ def _sheets(source: Source, data: bytes) -> list[Grid]:
         raise ToolError(f"{source.path} is empty.")
     if not chosen or (len(chosen) > 1 and source.sheet is None):
         why = f"{source.path} has the sheets {', '.join(sheet.title for sheet in filled)}."
-        hint = f"Name one, as in {source.using('sheet', filled[0].title)}, or all with sheet=*."
+        fullest = max(chosen or filled, key=lambda sheet: len(sheet._cells))
+        hint = f"Name one, as in {source.using('sheet', fullest.title)}, or all with sheet=*."
         raise ToolError(why, "arguments", hint)
     _require_results(source, data, chosen)
     named = source.sheet is not None
@@ -168,4 +172,9 @@ def _cell(cell: Any) -> Cell:
             return Decimal(f"{value:.15g}")
         case datetime():
             return value
-    return unicodedata.normalize("NFC", str(value)).strip()
+    return _as_it_looks(str(value)).strip()
+
+
+def _as_it_looks(text: str) -> str:
+    """Names that look the same must group and compare as the same."""
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ").replace("\u202f", " ")

@@ -23,7 +23,7 @@ class Layout(NamedTuple):
 
 def find_table(grid: Grid) -> Layout:
     source = grid.source
-    rows = [Row(number, cells) for number, cells in enumerate(grid.rows, 1) if any(map(str, cells))]
+    rows = [Row(number, cells) for number, cells in enumerate(grid.rows, 1) if _has_content(cells)]
     rows = [row for row in rows if row.number not in source.skip]
     if not rows:
         raise ToolError(f"{source} is empty.")
@@ -48,6 +48,11 @@ def find_table(grid: Grid) -> Layout:
     if len(used) < width:
         body = [Row(row.number, [row.cells[at] for at in used]) for row in body]
     return Layout(names, body, notes)
+
+
+def _has_content(cells: list[Cell]) -> bool:
+    """A row of dashes is a ruled line."""
+    return any(str(cell).strip("-–—") for cell in cells)
 
 
 def _stated(source: Source, rows: list[Row]) -> Row:

@@ -44,22 +44,30 @@ def load(space: Workspace, names: Sequence[str], but: Path | None = None) -> lis
 
 def stack(tables: Sequence[Table]) -> Table:
     """One table under another, matched by column name, with each row's `source`."""
-    parts = [{column.name.casefold(): column for column in table.columns} for table in tables]
+    parts = [_by_name(table.columns) for table in tables]
+    names = {key: column.name for part in parts for key, column in part.items()}
     shapes = {frozenset(part): table for part, table in zip(parts, tables, strict=True)}
     for (one, first), (other, second) in combinations(shapes.items(), 2):
         if one - other and other - one:
-            why = f"{first.name} has {min(one - other)}, but {second.name} has {min(other - one)}."
+            has, lacks = names[min(one - other)], names[min(other - one)]
+            why = f"{first.name} has {has}, but {second.name} has {lacks}."
             hint = "If they are the same thing, match them in SQL with AS and UNION ALL."
             raise ToolError(f"The columns differ: {why}", "arguments", hint)
     notes = [note for table in tables for note in table.notes]
     columns = []
-    for key in dict.fromkeys(key for part in parts for key in part):
+    for key in names:
         pieces = [(table, part.get(key)) for table, part in zip(tables, parts, strict=True)]
         columns.append(_joined(pieces))
-        notes += [f"{table.name} has no column {key}." for table, piece in pieces if not piece]
+        notes += [f"{t.name} has no column {names[key]}." for t, piece in pieces if not piece]
     name = distinct([*(column.name for column in columns), "source"])[-1]
     origins = [table.name for table in tables for _ in range(table.height)]
     return Table("merged", [*columns, text_column(name, origins)], notes)
+
+
+def _by_name(columns: list[Column]) -> dict[str, Column]:
+    """`Order Id` is `order_id`, unless one table has both."""
+    loosely = {column.name.casefold().replace("_", " "): column for column in columns}
+    return loosely if len(loosely) == len(columns) else {c.name.casefold(): c for c in columns}
 
 
 def _expand(space: Workspace, source: Source, but: Path | None) -> Iterator[Source]:
