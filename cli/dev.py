@@ -12,7 +12,12 @@ import typer
 from surestep.cli import options as o
 from surestep.state.errors import UsageError
 
-_QUIET = {"LANGGRAPH_NO_VERSION_CHECK": "true", "LANGGRAPH_CLI_NO_ANALYTICS": "1"}
+_DEFAULTS = {
+    "LANGGRAPH_NO_VERSION_CHECK": "true",
+    "LANGGRAPH_CLI_NO_ANALYTICS": "1",
+    # The server's own default lets any page in the developer's browser read and approve.
+    "CORS_ALLOW_ORIGINS": "https://smith.langchain.com,https://eu.smith.langchain.com",
+}
 _ENTRY = "from surestep.runtime.sources import load\n\ngraph = load({source!r}).graph\n"
 
 
@@ -29,14 +34,16 @@ def dev(
 
     if not (find_spec("langgraph_cli") and find_spec("langgraph_api")):
         raise UsageError("Studio needs the `studio` extra of surestep.")
-    if configured() and not agent:
-        config = CONFIG
-    else:
+    if agent:
         runner = load_agent(agent, home)
         config = _write_config(runner.name, runner.setup.source, runner.setup.database.home)
+    elif configured():
+        config = CONFIG
+    else:
+        raise UsageError(f"There is no {CONFIG} here. Name an agent: surestep dev file.py:name")
     arguments = ["dev", "--config", str(config), "--port", str(port)]
     arguments += ["--no-browser"] * (not browser) + ["--no-reload"] * (not reload)
-    environment = _QUIET | dict(os.environ) | ({"SURESTEP_HOME": str(home)} if home else {})
+    environment = _DEFAULTS | dict(os.environ) | ({"SURESTEP_HOME": str(home)} if home else {})
     os.execve(
         sys.executable, [sys.executable, "-P", "-m", "langgraph_cli", *arguments], environment
     )

@@ -6,7 +6,10 @@ from surestep.runtime.agent import Agent
 from surestep.state.settings import load_settings
 from surestep.tools.builtin import default_tools
 
-INSTRUCTIONS = "You are an assistant that works on the files in the user's folder."
+INSTRUCTIONS = (
+    "You are an assistant that works on the files in the user's folder. "
+    "Unless the user names the files, call list_files first to learn their names."
+)
 _NO_MAIL = "You cannot send mail until the user sets SURESTEP_SMTP_URL and SURESTEP_MAIL_FROM."
 
 

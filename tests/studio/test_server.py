@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import httpx2
 import pytest
 from desk import LOOK_UP, REFUND, TASK, effects, write_agent
 from endpoint import Endpoint
@@ -108,6 +109,12 @@ def test_studio_offers_a_chat_or_a_goal_and_shows_typed_state(connect):
     assert "must_run" in schemas["input_schema"]["$defs"]["Goal"]["properties"]
     for name in ("state_schema", "output_schema"):
         assert {"plan", "pending", "status", "answer"} <= set(schemas[name]["properties"])
+
+
+def test_only_studios_page_may_read_the_server_from_a_browser(server):
+    for page, allowed in (("https://smith.langchain.com", True), ("https://example.com", False)):
+        reply = httpx2.get(f"{server[1]}/ok", headers={"Origin": page}, trust_env=False)
+        assert ("access-control-allow-origin" in reply.headers) == allowed
 
 
 def test_a_run_pauses_resumes_and_is_not_repeated_by_a_fork_or_a_copy(connect):

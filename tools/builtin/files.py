@@ -70,7 +70,9 @@ def _writers(space: Workspace) -> list[Tool]:
         return f"It moves {len(moves)} files." if len(moves) > 1 else None
 
     @changes.tool("write", group="files", approval=overwriting)
-    def write_file(path: str, content: str, ctx: ToolContext, overwrite: bool = False) -> Any:
+    def write_file(
+        path: Annotated[str, space.inside], content: str, ctx: ToolContext, overwrite: bool = False
+    ) -> Any:
         """Write a text file, such as notes/plan.md. Not for tables."""
         if path.lower().endswith((".xlsx", ".xlsm", ".xls", ".csv", ".tsv")):
             hint = "Use merge_tables or save_table. For new rows: SELECT * FROM (VALUES ...) t(...)"
@@ -87,7 +89,9 @@ def _writers(space: Workspace) -> list[Tool]:
         return changes.move(ctx, planned, {"moved": len(planned)})
 
     @changes.tool("danger", group="files")
-    def delete_files(paths: Annotated[list[str], Field(min_length=1)], ctx: ToolContext) -> Any:
+    def delete_files(
+        paths: Annotated[list[str], Field(min_length=1), space.inside], ctx: ToolContext
+    ) -> Any:
         """Delete files, all in one call. Name each, such as old/a.txt; not patterns or folders."""
         doomed = list(dict.fromkeys(map(existing, paths)))
         return changes.delete(ctx, doomed, {"deleted": len(doomed)})

@@ -56,7 +56,7 @@ def mail_tools(
         subject: Annotated[str, AfterValidator(_one_line)],
         body: str,
         ctx: ToolContext,
-        attachment_paths: Annotated[tuple[str, ...], _Listed] = (),
+        attachment_paths: Annotated[tuple[str, ...], _Listed, space.inside] = (),
     ) -> dict[str, list[str]]:
         """Send an email, with files such as report.xlsx attached. Only when the user asks."""
         message = EmailMessage(SMTP.clone(cte_type="7bit"))

@@ -3,11 +3,12 @@
 import difflib
 import os
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 
+from pydantic import AfterValidator
 from sqlalchemy import make_url
 
 from surestep.state.base import shorten
@@ -33,6 +34,19 @@ class Workspace:
 
     def name(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
+
+    @property
+    def inside(self) -> AfterValidator:
+        """For a write's paths, so that nobody is asked to approve a call that must fail."""
+
+        def check(given: str | Sequence[str]) -> str | Sequence[str]:
+            for name in [given] if isinstance(given, str) else given:
+                if not Path(os.path.normpath(self.root / name)).is_relative_to(self.root):
+                    advice = "give a relative path, as list_files shows them"
+                    raise ValueError(f"{shorten(name, 100)} is outside the workspace; {advice}")
+            return given
+
+        return AfterValidator(check)
 
     def locate(self, name: str) -> Path:
         """Where a name leads, links followed, if the tools may go there."""

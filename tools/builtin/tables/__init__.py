@@ -36,8 +36,8 @@ def table_tools(
 
     @changes.tool("write", approval=overwriting, **common)
     def merge_tables(
-        input_paths: Annotated[list[str], Field(min_length=1)],
-        path: str,
+        input_paths: Annotated[list[str], Field(min_length=1), space.inside],
+        path: Annotated[str, space.inside],
         ctx: ToolContext,
         separate_sheets: bool = False,
         overwrite: bool = False,
@@ -54,7 +54,11 @@ def table_tools(
 
     @changes.tool("write", approval=overwriting, **common)
     def save_table(
-        sql: str, path: str, ctx: ToolContext, chart: Chart | None = None, overwrite: bool = False
+        sql: str,
+        path: Annotated[str, space.inside],
+        ctx: ToolContext,
+        chart: Chart | None = None,
+        overwrite: bool = False,
     ) -> Any:
         """Save a query's rows to a file such as totals.xlsx or .csv. A chart only in .xlsx."""
         answer = run_query(space, sql, ROWS + 1, seconds)
