@@ -37,6 +37,8 @@ def project(ctx: Context, node: str) -> dict[str, Any]:
     }
     if node == "intake" or record.status != "running":
         now["writes"] = run_of(record).writes
+    # Postgres checkpointers keep plain text in JSONB, which cannot hold a NUL.
+    now |= {name: text.replace("\0", "") for name, text in now.items() if isinstance(text, str)}
     changed = {name: value for name, value in now.items() if value != getattr(state, name)}
     update: dict[str, Any] = to_jsonable_python(changed)
     seen = max(state.seen, 0) if state.thread == record.thread_id else 0

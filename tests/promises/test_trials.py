@@ -1,5 +1,6 @@
 """A quick part of the benchmarks of crashes, races and chaos."""
 
+import anything
 import crashes
 import pytest
 import races
@@ -20,3 +21,8 @@ def test_the_trials_notice_an_agent_that_repeats_a_write(tmp_path):
     plain, *_ = warmed(world, "langchain", f"sqlite:///{tmp_path}/peer.db")
     found = crashes.trial(world, plain, lambda: world.die_at("after refund"), undoes=False)
     assert found == {"repeated"}
+
+
+def test_no_model_tool_kill_or_decision_breaks_a_promise(database, tmp_path):
+    tally = anything.explore(tmp_path, database, examples=4)
+    assert tally["effects"] > 0
