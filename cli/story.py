@@ -88,6 +88,8 @@ class Story:
             return Beat("✗", "red" if event.ran else "dim", _remark(call, error.message))
         if call.tool in ("ask_user", "hand_over"):
             return None
+        if call.tool in ("find_tools", "read_result", "pin_fact"):
+            return Beat("·", "dim", _remark(call, ""))
         if not event.ran:
             return Beat("=", "dim", _remark(call, event.result.note or "not run again"))
         return Beat("✓", "green", _remark(call, f"{event.seconds:.1f} s" * (event.seconds >= 1)))

@@ -1,19 +1,20 @@
 """Short accounts of a thread, for the prompts that do not show its whole history."""
 
-from surestep.memory.window import render
+from surestep.memory.results import render
 from surestep.state.base import shorten
 from surestep.state.record import Record, RunState
 from surestep.state.run import describe_call
 
 _CALLS = 12
-_RESULT_CHARS = 600
+_RESULT_TOKENS = 200
+_EXCHANGE_CHARS = 600
 _MESSAGE_CHARS = 2_000
 
 
 def progress(run: RunState) -> str:
     """A run's latest calls, each with the start of its result."""
     lines = [
-        f"{describe_call(s.call.tool, s.call.args)} -> {shorten(render(s.result), _RESULT_CHARS)}"
+        f"{describe_call(s.call.tool, s.call.args)} -> {render(s.result, _RESULT_TOKENS)}"
         for s in run.calls[-_CALLS:]
         if s.result
     ]
@@ -24,7 +25,7 @@ def progress(run: RunState) -> str:
 def earlier_messages(record: Record) -> str:
     """The exchanges just before this message, which it may refer to."""
     lines = [
-        f"Earlier, the {who} said: {shorten(text, _RESULT_CHARS)}"
+        f"Earlier, the {who} said: {shorten(text, _EXCHANGE_CHARS)}"
         for run in record.runs[-3:-1]
         for who, text in (
             ("user", run.goal.task),

@@ -97,12 +97,12 @@ def estimate_usage(
     messages: Sequence[BaseMessage], tools: Sequence[dict[str, Any]], reply: AIMessage
 ) -> UsageMetadata:
     """For a model that reports no usage, so that a token budget still holds."""
-    read = sum(map(_size, messages)) + (count_tokens(to_json(tools)) if tools else 0)
-    written = _size(reply) + count_tokens(_reasoning(reply))
+    read = sum(map(message_tokens, messages)) + (count_tokens(to_json(tools)) if tools else 0)
+    written = message_tokens(reply) + count_tokens(_reasoning(reply))
     return UsageMetadata(input_tokens=read, output_tokens=written, total_tokens=read + written)
 
 
-def _size(message: BaseMessage) -> int:
+def message_tokens(message: BaseMessage) -> int:
     calls = _raw_calls(message) if isinstance(message, AIMessage) else None
     return _TOKENS_AROUND_A_MESSAGE + count_tokens(message.text + (to_json(calls) if calls else ""))
 

@@ -135,12 +135,14 @@ class Context:
         finally:
             task.cancel()
 
-    async def chat(self, messages: Sequence[BaseMessage], tools: Sequence[Tool]) -> Reply:
+    async def chat(
+        self, messages: Sequence[BaseMessage], tools: Sequence[Tool], easy: bool
+    ) -> Reply:
         """The deciding model's turn. A failure here fails the run."""
         specs, on_text = [tool.spec for tool in tools], self.caller.on_text
         about = {"role": "decide", "tools": tuple(tool.name for tool in tools)}
         return await self._recorded(
-            lambda: self.setup.models.chat("decide", messages, specs, on_text=on_text),
+            lambda: self.setup.models.chat("decide", messages, specs, on_text=on_text, easy=easy),
             messages,
             about,
         )

@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from pydantic_core import to_jsonable_python
 
-from surestep.memory.window import render
+from surestep.memory.results import render
 from surestep.models.replies import as_message
 from surestep.nodes.context import Context
 from surestep.state import events as e

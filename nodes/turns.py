@@ -17,7 +17,7 @@ def close_turn(ctx: Context) -> bool:
             continue
         error, refused = state.result.error, state.verdict and state.verdict.action == "refuse"
         if not error or state.state == "done":
-            ctx.add(StepEnded(number=step.number, status="done"))
+            ctx.add(StepEnded(number=step.number, status="done", call=state.call.id))
         elif refused or error.kind == "rejected":
             drop(ctx, step, error.message)
     if (loop := find_loop(run)) and loop.count >= STOP_AT:

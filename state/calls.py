@@ -20,6 +20,8 @@ class Call(Frozen):
     """Pairs the call with its result. Never a write's identity."""
     tool: str
     args: dict[str, Any] = {}
+    written: dict[str, Any] | None = None
+    """The arguments as the model wrote them, if some were references to results."""
     broken: str = ""
     """Why the arguments could not be read, if they could not."""
     again: bool = False
@@ -57,6 +59,10 @@ class Result(Frozen):
 
     status: Literal["ok", "error"] = "ok"
     data: Any = None
+    shown: Any = None
+    """What the model reads in place of `data`, if the tool has a shorter form."""
+    facts: tuple[str, ...] = ()
+    """What the tool pins to the fact card."""
     error: Failure | None = None
     note: str = ""
     """What the model should know besides, such as that a person edited the call."""

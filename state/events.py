@@ -102,6 +102,7 @@ class StepEnded(Frozen):
     number: int
     status: Literal["done", "dropped"]
     reason: str = ""
+    call: str = ""
 
 
 class Grouped(Frozen):
@@ -220,6 +221,27 @@ class Noted(Frozen):
     text: str
 
 
+class Pinned(Frozen):
+    """A model put a fact on the card. Never the user's words."""
+
+    kind: Literal["pinned"] = "pinned"
+    fact: str
+    by: str
+
+
+class Folded(Frozen):
+    """The window from here on: the turns from `start`, after a summary and the fact card."""
+
+    kind: Literal["folded"] = "folded"
+    start: int = 0
+    summary: str = ""
+    summarized: int = 0
+    """How many turns the summary covers."""
+    card: str = ""
+    limit: int | None = None
+    """Tokens for a prompt, once a provider has refused a longer one."""
+
+
 class Moved(Frozen):
     """A node ended."""
 
@@ -269,6 +291,8 @@ Event = (
     | Reflected
     | Judged
     | Noted
+    | Pinned
+    | Folded
     | Moved
     | Halted
     | Finished

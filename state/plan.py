@@ -17,6 +17,8 @@ class Step(Frozen):
     status: Literal["open", "done", "dropped"] = "open"
     reason: str = ""
     """Why it was dropped."""
+    call: str = ""
+    """The call that did it."""
 
     def __str__(self) -> str:
         return f"{self.tool} ({self.purpose})" if self.purpose else self.tool

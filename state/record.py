@@ -11,7 +11,7 @@ from surestep.state.goal import Goal
 from surestep.state.memories import Memory
 from surestep.state.plan import Step
 from surestep.state.requests import Outcome, Request
-from surestep.state.usage import Usage
+from surestep.state.usage import Spent, Usage
 from surestep.state.writes import WriteState
 
 
@@ -19,6 +19,8 @@ class CallState(BaseModel):
     """One call and all that has become of it."""
 
     call: Call
+    number: int = 0
+    """Its place among the thread's calls, from 1."""
     turn: int
     """Which of the run's model turns proposed it."""
     origins: tuple[Origin, ...] = ()
@@ -50,6 +52,7 @@ class RunState(BaseModel):
     next: str = "plan"
     """The node that runs next."""
     usage: Usage = Usage()
+    spent: list[Spent] = []
     recalled: tuple[Memory, ...] = ()
     remembered: tuple[Memory, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -164,7 +167,12 @@ class Record:
             case e.ModelCalled():
                 before = self.prompts.get(event.role, [])
                 self.prompts[event.role] = [*before[: event.kept], *event.added]
-                self.run.usage += event.reply.usage if event.reply else Usage()
+                if event.reply:
+                    self.run.usage += event.reply.usage
+                    step = self.run.usage.steps + (event.role in ("plan", "route", "decide"))
+                    self.run.spent.append(
+                        Spent(role=event.role, step=step, usage=event.reply.usage)
+                    )
             case e.Requested(request=request):
                 self.requests[request.id] = self.pending[request.id] = request
                 self.run.requests.append(request)
@@ -187,7 +195,10 @@ class Record:
             case e.Proposed(reply=reply):
                 run = self.run
                 run.usage += Usage(steps=1)
-                run.latest = [CallState(call=call, turn=run.usage.steps) for call in reply.calls]
+                run.latest = [
+                    CallState(call=call, number=number, turn=run.usage.steps)
+                    for number, call in enumerate(reply.calls, len(self.calls) + 1)
+                ]
                 run.calls += run.latest
                 run.draft, run.cut_off = "" if reply.calls else reply.text, reply.cut_off
                 self.calls.update({state.call.id: state for state in run.latest})
@@ -237,7 +248,7 @@ def _advance(run: RunState, event: e.Event) -> None:
             run.recipe = run.recipe or event.recipe
             run.plan, run.plans, run.misses = event.steps, run.plans + 1, 0
         case e.StepEnded():
-            ended = {"status": event.status, "reason": event.reason}
+            ended = {"status": event.status, "reason": event.reason, "call": event.call}
             run.plan = tuple(
                 step.model_copy(update=ended) if step.number == event.number else step
                 for step in run.plan

@@ -1,8 +1,8 @@
 """A run as its caller sees it."""
 
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from surestep.state import references
 from surestep.state.base import Frozen, shorten, to_json
@@ -11,7 +11,7 @@ from surestep.state.events import Status
 from surestep.state.plan import Step
 from surestep.state.record import Record, RunState
 from surestep.state.requests import Request
-from surestep.state.usage import Usage
+from surestep.state.usage import Spent, Usage
 from surestep.state.writes import WriteState
 
 
@@ -46,6 +46,8 @@ class Run(Frozen):
     warnings: tuple[str, ...] = ()
     """What it had to do without, such as embeddings that could not be loaded."""
     usage: Usage = Usage()
+    spent: tuple[Spent, ...] = Field(default=(), repr=False)
+    """The usage of each model call, with its role and step."""
     pending: tuple[Request, ...] = ()
     plan: tuple[Step, ...] = ()
     calls: tuple[CallReport, ...] = ()
@@ -54,6 +56,13 @@ class Run(Frozen):
     def writes(self) -> list[CallReport]:
         """The writes that ran or may have, by the ledger and not by the model's word."""
         return [call for call in self.calls if call.state not in (None, "failed")]
+
+    def usage_by(self, part: Literal["role", "step"]) -> dict[str | int, Usage]:
+        totals: dict[str | int, Usage] = {}
+        for spent in self.spent:
+            key = getattr(spent, part)
+            totals[key] = totals.get(key, Usage()) + spent.usage
+        return totals
 
     @property
     def report(self) -> str:
@@ -90,6 +99,7 @@ def run_of(record: Record, run: RunState | None = None) -> Run:
         reason=finished.reason if finished else waiting,
         warnings=run.warnings,
         usage=run.usage,
+        spent=tuple(run.spent),
         pending=pending,
         plan=run.plan,
         calls=tuple(

@@ -30,6 +30,15 @@ class Usage(Frozen):
         return Usage(**{name: None if None in pair else sum(pair) for name, pair in pairs.items()})
 
 
+class Spent(Frozen):
+    """One model call's part of a run's usage."""
+
+    role: str
+    step: int
+    """The turn of the deciding model that it was, led to or looked back on."""
+    usage: Usage
+
+
 class Budget(Frozen):
     """Limits for one user message. They hold across pauses, crashes and resumes."""
 

@@ -53,6 +53,13 @@ def of_root(connection: Connection, root: str) -> list[Write]:
     return _parse(connection.scalars(_WRITES.where(ledger.c.root == root)))
 
 
+def revision(connection: Connection) -> tuple[Any, ...]:
+    """Differs whenever a write has begun or ended."""
+    newest = select(func.max(ledger.c.at)).scalar_subquery()
+    unsettled = select(func.count()).where(_UNSETTLED).scalar_subquery()
+    return tuple(connection.execute(select(newest, unsettled)).one())
+
+
 def claim(connection: Connection, write: Write, seen: Iterable[Write] | None) -> Write | None:
     """Claim a write that is new or has failed, unless a rival got in first.
 

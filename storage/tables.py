@@ -79,7 +79,8 @@ ledger = Table(
     Column("write", Text, nullable=False),
     Index("surestep_ledger_exact", "root", "exact"),
     Index("surestep_ledger_gist", "root", "gist"),
-    Index("surestep_ledger_state", "root", "state"),
+    Index("surestep_ledger_state", "state", "root"),
+    Index("surestep_ledger_at", "at"),
 )
 
 memories = Table(

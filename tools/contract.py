@@ -18,7 +18,8 @@ from surestep.tools.guard import Guard
 
 Hook = Callable[..., Any]
 Returns = Literal["auto", "records", "free_text", "derived"]
-_HOOKS = ("approval", "precondition", "check", "reconcile", "undo")
+_HOOKS = ("approval", "precondition", "check", "show", "pin", "reconcile", "undo")
+_ON_RESULT = ("check", "show", "pin", "undo")
 
 
 class ToolContext(Frozen):
@@ -45,6 +46,7 @@ class Options(TypedDict, total=False):
     after: Iterable[str]
     timeout: float
     concurrency: int
+    cache: float
     idempotent: bool
     once_per: Iterable[str]
     returns: Returns
@@ -52,6 +54,8 @@ class Options(TypedDict, total=False):
     approval: Hook
     precondition: Hook
     check: Hook
+    show: Hook
+    pin: Hook
     reconcile: Hook
     undo: Hook
 
@@ -59,8 +63,8 @@ class Options(TypedDict, total=False):
 class Tool(Frozen):
     """A function that an agent may call.
 
-    A hook takes, by name, whichever it wants of the tool's arguments, `ctx` and (for `check` and
-    `undo`) `result`, rebuilt from its stored JSON by the function's return annotation. It may
+    A hook takes, by name, whichever it wants of the tool's arguments, `ctx` and (where there is
+    one) `result`, rebuilt from its stored JSON by the function's return annotation. It may
     be sync or async, except `approval`, which the gate calls.
     """
 
@@ -81,6 +85,8 @@ class Tool(Frozen):
     timeout: float = Field(gt=0, allow_inf_nan=False)
     concurrency: int = Field(default=16, ge=1)
     """Calls at once, over all runs in a process."""
+    cache: float = Field(default=0, ge=0)
+    """Seconds for which a read's result serves the same call by the same user."""
     idempotent: bool = False
     """It honours `ctx.idempotency_key`, so an attempt with an unknown outcome can be retried."""
     once_per: Names = ()
@@ -96,6 +102,10 @@ class Tool(Frozen):
     """Checked just before a write runs: `True`, or `False` or what is wrong."""
     check: Hook | None = None
     """Checked on the result: `True`, or `False` or what is wrong."""
+    show: Hook | None = None
+    """A flatter or shorter form of the result, for the model. The whole stays within its reach."""
+    pin: Hook | None = None
+    """A fact from the result, or a list of them, that the window always keeps."""
     reconcile: Hook | None = None
     """Looks up a write whose outcome is unknown: its result, or `None` if it did not happen."""
     undo: Hook | None = None
@@ -205,10 +215,12 @@ def _mistake(made: Tool) -> str | None:
     for option in ("once_per", "reconcile", "undo", "precondition"):
         if getattr(made, option) and not made.writes:
             return f'{option} is for writes, but its effect is "read".'
+    if made.cache and made.writes:
+        return "cache is for reads. A write runs whenever the gate lets it."
     if inspect.iscoroutinefunction(made.approval):
         return "its approval rule must be a plain function, not async."
     for option in _HOOKS:
-        offered = [*names, "ctx", *(["result"] if option in ("check", "undo") else [])]
+        offered = [*names, "ctx", *(["result"] if option in _ON_RESULT else [])]
         hook = getattr(made, option)
         if hook and (stray := hook_arguments(hook, {}).keys() - set(offered)):
             takes = ", ".join(offered)

@@ -1,5 +1,9 @@
 """What the model can ask of the graph itself. Each is offered as a tool, and answered by a node."""
 
+from typing import Annotated
+
+from pydantic import Field
+
 from surestep.tools.contract import Tool, tool
 
 
@@ -16,6 +20,16 @@ def hand_over(reason: str) -> None:
 @tool(effect="read")
 def find_tools(need: str) -> None:
     """Get more tools when none here fits. Say in a few words what the tool must do."""
+
+
+@tool(effect="read")
+def read_result(reference: str, search: str = "", page: Annotated[int, Field(ge=1)] = 1) -> None:
+    """Read what is not shown whole, such as $result-3: a page, or the lines with some words."""
+
+
+@tool(effect="read")
+def pin_fact(fact: Annotated[str, Field(max_length=300)]) -> None:
+    """Keep a constraint or value in sight for the rest of a long job."""
 
 
 QUESTIONS: dict[str, Tool] = {control.name: control for control in (ask_user, hand_over)}

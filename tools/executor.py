@@ -4,13 +4,13 @@ import time
 from datetime import timedelta
 from itertools import takewhile
 
-from surestep.state.calls import Failure, Result
+from surestep.state.calls import Result
 from surestep.state.errors import ToolError
 from surestep.state.events import Claiming, WriteSettled
 from surestep.state.record import CallState
 from surestep.state.writes import Write
 from surestep.storage.session import Session
-from surestep.tools import attempts, doubts, invoke
+from surestep.tools import attempts, cache, doubts, hooks, invoke
 from surestep.tools.case import Case
 from surestep.tools.contract import Tool
 from surestep.tools.screening import Tools, answer, ask_about, open_case, screen, trace
@@ -56,7 +56,7 @@ async def answer_from_ledger(
 ) -> None:
     result = UNKNOWN
     if write.state in ("done", "undone"):
-        result = await _checked(session, tool, state, write.result or Result(), write.key)
+        result = await hooks.on_result(session, tool, state, write.result or Result(), write.key)
     elif write.state == "failed":
         result = write.result or doubts.without_effect(write)
     became = "unknown" if write.unsettled else write.state
@@ -64,7 +64,13 @@ async def answer_from_ledger(
 
 
 async def _read(session: Session, case: Case) -> None:
-    tool, began = case.tool, time.monotonic()
+    began = time.monotonic()
+    result = await cache.through_cache(session, case, lambda: _fresh(session, case))
+    answer(session, case.state, result, ran=True, seconds=time.monotonic() - began)
+
+
+async def _fresh(session: Session, case: Case) -> Result:
+    tool = case.tool
     arguments = attempts.tool_arguments(session, tool, case.state.call.args, "")
 
     def leave(ended: invoke.Ended) -> invoke.Ended:
@@ -81,10 +87,9 @@ async def _read(session: Session, case: Case) -> None:
                 break
             await attempts.back_off(retry)
         tool.guard.report(_is_passing(result))
-        result = await _checked(session, tool, case.state, result, "")
     except ToolError as error:
-        result = invoke.as_result(invoke.Ended(error=error))
-    answer(session, case.state, result, ran=True, seconds=time.monotonic() - began)
+        return invoke.as_result(invoke.Ended(error=error))
+    return await hooks.on_result(session, tool, case.state, result, "")
 
 
 async def _write(session: Session, case: Case) -> None:
@@ -122,25 +127,6 @@ async def _settle_earlier(session: Session, case: Case) -> None:
         doubts.doubt(session, write)
     else:
         session.add(WriteSettled(write=write.key, state=write.state))
-
-
-async def _checked(
-    session: Session, tool: Tool | None, state: CallState, result: Result, key: str
-) -> Result:
-    """A write that a person vouched for has no result to check."""
-    if not (tool and tool.check) or result.error or (result.data is None and result.note):
-        return result
-    try:
-        values = attempts.hook_values(session, tool, state.call.args, key)
-    except ValueError:  # The tool's parameters have changed since.
-        return result
-    values["result"] = tool.restore(result.data)
-    ended = await invoke.call_hook(tool.check, values, tool.timeout)
-    if not (problem := invoke.objection(ended, "it is not as expected")):
-        return result
-    hint = "The write did take place. Do not repeat it." if tool.writes else ""
-    failure = Failure(kind="check", message=f"The result failed its check: {problem}", hint=hint)
-    return result.model_copy(update={"status": "error", "error": failure})
 
 
 def _is_passing(result: Result | None) -> bool:

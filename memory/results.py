@@ -1,0 +1,108 @@
+"""A large value in a small space: a sample of it, or one page, or the parts that match."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from surestep.models.tokens import count_tokens
+from surestep.state.base import to_json
+from surestep.state.calls import Result
+
+RESULT_TOKENS = 2_000
+_LEAST_TOKENS = 12
+_LINE_CHARS = 400
+_PIECE = re.compile(rf"[^\n]{{1,{_LINE_CHARS}}}(?=\s|$)|[^\n]{{1,{_LINE_CHARS}}}")
+
+
+def size(value: Any) -> int:
+    return count_tokens(to_json(value))
+
+
+def render(result: Result, tokens: int = RESULT_TOKENS, reference: str = "") -> str:
+    """A result inside a JSON envelope, which marks it as data and which it cannot break out of."""
+    data, notes = result.shown if result.shown is not None else result.data, [result.note]
+    if size(data) > tokens:
+        data = sample(data, tokens)
+        notes.append("Only a sample is shown.")
+    if reference and data is not result.data:
+        notes.append(f"The whole is {reference}: use read_result, or give that as an argument.")
+    parts = {
+        "status": result.status,
+        "data": data,
+        "error": result.error.model_dump(exclude_defaults=True) if result.error else None,
+        "facts": result.facts or None,
+        "note": " ".join(filter(None, notes)) or None,
+    }
+    return to_json({name: part for name, part in parts.items() if part is not None})
+
+
+def sample(value: Any, tokens: int) -> Any:
+    """The start of a value in its own shape, with a count wherever something is left out."""
+    if (whole := size(value)) <= tokens:
+        return value
+    tokens = max(tokens - _LEAST_TOKENS, 0)
+    if isinstance(value, str):
+        return f"{head(value, tokens * count_tokens(value) // whole)}… ({len(value):,} characters)"
+    if isinstance(value, list):
+        first = _fitting(value, tokens) or [sample(value[0], tokens)]
+        return [*first, f"… ({len(value):,} items)"] if value[1:] else first
+    if not isinstance(value, dict):
+        return value
+    room = tokens - size(list(value))
+    if room < 3 * len(value):
+        fields = dict(_fitting(value.items(), tokens))
+        return fields | {"…": f"({len(value):,} fields)"}
+    shares: dict[str, int] = {}
+    for wanted, name in sorted((size(inner), name) for name, inner in value.items()):
+        shares[name] = min(wanted, max(room // (len(value) - len(shares)), _LEAST_TOKENS))
+        room -= shares[name]
+    return {name: sample(inner, shares[name]) for name, inner in value.items()}
+
+
+def head(text: str, tokens: int) -> str:
+    start = text[: tokens * 6]
+    while (found := count_tokens(start)) > tokens:
+        start = start[: min(len(start) * tokens // found, len(start) - 1)]
+    return start
+
+
+def page_of(value: Any, search: str, page: int, tokens: int) -> dict[str, Any]:
+    """One page of a value's lines, or of those that hold every word of `search`."""
+    words, pages, room = search.casefold().split(), list[list[str]](), 0
+    for line in _lines(value, ""):
+        if all(word in line.casefold() for word in words):
+            if (room := room - size(line) - 1) < 0:
+                pages.append([])
+                room = tokens - size(line)
+            pages[-1].append(line)
+    counts = {"page": page, "pages": len(pages), "matches": sum(map(len, pages))}
+    return counts | {"lines": pages[page - 1] if page <= len(pages) else []}
+
+
+def part_of(value: Any, path: Iterable[str]) -> Any:
+    """Raises `LookupError` for a path that leads nowhere."""
+    for name in path:
+        if not isinstance(value, dict) and not (isinstance(value, list) and name.isdecimal()):
+            raise KeyError(name)
+        value = value[name] if isinstance(value, dict) else value[int(name)]
+    return value
+
+
+def _fitting(items: Iterable[Any], tokens: int) -> list[Any]:
+    kept = []
+    for item in items:
+        if (tokens := tokens - size(item) - 1) < 0:
+            break
+        kept.append(item)
+    return kept
+
+
+def _lines(value: Any, path: str) -> Iterator[str]:
+    label = f"{path}: " if path else ""
+    if isinstance(value, str):
+        yield from (label + piece.strip() for piece in _PIECE.findall(value) if piece.strip())
+    elif len(text := to_json(value)) <= _LINE_CHARS or not isinstance(value, dict | list):
+        yield label + text
+    else:
+        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _lines(inner, f"{path}.{name}" if path else str(name))

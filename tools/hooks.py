@@ -1,0 +1,39 @@
+"""What a tool declares about its own results: a check, a shorter form, facts to keep."""
+
+from surestep.state.base import clean
+from surestep.state.calls import Failure, Result
+from surestep.state.record import CallState
+from surestep.storage.session import Session
+from surestep.tools import attempts, invoke
+from surestep.tools.contract import Tool
+
+_MOST_FACTS = 20
+
+
+async def on_result(
+    session: Session, tool: Tool | None, state: CallState, result: Result, key: str
+) -> Result:
+    """A write that a person vouched for has no result to look at."""
+    vouched = result.data is None and result.note
+    if not (tool and (tool.check or tool.show or tool.pin)) or result.error or vouched:
+        return result
+    try:
+        values = attempts.hook_values(session, tool, state.call.args, key)
+    except ValueError:  # The tool's parameters have changed since.
+        return result
+    values["result"] = tool.restore(result.data)
+    if tool.show:
+        shown = invoke.as_result(await invoke.call_hook(tool.show, values, tool.timeout))
+        result = result.model_copy(update={"shown": shown.data})
+    if tool.pin:
+        said = invoke.as_result(await invoke.call_hook(tool.pin, values, tool.timeout)).data
+        facts = [clean(str(fact)) for fact in (said if isinstance(said, list) else [said]) if fact]
+        result = result.model_copy(update={"facts": tuple(facts[:_MOST_FACTS])})
+    if not tool.check:
+        return result
+    ended = await invoke.call_hook(tool.check, values, tool.timeout)
+    if not (problem := invoke.objection(ended, "it is not as expected")):
+        return result
+    hint = "The write did take place. Do not repeat it." if tool.writes else ""
+    failure = Failure(kind="check", message=f"The result failed its check: {problem}", hint=hint)
+    return result.model_copy(update={"status": "error", "error": failure})
