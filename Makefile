@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
+# Without compiled modules, each process that a test starts is several times slower.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install postgres test lint format demo agentdojo constraints
 
 $(BIN)/uv:
