@@ -64,13 +64,24 @@ def _data(reply: Reply, schema: dict[str, Any]) -> Any:
     from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
 
-    validator = Draft202012Validator(schema)
+    validator = Draft202012Validator(_lenient(schema))
     problem = ""
     for value in _candidates(reply):
         if (error := best_match(validator.iter_errors(value))) is None:
             return value
         problem = problem or f"{error.json_path}: {error.message}"
     raise ValueError(problem or "it is not JSON")
+
+
+def _lenient(schema: dict[str, Any]) -> dict[str, Any]:
+    """A required field with a default is asked for, but a reply without it still fits."""
+    inner = {
+        key: _lenient(part) if isinstance(part, dict) else part for key, part in schema.items()
+    }
+    if isinstance(required := inner.get("required"), list):
+        fields = inner.get("properties", {})
+        inner["required"] = [name for name in required if "default" not in fields.get(name, {})]
+    return inner
 
 
 def _candidates(reply: Reply) -> Iterator[Any]:

@@ -1,6 +1,7 @@
 """Asks for a plan, and has code hold it to the real tools, their order and the budget."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
@@ -8,6 +9,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from surestep.memory.digests import earlier_messages, progress
 from surestep.memory.recall import shown
 from surestep.memory.recipes import steps_of
+from surestep.memory.results import head
 from surestep.nodes.context import Context
 from surestep.nodes.remembering import find_recipe
 from surestep.nodes.route import candidates
@@ -18,12 +20,15 @@ from surestep.tools.contract import Tool
 from surestep.tools.origins import Evidence
 from surestep.tools.screening import ask
 
+# Small models plan every tool on the menu unless there is a step that ends the plan.
 PROMPT = """\
-Plan the tool calls that the user's request needs, and no others. Each step is one call; \
-"needs" lists the earlier steps, counted from 1, whose results it uses.
-
 Tools:
-{menu}"""
+{menu}
+{end}: Tell the user the outcome. It ends the plan.
+
+List the fewest steps that do what the user asks, one tool call each. A step that uses the results \
+of earlier ones lists them, counted from 1, under "needs". Write {{"steps": [{{"purpose": "<what \
+the user asks for>", "tool": "<name>"}}, {{"purpose": "tell the user", "tool": "{end}"}}]}}"""
 MOST_STEPS = 30
 MENU_TOOLS = 40
 
@@ -35,12 +40,12 @@ async def plan(ctx: Context) -> Literal["route", "approve"]:
         return "route"
     turns = max(started.budget.steps - run.usage.steps - 1, 1)
     recipe = await find_recipe(ctx)
-    said = {"steps": steps_of(recipe)} if recipe else await _from_the_model(ctx)
+    proposed = steps_of(recipe) if recipe else await _from_the_model(ctx)
     done = tuple(step for step in run.plan if step.status == "done")
-    if said is None:
+    if proposed is None:
         ctx.add(Planned(steps=done, corrections=("The model gave no usable plan.",)))
         return "route"
-    steps, corrections = _checked(ctx, said["steps"], done, turns)
+    steps, corrections = _checked(ctx, proposed, done, turns)
     from_users_words = not (run.calls or run.recalled or recipe)
     if from_users_words and not ctx.record.view(Evidence, ctx.setup.tools).exposed:
         named = tuple(dict.fromkeys(step.tool for step in steps))
@@ -60,19 +65,21 @@ def menu(tools: Sequence[Tool]) -> str:
     return "\n".join(f"{t.name}({', '.join(t.parameters.names)}): {t.summary}" for t in tools)
 
 
-async def _from_the_model(ctx: Context) -> Any | None:
+async def _from_the_model(ctx: Context) -> list[dict[str, Any]] | None:
     tools = await candidates(ctx, ctx.run.goal.task, MENU_TOOLS)
-    return await ctx.consult("plan", "plan", _prompt(ctx, tools), _schema(tools))
+    end = "end of plan" if "reply" in ctx.setup.tools else "reply"
+    said = await ctx.consult("plan", "plan", _prompt(ctx, tools, end), _schema(tools, end))
+    return said and list(takewhile(lambda step: step["tool"] != end, said["steps"]))
 
 
-def _prompt(ctx: Context, tools: Sequence[Tool]) -> list[BaseMessage]:
+def _prompt(ctx: Context, tools: Sequence[Tool], end: str) -> list[BaseMessage]:
     run, goal = ctx.run, ctx.run.goal
-    system = [run.started.instructions, PROMPT.format(menu=menu(tools))]
+    system = [run.started.instructions, PROMPT.format(menu=menu(tools), end=end)]
     outcomes = (ctx.record.outcomes.get(r.id) for r in run.requests if r.kind == "plan")
     request = [
         shown(run.recalled),
         earlier_messages(ctx.record),
-        goal.task,
+        f"Request: {head(goal.task, ctx.setup.models.window('plan') // 2)}",
         f"Scope: {goal.scope}" if goal.scope else "",
         *(f"Criterion: {criterion}" for criterion in goal.criteria),
         *(
@@ -81,6 +88,7 @@ def _prompt(ctx: Context, tools: Sequence[Tool]) -> list[BaseMessage]:
             if o and o.decision.message
         ),
         f"Calls so far:\n{progress(run)}\nPlan only what is left." if run.calls else "",
+        "Plan only what this request asks for, then reply.",
     ]
     return [
         SystemMessage("\n\n".join(filter(None, system))),
@@ -88,13 +96,13 @@ def _prompt(ctx: Context, tools: Sequence[Tool]) -> list[BaseMessage]:
     ]
 
 
-def _schema(tools: Sequence[Tool]) -> dict[str, Any]:
+def _schema(tools: Sequence[Tool], end: str) -> dict[str, Any]:
     fields = {
-        "tool": {"type": "string", "enum": [tool.name for tool in tools]},
-        "purpose": {"type": "string"},
+        "purpose": {"type": "string", "default": ""},
+        "tool": {"type": "string", "enum": [*(tool.name for tool in tools), end]},
         "needs": {"type": "array", "items": {"type": "integer"}},
     }
-    step = {"type": "object", "properties": fields, "required": ["tool"]}
+    step = {"type": "object", "properties": fields, "required": ["purpose", "tool"]}
     steps = {"type": "array", "items": step, "maxItems": MOST_STEPS}
     return {"type": "object", "properties": {"steps": steps}, "required": ["steps"]}
 
