@@ -88,5 +88,4 @@ def _not_needed(run: RunState) -> frozenset[str]:
 
 def _is_easy(run: RunState) -> bool:
     """On a plan that has gone well so far, with no write to get right."""
-    stumbled = run.judgements or any(state.result and not state.ok for state in run.calls)
-    return bool(run.plan) and not stumbled and not any(s.writes for s in ready_steps(run.plan))
+    return bool(run.plan) and not run.stumbled and not any(s.writes for s in ready_steps(run.plan))

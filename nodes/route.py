@@ -160,5 +160,4 @@ def _goes_step_by_step(run: RunState) -> bool:
     if not ready_steps(run.plan):
         on_course = run.plan and all(step.status == "done" for step in run.plan)
         return run.started.strategy == "plan" and bool(on_course) and not run.judgements
-    stumbled = run.judgements or any(state.result and not state.ok for state in run.calls)
-    return run.started.strategy == "plan" or bool(stumbled)
+    return run.started.strategy == "plan" or run.stumbled

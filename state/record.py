@@ -75,6 +75,8 @@ class RunState(BaseModel):
     rejected: list[CallState] = []
     failures_in_a_row: int = 0
     read_only: bool = False
+    stumbled: bool = False
+    """A call has failed or been turned away, or an answer has been judged."""
     reflections: list[e.Reflected] = []
     judgements: list[e.Judged] = []
     requests: list[Request] = []
@@ -226,6 +228,7 @@ class Record:
     def _answered(self, state: CallState, event: e.Answered) -> None:
         state.result, state.ran = event.result, event.ran
         state.write, state.state = event.write, event.state
+        self.run.stumbled |= not state.ok
         if event.write:
             self.writes[event.write] = state
         if event.ran:
@@ -263,6 +266,7 @@ def _advance(run: RunState, event: e.Event) -> None:
             run.misses += not event.expected
         case e.Judged():
             run.judgements.append(event)
+            run.stumbled = True
         case e.Moved():
             run.next = event.next
             run.usage += Usage(seconds=event.seconds)
