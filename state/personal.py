@@ -48,14 +48,15 @@ _EMAIL = (
     rf"(?:(?:[{_LATIN}-]{{1,63}}+\.){{1,8}}[a-z]{{2,24}}|[一-鿿]{{1,20}}\.(?:中国|公司|com|cn))"
 )
 _KEYS = (
-    r"(?<![a-z0-9_-])(?-i:(?:[spr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|gsk_|lsv2_|ls__"
-    r"|tvly-|xai-|whsec_|npm_|AIza|ya29\.)(?=[a-z_-]{0,40}[0-9A-Z])[A-Za-z0-9_-]{16,}+"
+    r"(?<![a-z0-9_-])(?-i:(?:sk[-_]|rk_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|gsk_|lsv2_|ls__"
+    r"|tvly-|xai-|whsec_|npm_|AIza|ya29\.)[A-Za-z0-9_-]{12,}+"
     r"|(?:AKIA|ASIA|LTAI|AKID)[A-Za-z0-9]{12,}+|eyJ[A-Za-z0-9_-]{8,}+(?:\.[A-Za-z0-9_-]*+){2})"
 )
 _PHONES = (
-    r"(?:(?:\+|00)?86[ -]?)?1[3-9][0-9][ -]?[0-9]{4}[ -]?[0-9]{4}",
-    r"(?:\+?1[ .-]?)?(?:\([0-9]{3}\) ?|(?<![a-z0-9]-)[0-9]{3}[ .-])[0-9]{3}[ .-][0-9]{4}",
-    r"(?<![a-z0-9:])\+[1-9](?:[ ()-]{0,2}[0-9]){7,14}(?!\.[0-9])|\+33[ .]?[1-9](?:\.[0-9]{2}){4}",
+    r"(?:(?:\+|00)?86[ -]?|\(\+?86\) ?)?1[3-9][0-9](?:[ -]?[0-9]{4}[ -]?|\.[0-9]{4}\.)[0-9]{4}",
+    r"(?<![0-9]-)(?:\+?1[ .-]?)?(?:\([0-9]{3}\) ?|[0-9]{3}[ .-])[0-9]{3}[ .-][0-9]{4}",
+    r"(?<![a-z#-])[2-9][0-9]{2}-[0-9]{4}(?<!00)(?![a-z]|-[0-9])",
+    r"(?<![a-z])\+[1-9](?:[ ()-]{0,2}[0-9]){7,14}(?!\.[0-9])|\+33[ .]?[1-9](?:\.[0-9]{2}){4}",
     r"(?<![a-z0-9][.:/-])(?<![a-z])(?:\(0[1-9][0-9]{1,3}\) ?|0[1-9][0-9]{1,3}[ -])"
     r"[0-9]{3,4}[ -]?[0-9]{3,4}|0[1-9](?:[ .][0-9]{2}){4}",
 )
@@ -67,7 +68,7 @@ _NATIONAL_IDS = (
 )
 _CARD = (
     r"(?<![0-9]\.)(?:[2-69][0-9]{12,18}|3[0-9]{3}[ -][0-9]{6}[ -][0-9]{4,5}"
-    r"|(?:62|9[0-9])[0-9]{2}(?:[ -][0-9]{4}){3}[ -][0-9]{3}|[2-6][0-9]{3}(?:[ -][0-9]{4}){3})"
+    r"|(?:62|9[0-9])[0-9]{2}(?:[ -][0-9]{4}){3}[ -][0-9]{3}|[2-6][0-9]{3}(?:[ .-][0-9]{4}){3})"
 )
 _ISSUED = re.compile(r"4.{12}|3[068].{12}|3[47].{13}|(?:2[2-7]|35|[456].).{14}|[469].{18}")
 _IBAN = r"(?<![a-z])(?-i:[A-Z]{2}[0-9]{2}(?:[A-Z0-9]{11,30}|(?: [A-Z0-9]{4}){2,7}(?: [0-9]{1,3})?))"
@@ -86,7 +87,7 @@ _NARROW |= dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2212"), ord("-"))
 
 def _is_card(value: str) -> bool:
     """No network issues 17 or 18 digits. Some UnionPay cards have no check digit."""
-    digits = re.sub("[ -]", "", value)
+    digits = re.sub("[ .-]", "", value)
     doubled = (int(digit) * (1 + place % 2) for place, digit in enumerate(reversed(digits)))
     checks = sum(n // 10 + n % 10 for n in doubled) % 10 == 0
     return bool(_ISSUED.fullmatch(digits)) and (checks or digits.startswith("62"))
@@ -100,6 +101,12 @@ def _is_iban(value: str) -> bool:
 def _is_no_word(value: str) -> bool:
     """In "the token is expired" there is no token."""
     return not re.fullmatch(r"[A-Za-z]?[a-z]{0,11}[.!?:)]*", value)
+
+
+def _is_no_remark(value: str) -> bool:
+    """A password may well be a word."""
+    remarks = r"[a-z]+ed|not|wrong|invalid|incorrect|missing|too|empty|the|now|being|still|none"
+    return not re.fullmatch(rf"(?:{remarks})[.!?:)]*", value.lower())
 
 
 class _Rule(NamedTuple):
@@ -131,6 +138,7 @@ _WORDED = (
     _Rule("secret", rf"[?&](?:key|sig|signature)=({_VALUES['secret']})", _is_no_word, True),
     _Rule("secret", rf"{_label('secret')}(?:=|\\?\": ?\\?\")({_VALUES['secret']})", bool, True),
     _Rule("secret", rf"{_label('secret')}{_ASSIGNED}({_VALUES['secret']})", _is_no_word, True),
+    _Rule("secret", rf"(?:password|密码){_ASSIGNED}({_VALUES['secret']})", _is_no_remark, True),
     _Rule("email", f"({_EMAIL})"),
 )
 _NUMBERED = (

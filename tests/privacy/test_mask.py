@@ -17,7 +17,8 @@ from surestep.storage.database import Database
 mask = Mask(b"key")
 SHAPED = {
     "phone": "13812345678|138 1234 5678|+86 138-1234-5678|１３８１２３４５６７８|010-62345678"
-    "|(415) 555-0132|415.555.0132|+1 415 555 0132|+44 20 7946 0958|07700 900123|06 12 34 56 78",
+    "|(415) 555-0132|415.555.0132|+1 415 555 0132|+44 20 7946 0958|07700 900123|06 12 34 56 78"
+    "|1-800-555-0199|555-0132|(+86)13812345678|138.1234.5678",
     "email": "li.wei+shop@example.com|o'neil@mail.example.co.uk|josé@example.es|12345678@qq.com"
     "|li%40example.com",
     "card": "4111111111111111|4111 1111 1111 1111|5500-0000-0000-0004|3782 822463 10005"
@@ -49,7 +50,8 @@ def test_a_value_is_masked_whole_wherever_it_stands(around):
         ("护照号码是E12345678。", "护照号码是<id>。"),
         ("卡号123456789012345678", "卡号<card>"),
         ("我的密码是hunter22别说", "我的密码是<secret>别说"),
-        ("my password is Tr0ub4dor", "my password is <secret>"),
+        ("my password is swordfish", "my password is <secret>"),
+        ("联系:+442079460958", "联系:<phone>"),
         ('{"password": "open sesame", "n": 1}', '{"password": "<secret>", "n": 1}'),
         ("/v1?api_key=abcdefgh&q=1", "/v1?api_key=<secret>&q=1"),
         ("Authorization: Bearer abc123def456", "Authorization: Bearer <secret>"),
@@ -69,6 +71,7 @@ def test_a_label_or_a_setting_gives_a_value_away(text, masked):
         "订单号202401151234567890已退款59.00元",
         "Order 411111111111111118, item 6086499569, #W2378156, A-1042, 112-1234567-1234567",
         "2024-01-15 10:30:00+08:00, 01-02-2024, 1705314600, 1705314600123, call on 2024-01-15",
+        "From 500-1000 yuan, in 2023-2024, SKU-555-0132",
         "0.4111111111111111 +1234567.89 1,234,567.00 192.168.100.200 v1.2.3 gift_card_7359776",
         "The token is expired. Password: required. max_tokens=4096 task-management-overview",
     ],
