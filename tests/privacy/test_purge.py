@@ -31,7 +31,8 @@ def command(*words):
 def everything(database):
     def dump(connection):
         names = inspect(connection).get_table_names()
-        return str([connection.exec_driver_sql(f"SELECT * FROM {name}").all() for name in names])
+        tables = (connection.exec_driver_sql(f"SELECT * FROM {name}") for name in names)
+        return str([tuple(row) for rows in tables for row in rows])
 
     return database.read(dump).encode() + (stored() if database.is_sqlite else b"")
 
