@@ -40,6 +40,7 @@ class Session:
         self._unsaved: list[journal.Entry] = []
         self._closed = threading.Event()
         self._saving = threading.Lock()
+        self._heart = threading.Thread(target=self._heartbeat, daemon=True, name="surestep-lease")
 
     def add(self, *events: Event) -> None:
         record = self.record
@@ -104,7 +105,7 @@ class Session:
             if self._closed.is_set() or not self.database.write(self._take, holder):
                 return False
             self._holder = holder
-            threading.Thread(target=self._heartbeat, daemon=True, name="surestep-lease").start()
+            self._heart.start()
             self.database.read(self._catch_up)
             self._moved = time.monotonic()
             return True
@@ -133,6 +134,7 @@ class Session:
         self._closed.set()
         with self._saving, contextlib.suppress(StorageError):
             if self._holder:
+                self._heart.join()  # Or a fork just after the run could catch it holding a lock.
                 self.database.write(threads.renew, self.thread_id, self._holder, holder=None)
 
 

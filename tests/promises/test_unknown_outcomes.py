@@ -1,3 +1,4 @@
+import asyncio
 import threading
 import time
 
@@ -181,3 +182,19 @@ def test_a_doubt_can_be_settled_after_its_tool_has_changed(shop):
 
     agent = Agent(ScriptedModel(["Refunded."]), [refund])
     assert approve(agent, paused, "happened").status == "done"
+
+
+def test_a_run_that_is_cancelled_during_a_write_still_records_it(shop, release):
+    shop.after_refund = release.wait
+    agent = shop.agent(LOOK_UP, REFUND, "Refunded.", refund=WRITE)
+
+    async def cancelled():
+        running = asyncio.create_task(agent.arun(TASK, thread_id="t"))
+        await asyncio.to_thread(until, lambda: shop.refunds)
+        running.cancel()
+        release.set()
+        await asyncio.wait([running])
+
+    asyncio.run(cancelled())
+    until(lambda: states(agent) == ["done"])
+    assert (agent.resume("t").status, len(shop.refunds)) == ("done", 1)
