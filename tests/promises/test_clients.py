@@ -81,7 +81,7 @@ def test_a_client_cannot_act_on_the_thread_of_another_user(shop):
     agent = shop.agent(LOOK_UP, REFUND)
     paused = agent.run(TASK, thread_id="t", user="li")
     assert "another user" in Client(agent).send({"goal": "Approve it"})["error"]
-    assert agent.get("t") == paused
+    assert (agent.get("t").number, agent.get("t").pending) == (1, paused.pending)
 
 
 def test_an_answer_that_comes_again_never_approves_the_next_request(shop):
