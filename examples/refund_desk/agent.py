@@ -16,11 +16,5 @@ by_key = {
 model = settings.model or next((name for name, key in by_key.items() if key), "local")
 desk = Desk(settings.home.expanduser().absolute() / "shop.db")
 
-agent = Agent(
-    model,
-    tools=desk.tools(),
-    instructions=INSTRUCTIONS,
-    name="refund_desk",
-    strategy="plan" if model.startswith("local") else "auto",
-)
+agent = Agent(model, tools=desk.tools(), instructions=INSTRUCTIONS, name="refund_desk")
 graph = agent.graph

@@ -3,7 +3,7 @@ import threading
 import pytest
 from shop import LOOK_UP, MOVE, REFUND, TASK, approve, errors, steps
 
-from surestep import Agent, Budget, Decision, ScriptedModel, ToolError, call, tool
+from surestep import Agent, Budget, Decision, ModelOptions, ScriptedModel, ToolError, call, tool
 
 AFTER = {"after": "get_order"}
 
@@ -52,9 +52,12 @@ def test_reads_that_are_ready_run_together():
     assert errors(run) == [None, None] and model.prompts[1].tools == ["left", "right"]
 
 
-def test_the_plan_strategy_shows_one_steps_tools_at_a_time(shop):
+@pytest.mark.parametrize(
+    "how", [{"strategy": "plan"}, {"model_options": ModelOptions(window=8192)}]
+)
+def test_the_plan_strategy_and_a_small_model_see_one_steps_tools_at_a_time(shop, how):
     plan = [steps("get_order", "set_address")]
-    shop.agent(LOOK_UP, MOVE, "Moved.", plan=plan, strategy="plan").run(TASK)
+    shop.agent(LOOK_UP, MOVE, "Moved.", plan=plan, **how).run(TASK)
     assert [prompt.tools for prompt in shop.prompts()] == [["get_order"], ["set_address"], []]
 
 
