@@ -1,5 +1,6 @@
 """How long `surestep --help` takes, beside an empty Python process. The target is 0.3 s."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -20,5 +21,7 @@ def seconds(command: list[str | Path]) -> float:
 
 if __name__ == "__main__":
     for name, command in COMMANDS.items():
+        before = sum(os.times()[2:4])
         times = [seconds(command) for _ in range(21)]
-        print(f"{name}: median {statistics.median(times):.3f} s, least {min(times):.3f} s")
+        cpu = (sum(os.times()[2:4]) - before) / len(times)
+        print(f"{name}: median {statistics.median(times):.2f} s, CPU {cpu:.2f} s")
