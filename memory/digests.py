@@ -40,7 +40,9 @@ def users_words(record: Record) -> list[str]:
     """The user's latest messages and answers, with nothing that a model or a tool wrote."""
     said = []
     for run in record.runs[-20:]:
-        said.append("\n".join([run.goal.task, run.goal.scope, *run.goal.criteria]).strip())
+        if not run.started.parent:
+            said.append("\n".join([run.goal.task, run.goal.scope, *run.goal.criteria]).strip())
+        said += run.said[-20:]
         outcomes = (record.outcomes.get(request.id) for request in run.requests)
         said += [o.decision.message for o in outcomes if o and o.decision.type == "answer"]
     return [shorten(text, _MESSAGE_CHARS) for text in said[:-1]] + said[-1:]

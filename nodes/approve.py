@@ -22,7 +22,7 @@ async def approve(ctx: Context) -> Next:
     """Comes back to itself to ask again, since LangGraph replays a node's earlier answers."""
     record = ctx.record
     await collect(ctx.session, ctx.setup.tools)
-    if record.waiting and not ctx.run.halted:
+    if record.waiting and not (ctx.run.halted or ctx.session.parent):
         await ctx.session.commit()
         pending = list(record.pending.values())
         if [request.id for request in ctx.state.pending] != list(record.pending):
@@ -84,7 +84,7 @@ def _names_the_interrupt(given: Any) -> bool:
 def _carry_on(ctx: Context) -> Next:
     run = ctx.run
     last = run.requests[-1] if run.requests else None
-    if run.open_calls or run.halted:
+    if run.open_calls or run.open_children or run.halted:
         return "execute"
     if last is None or last.call or last.kind == "doubt":
         if any(state.ran for state in run.latest):

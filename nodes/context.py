@@ -15,13 +15,14 @@ from surestep.memory.store import Memories
 from surestep.models.embeddings import Embedder
 from surestep.models.faults import Fault
 from surestep.models.roles import Models
+from surestep.nodes.children import family_usage
 from surestep.state.calls import Reply, Role
 from surestep.state.errors import ModelError
 from surestep.state.events import Event, Halted, ModelCalled, Warned
 from surestep.state.goal import Goal
 from surestep.state.graph import State
 from surestep.state.plan import Strategy
-from surestep.state.record import Record, RunState
+from surestep.state.record import CallState, Record, RunState
 from surestep.state.usage import Budget, Usage
 from surestep.storage.database import Database
 from surestep.storage.session import Session
@@ -72,6 +73,8 @@ class Caller:
     session: Session | None = None
     """Set by the runner, which holds the thread for the whole run."""
     on_text: Callable[[str], None] | None = None
+    controls: frozenset[str] = frozenset()
+    """For a worker: the tools that its parent answers."""
 
 
 class Halt(Exception):
@@ -107,6 +110,11 @@ class Context:
         """Those that the goal's scope and the user's roles admit."""
         return [tool for tool in self.setup.tools.values() if is_usable(tool, self.run)]
 
+    @property
+    def calls_for_the_parent(self) -> list[CallState]:
+        due = self.run.next == "execute" and not self.limit()
+        return [s for s in self.run.open_calls if due and s.call.tool in self.caller.controls]
+
     def add(self, *events: Event) -> None:
         self.session.add(*events)
 
@@ -117,10 +125,14 @@ class Context:
 
     def limit(self) -> Halted | None:
         """Why nothing more may be spent, if that is so."""
-        if self.session.stop_asked:
+        parent = self.session.parent
+        if self.session.stop_asked or (parent and parent.stop_asked):
             return STOPPED
         spent = self.run.usage + Usage(seconds=time.monotonic() - self.began)
         reason = self.run.started.budget.exceeded(spent)
+        if parent and not reason:
+            shared = family_usage(parent) + Usage(seconds=parent.seconds_in_node)
+            reason = parent.record.run.started.budget.exceeded(shared)
         return Halted(rule="budget", reason=reason) if reason else None
 
     async def bounded(self, work: Awaitable[T]) -> T:

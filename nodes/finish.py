@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from surestep.nodes.children import held_child, report
 from surestep.nodes.context import Context
 from surestep.nodes.remembering import remember
 from surestep.nodes.verdicts import FALSE_CLAIM
@@ -26,6 +27,12 @@ async def end_run(session: Session, tools: Tools, halted: Halted | None = None) 
     if not run.halted:
         session.add(Finished(status="done", answer=run.draft, reason=_not_done(run, tools)))
         return
+    for child in run.open_children:
+        async with held_child(session, child.thread) as held:
+            if held.record.runs and not held.record.run.finished:
+                await end_run(held, tools, run.halted)
+                await held.commit()
+            report(session, held, tools)
     await close_calls(session, tools, run.halted.reason)
     status, reason = run.halted.status, run.halted.reason
     session.add(Finished(status=status, answer=_so_far(record, run.halted), reason=reason))

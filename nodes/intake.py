@@ -45,7 +45,7 @@ async def intake(ctx: Context) -> str:
             await end_run(ctx.session, ctx.setup.tools, _SUPERSEDED)
             await ctx.session.commit()
         await collect(ctx.session, ctx.setup.tools)
-    ctx.add(await _started(ctx, goal, not isinstance(given, str), heard))
+    ctx.add(await opening(ctx, goal, not isinstance(given, str), heard))
     await recall_for_goal(ctx)
     return "plan"
 
@@ -136,7 +136,7 @@ async def _answers_a_question(ctx: Context, text: str) -> bool:
     return True
 
 
-async def _started(ctx: Context, goal: Goal, explicit: bool, heard: tuple[str, ...]) -> Started:
+async def opening(ctx: Context, goal: Goal, explicit: bool, heard: tuple[str, ...]) -> Started:
     setup, trace_id = ctx.setup, uuid.uuid4().hex
     if ctx.record.runs and not explicit:  # A follow-up cannot widen the goal's scope.
         scope = {"scope", "allowed_tools", "forbidden_tools", "kind"}

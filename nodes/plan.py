@@ -46,7 +46,7 @@ async def plan(ctx: Context) -> Literal["route", "approve"]:
         ctx.add(Planned(steps=done, corrections=("The model gave no usable plan.",)))
         return "route"
     steps, corrections = _checked(ctx, proposed, done, turns)
-    from_users_words = not (run.calls or run.recalled or recipe)
+    from_users_words = not (run.calls or run.recalled or recipe or started.parent)
     if from_users_words and not ctx.record.view(Evidence, ctx.setup.tools).exposed:
         named = tuple(dict.fromkeys(step.tool for step in steps))
         ctx.add(IntentJudged(called_for=named, among=named))

@@ -26,7 +26,8 @@ async def recall_for_goal(ctx: Context) -> None:
     if not (memory := ctx.setup.memory):
         return None
     task, user = ctx.run.goal.task, ctx.run.started.user
-    await _keep(ctx, await _said(ctx, task))
+    if not ctx.run.started.parent:
+        await _keep(ctx, await _said(ctx, task))
     earlier = [run.goal.task for run in ctx.record.runs[-2:-1] if len(task) < 40]
     query = " ".join([task, *earlier])[:QUERY_CHARS]
     just_said = [kept.id for kept in ctx.run.remembered]

@@ -14,6 +14,7 @@ from langgraph.types import Command
 from langgraph_sdk.auth.types import StudioUser
 
 from surestep.nodes.approve import approve, require_access, too_late
+from surestep.nodes.children import family_usage
 from surestep.nodes.context import STOPPED, Caller, Context, Halt, Setup
 from surestep.nodes.projection import project, refusal
 from surestep.state.errors import ModelError, StorageError, ThreadBusy, UsageError
@@ -40,8 +41,12 @@ def wrap(node: Node, setup: Setup) -> Callable[..., Awaitable[Command[Any]]]:
                 if caller.session:
                     raise
                 # Any input takes the interrupt away, so a paused thread must ask again.
-                return Command(goto="approve" if _is_paused(ctx) else END, update=refusal(error))
+                asks = _is_paused(ctx) and not ctx.run.started.parent
+                return Command(goto="approve" if asks else END, update=refusal(error))
             await ctx.session.commit()
+            if ctx.session.parent:  # Its parent asks, answers and shows state in its place.
+                waits = (node is approve and _is_paused(ctx)) or ctx.calls_for_the_parent
+                return Command(goto=END if waits else goto)
             if node is approve and not caller.session:
                 ctx.error = too_late(ctx) or ctx.error
             return Command(goto=goto, update=project(ctx, node.__name__))
@@ -52,6 +57,8 @@ def wrap(node: Node, setup: Setup) -> Callable[..., Awaitable[Command[Any]]]:
 async def _take_turn(node: Node, ctx: Context) -> str:
     """The journal says which node is due. Any other was reached by a jump or an old checkpoint."""
     name = node.__name__
+    if ctx.record.runs and (parent := ctx.run.started.parent) and not ctx.session.parent:
+        raise UsageError(f"That is a worker's thread. Use thread {parent.thread}.")
     if not (node is approve and _is_paused(ctx)):
         require_access(ctx)
     if name == "intake":
@@ -95,9 +102,11 @@ def _limit(name: str, ctx: Context) -> Halted | None:
         return None
     if name == "judge" or (name == "approve" and not ctx.run.open_calls):
         return STOPPED if ctx.session.stop_asked else None
-    steps = ctx.run.started.budget.steps
-    if name in _LEAD_TO_A_MODEL_TURN and ctx.run.usage.steps >= steps:
-        return Halted(rule="budget", reason=f"The budget of {steps} steps is used up.")
+    if name in _LEAD_TO_A_MODEL_TURN:
+        for session in filter(None, [ctx.session, ctx.session.parent]):
+            if family_usage(session).steps >= (steps := session.record.run.started.budget.steps):
+                return Halted(rule="budget", reason=f"The budget of {steps} steps is used up.")
+        ctx.session.turn = ctx.run.usage.steps + (name == "decide")
     return ctx.limit()
 
 

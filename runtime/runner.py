@@ -178,9 +178,11 @@ class Runner(ABC):
             writes = [
                 write
                 for write in await database.aread(ledger.of_root, record.root)
-                if write.thread_id == thread_id and write.state != "failed" and not write.undoes
+                if write.made_for.thread == thread_id
+                and write.state != "failed"
+                and not write.undoes
             ]
-            chosen = [write for write in writes if write.run == (run or writes[-1].run)]
+            chosen = [w for w in writes if w.made_for.run == (run or writes[-1].made_for.run)]
             return await undo_writes(session, tools, chosen, by)
 
     def stop(self, thread_id: str) -> bool:

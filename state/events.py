@@ -5,13 +5,14 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter
 
 from surestep.state.base import Frozen
-from surestep.state.calls import Origin, Reply, Result, Role
+from surestep.state.calls import Call, Origin, Reply, Result, Role
+from surestep.state.delegation import Known
 from surestep.state.goal import Goal
 from surestep.state.memories import Memory
 from surestep.state.plan import Step, Strategy
 from surestep.state.requests import Outcome, Request
-from surestep.state.usage import Budget
-from surestep.state.writes import WriteState
+from surestep.state.usage import Budget, Spent, Usage
+from surestep.state.writes import Parent, WriteState
 
 Status = Literal["running", "paused", "done", "stopped", "failed"]
 Action = Literal["run", "send_back", "ask", "refuse", "repeat", "settle", "needs_intent"]
@@ -26,6 +27,8 @@ class Started(Frozen):
     """Hashes of the client's input, so that input delivered again starts nothing."""
     root: str | None = None
     """The thread whose ledger this one shares, if it is a copy or a worker."""
+    parent: Parent | None = None
+    """Set on a worker's thread, whose goal is a task and not the user's words."""
     goal: Goal
     explicit: bool = False
     """It came as a `Goal`, not as plain text."""
@@ -242,6 +245,40 @@ class Folded(Frozen):
     """Tokens for a prompt, once a provider has refused a longer one."""
 
 
+class Delegated(Frozen):
+    """An agent takes up a task on a child thread."""
+
+    kind: Literal["delegated"] = "delegated"
+    key: str
+    worker: str
+    thread: str
+
+
+class Informed(Frozen):
+    """What a child's parent or peer had been told and had read, and the calls rejected so far."""
+
+    kind: Literal["informed"] = "informed"
+    known: tuple[Known, ...] = ()
+    rejected: tuple[Call, ...] = ()
+
+
+class Returned(Frozen):
+    """A child has ended, or can go no further for now."""
+
+    kind: Literal["returned"] = "returned"
+    thread: str
+    status: Status
+    answer: str = ""
+    output: Any = None
+    reason: str = ""
+    rule: str = ""
+    usage: Usage = Usage()
+    """All that it has spent so far, as is `spent`."""
+    spent: tuple[Spent, ...] = ()
+    pending: tuple[Request, ...] = ()
+    known: tuple[Known, ...] = ()
+
+
 class Moved(Frozen):
     """A node ended."""
 
@@ -293,6 +330,9 @@ Event = (
     | Noted
     | Pinned
     | Folded
+    | Delegated
+    | Informed
+    | Returned
     | Moved
     | Halted
     | Finished

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from surestep.state import events as e
 from surestep.state.calls import Call, Origin, Result
+from surestep.state.delegation import Reading, Told
 from surestep.state.goal import Goal
 from surestep.state.memories import Memory
 from surestep.state.plan import Step
@@ -42,6 +43,26 @@ class CallState(BaseModel):
     @property
     def ok(self) -> bool:
         return self.result is not None and self.result.status == "ok"
+
+
+class Child(BaseModel):
+    """An agent's work for a run, as last reported."""
+
+    worker: str
+    thread: str
+    status: e.Status = "running"
+    answer: str = ""
+    output: Any = None
+    reason: str = ""
+    rule: str = ""
+    """What halted it, if anything did."""
+    usage: Usage = Usage()
+    spent: tuple[Spent, ...] = ()
+    pending: tuple[Request, ...] = ()
+
+    @property
+    def open(self) -> bool:
+        return self.status in ("running", "paused")
 
 
 class RunState(BaseModel):
@@ -80,6 +101,9 @@ class RunState(BaseModel):
     reflections: list[e.Reflected] = []
     judgements: list[e.Judged] = []
     requests: list[Request] = []
+    children: dict[str, Child] = {}
+    said: list[str] = []
+    """The user's words that came by way of a parent or a child."""
     halted: e.Halted | None = None
     finished: e.Finished | None = None
     failed_at: str = ""
@@ -94,6 +118,10 @@ class RunState(BaseModel):
     @property
     def open_calls(self) -> list[CallState]:
         return [state for state in self.latest if state.result is None]
+
+    @property
+    def open_children(self) -> list[Child]:
+        return [child for child in self.children.values() if child.open]
 
 
 class View(Protocol):
@@ -140,6 +168,9 @@ class Record:
     @property
     def waiting(self) -> bool:
         """Whether the run's next move needs a person. A doubt blocks only its own tool."""
+        asked = [r for child in self.run.open_children for r in child.pending]
+        if asked:
+            return all(request.id in self.pending for request in asked)
         calls = self.run.open_calls
         if not calls:
             return any(request.kind != "doubt" for request in self.pending.values())
@@ -148,6 +179,10 @@ class Record:
             request.tool == call.tool if request.kind == "doubt" else request.call == call.id
             for request in self.pending.values()
         )
+
+    def is_childs(self, request: Request) -> bool:
+        """Whether a request was made by one of this thread's workers."""
+        return request.child not in (None, self.thread_id)
 
     def view(self, kind: Callable[..., V], *args: Any) -> V:
         """This record's one `kind(*args)`, having seen every event so far."""
@@ -194,6 +229,14 @@ class Record:
             case e.WriteSettled():
                 if event.write in self.writes:
                     self.writes[event.write].state = event.state
+            case e.Delegated():
+                child = Child(worker=event.worker, thread=event.thread)
+                self.run.children.setdefault(event.key, child).status = "running"
+            case e.Informed():
+                self.run.said += _users(event)
+                self.run.rejected += [CallState(call=call, turn=0) for call in event.rejected]
+            case e.Returned():
+                self._returned(event)
             case e.Proposed(reply=reply):
                 run = self.run
                 run.usage += Usage(steps=1)
@@ -210,11 +253,16 @@ class Record:
     def _decided(self, request: Request, outcome: Outcome) -> None:
         self.outcomes[request.id] = outcome
         run, decision = self.run, outcome.decision
-        if request.kind == "plan" and decision.type == "approve":
+        if request.kind == "plan" and not self.is_childs(request) and decision.type == "approve":
             run.confirmed.update(step.tool for step in run.plan)
         if decision.type == "answer":  # New words of the user's may call for more.
             run.intent = {tool: True for tool, called_for in run.intent.items() if called_for}
         if request.kind != "approval" or not request.call:
+            return
+        if self.is_childs(request):
+            if decision.type == "reject":
+                call = Call(tool=request.tool or "", args=request.args)
+                run.rejected.append(CallState(call=call, turn=0))
             return
         state = self.calls[request.call]
         if decision.type == "approve":
@@ -235,6 +283,28 @@ class Record:
             run = self.run
             run.failures_in_a_row = 0 if state.ok else run.failures_in_a_row + 1
             run.read_only |= run.failures_in_a_row >= FAILURES_BEFORE_READ_ONLY
+
+    def _returned(self, event: e.Returned) -> None:
+        run = self.run
+        child = next(child for child in run.children.values() if child.thread == event.thread)
+        for request in child.pending:
+            self.pending.pop(request.id, None)
+        for request in event.pending:
+            self.requests[request.id] = self.pending[request.id] = request
+        run.usage += event.usage.since(child.usage)
+        run.spent += event.spent[len(child.spent) :]
+        run.said += _users(event)
+        for name in Child.model_fields.keys() - {"worker"}:
+            setattr(child, name, getattr(event, name))
+        for read in (item for item in event.known if isinstance(item, Reading)):
+            state = CallState(turn=0, **{k: v for k, v in read if k in CallState.model_fields})
+            run.calls.append(state)
+            if read.write:
+                self.writes[read.write] = state
+
+
+def _users(event: e.Informed | e.Returned) -> list[str]:
+    return [item.text for item in event.known if isinstance(item, Told) and item.source == "user"]
 
 
 def _advance(run: RunState, event: e.Event) -> None:

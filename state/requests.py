@@ -51,6 +51,9 @@ class Request(Frozen):
 
     id: str
     thread_id: str
+    """For a worker's request, the thread that it works for."""
+    child: str | None = None
+    """The worker's own thread."""
     kind: Kind
     why: str
     tool: str | None = None

@@ -29,6 +29,11 @@ class Usage(Frozen):
         pairs = {name: (mine, getattr(other, name)) for name, mine in self}
         return Usage(**{name: None if None in pair else sum(pair) for name, pair in pairs.items()})
 
+    def since(self, earlier: "Usage") -> "Usage":
+        """What was spent after `earlier`, time apart: work side by side shares its seconds."""
+        less = {name: value and -value for name, value in earlier}
+        return (self + Usage(**less)).model_copy(update={"seconds": 0.0})
+
 
 class Spent(Frozen):
     """One model call's part of a run's usage."""

@@ -19,12 +19,21 @@ class Identity(Frozen):
     """Of the tool and its `once_per` arguments. Unique across threads."""
 
 
+class Parent(Frozen):
+    """The run that a child thread works for."""
+
+    thread: str
+    run: int
+
+
 class Write(Frozen):
     key: str
     """The idempotency key: a hash of root thread, tool, arguments and repeat number."""
     root: str
     thread_id: str
     run: int
+    parent: Parent | None = None
+    """The run that its thread worked for, if that is a child thread."""
     call: str
     tool: str
     args: dict[str, Any]
@@ -41,6 +50,11 @@ class Write(Frozen):
     lands_by: float = 0.0
     """Until then, a request that the attempt sent may take effect even after the attempt's end."""
     at: float = 0.0
+
+    @property
+    def made_for(self) -> Parent:
+        """The run that answers the user's message."""
+        return self.parent or Parent(thread=self.thread_id, run=self.run)
 
     @property
     def unsettled(self) -> bool:

@@ -48,14 +48,14 @@ def decide(connection: Connection, decisions: Mapping[str, Decision], by: str | 
             )
 
 
-def expire(connection: Connection, thread_id: str) -> None:
-    for request in filter(_expired, _open(connection, thread_id)):
+def expire(connection: Connection, pending: Iterable[Request]) -> None:
+    for request in filter(_expired, pending):
         _lapse(connection, request, "expired", "Nobody decided in time.")
 
 
-def withdraw(connection: Connection, thread_id: str, reason: str) -> None:
-    """Close all of a thread's open requests but its doubts, which only an answer settles."""
-    for request in _open(connection, thread_id):
+def withdraw(connection: Connection, pending: Iterable[Request], reason: str) -> None:
+    """Close all that are still open but doubts, which only an answer settles."""
+    for request in pending:
         if request.kind != "doubt":
             _lapse(connection, request, "withdrawn", reason)
 

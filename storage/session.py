@@ -34,7 +34,12 @@ class Session:
         self.thread_id = record.thread_id
         self.stop_asked = False
         self.listeners: list[Callable[[Event], None]] = []
-        self._agent = agent
+        self.agent = agent
+        self.parent: Session | None = None
+        """The run that this thread works for, while that is driving it."""
+        self.children: dict[str, Session] = {}
+        self.turn = 0
+        """The last turn of the deciding model that has begun."""
         self._holder = ""
         self._moved = 0.0
         self._unsaved: list[journal.Entry] = []
@@ -51,13 +56,16 @@ class Session:
             entry = (len(record.events) - 1, len(record.runs), datetime.now(UTC), event)
             self._unsaved.append(journal.Entry(*entry))
 
+    @property
+    def seconds_in_node(self) -> float:
+        return time.monotonic() - self._moved
+
     def must_end(self) -> bool:
         """Whether the run at work was stopped or is out of time, so that no wait may go on."""
         run = self.record.run
-        spent, limit = (
-            run.usage.seconds + time.monotonic() - self._moved,
-            run.started.budget.seconds,
-        )
+        spent, limit = run.usage.seconds + self.seconds_in_node, run.started.budget.seconds
+        if self.parent and self.parent.must_end():
+            return True
         return self.stop_asked or bool(limit and spent >= limit and not run.finished)
 
     async def commit(self) -> None:
@@ -79,6 +87,14 @@ class Session:
             if stop is None:
                 raise ThreadBusy(f"Thread {self.thread_id} was taken over by another process.")
             self.stop_asked = stop
+            if parent := self.parent:
+                if (
+                    stop := threads.must_stop(connection, parent.thread_id, parent._holder)
+                ) is None:
+                    raise ThreadBusy(
+                        f"Thread {parent.thread_id} was taken over by another process."
+                    )
+                parent.stop_asked |= stop
             journal.append(connection, self.thread_id, entries)
             for entry in entries:
                 if isinstance(entry.event, Requested):
@@ -89,7 +105,7 @@ class Session:
             entries = list(self._unsaved)
             found = self.database.write(transaction)
             del self._unsaved[: len(entries)]
-            otel.export(self.database, self.record, entries, self._agent.rpartition("#")[2])
+            otel.export(self.database, self.record, entries, self.agent.rpartition("#")[2])
         return found, entries
 
     def _summary(self) -> dict[str, Any]:
@@ -97,7 +113,7 @@ class Session:
         task = shorten(started.goal.task, 200).replace("\0", "")
         summary = {"status": status, "owner": started.user, "task": task, "updated": time.time()}
         ended = {} if status in threads.UNFINISHED else {"stop": False}
-        return summary | ended | ({"agent": self._agent} if self._agent else {})
+        return summary | ended | ({"agent": self.agent} if self.agent else {})
 
     def _acquire(self) -> bool:
         with self._saving:

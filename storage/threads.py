@@ -54,6 +54,13 @@ def renew(connection: Connection, thread_id: str, held_by: str, /, **changes: An
     return stop
 
 
+def must_stop(connection: Connection, thread_id: str, held_by: str) -> bool | None:
+    """As `renew`, but it changes and locks nothing."""
+    held = select(threads.c.stop).where(threads.c.id == thread_id, threads.c.holder == held_by)
+    stop: bool | None = connection.scalar(held)
+    return stop
+
+
 def is_held(connection: Connection, thread_id: str) -> bool:
     row = connection.execute(select(threads).where(threads.c.id == thread_id)).one_or_none()
     return row is not None and _is_held(row, _now(connection))

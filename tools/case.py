@@ -67,6 +67,7 @@ class Case:
             root=self.root,
             thread_id=self.record.thread_id,
             run=self.record.run.number,
+            parent=self.record.run.started.parent,
             call=self.state.call.id,
             tool=self.tool.name,
             args=self.state.call.args,

@@ -45,26 +45,29 @@ async def collect(session: Session, tools: Tools) -> None:
     if not record.pending:
         return
 
+    pending = dict(record.pending)
+
     def decided(connection: Connection) -> dict[str, Outcome]:
-        requests.expire(connection, session.thread_id)
-        return requests.outcomes(connection, record.pending)
+        requests.expire(connection, pending.values())
+        return requests.outcomes(connection, pending)
 
     outcomes = await session.commit_with(decided)
-    for request in list(record.pending.values()):
+    for request in pending.values():
         outcome = outcomes.get(request.id)
         if request.kind == "doubt":
             await _settle_doubt(session, tools, request, outcome)
         elif outcome:
             session.add(Decided(request=request.id, outcome=outcome))
-            state = record.calls[request.call] if request.call else None
+            is_own = request.call and not record.is_childs(request)
+            state = record.calls[request.call or ""] if is_own else None
             if state and state.result is None and (result := _result(request, outcome)):
                 answer(session, state, result)
 
 
 async def close_calls(session: Session, tools: Tools, reason: str) -> None:
     """Withdraw a run's requests and give each open call a true result. Runs no tool."""
-    if session.record.pending:
-        await session.commit_with(lambda c: requests.withdraw(c, session.thread_id, reason))
+    if pending := list(session.record.pending.values()):
+        await session.commit_with(lambda c: requests.withdraw(c, pending, reason))
         await collect(session, tools)
     for state in session.record.run.open_calls:
         if write := await doubts.own_claim(session, state):
@@ -100,6 +103,9 @@ async def _settle_doubt(
         if write.unsettled:
             return
         outcome = await session.commit_with(lambda c: _close_as_known(c, request, write))
+    if any(child.thread == request.child for child in session.record.run.open_children):
+        session.add(Decided(request=request.id, outcome=outcome))
+        return  # The worker that asked acts on it.
     said, by = outcome.decision, outcome.by
     if said.type == "not_happened" and (remark := await _why_it_may_yet(request, write)):
         session.add(Decided(request=request.id, outcome=outcome))

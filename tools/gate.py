@@ -62,7 +62,7 @@ def _repeat(case: Case) -> Gated | None:
     last, record = case.same[-1] if case.same else None, case.record
     if not last or last.state != "done" or case.state.call.again:
         return None
-    if (last.thread_id, last.run) != (record.thread_id, record.run.number):
+    if last.made_for != case.write.made_for:
         return None
     first = record.writes.get(last.key)
     result = (first.result if first and first.state == "done" else None) or last.result or Result()

@@ -95,10 +95,11 @@ def ask_about(session: Session, case: Case, verdict: Gated, ttl: timedelta | Non
 
 
 def ask(session: Session, kind: Kind, why: str, ttl: timedelta | None, **about: Any) -> None:
-    now = datetime.now(UTC)
+    now, parent = datetime.now(UTC), session.record.run.started.parent
     request = Request(
         id=f"r-{secrets.token_hex(6)}",
-        thread_id=session.thread_id,
+        thread_id=parent.thread if parent else session.thread_id,
+        child=session.thread_id if parent else None,
         kind=kind,
         why=why,
         at=now,

@@ -8,6 +8,7 @@ from typing import Any
 
 from surestep.state import events as e
 from surestep.state.calls import Call, Origin, Result, Source
+from surestep.state.delegation import Known, Told
 from surestep.state.record import Record
 from surestep.state.requests import Decision, Request
 from surestep.tools.contract import Tool
@@ -47,7 +48,14 @@ class Evidence:
                     self.add(event.instructions, "instructions")
                 self.add(event.today, "instructions", "today")
                 self.add(event.user or "", "user", "the user's name")
-                self.add("\n".join([goal.task, goal.scope, *goal.criteria]), "user")
+                task = "\n".join([goal.task, goal.scope, *goal.criteria])
+                if event.parent:
+                    self._index.add(text.keys(text.fold(task)), NOWHERE)
+                else:
+                    self.add(task, "user")
+            case e.Informed() | e.Returned():
+                for item in event.known:
+                    self._learn(item)
             case e.Recalled():
                 for memory in event.memories:  # A lesson's values are those of calls that failed.
                     told = "" if memory.kind == "lesson" else memory.text
@@ -91,6 +99,15 @@ class Evidence:
     def unfounded(self, answer: str) -> list[str]:
         """The identifiers, mail addresses and links in an answer that were found nowhere."""
         return answers.unfounded(answer, self._index.seen)
+
+    def _learn(self, item: Known) -> None:
+        if isinstance(item, Told):
+            self.add(item.text, item.source, item.detail)
+        elif item.ran and item.tool:
+            tool = Tool.model_construct(name=item.call.tool, **item.tool)
+            self._answered(tool, item.call.args, item.result)
+        elif item.ran:
+            self.add(str(item.result.data), "free_text", item.call.tool)
 
     def _origin(self, leaf: Leaf, offered: bool) -> Origin:
         if offered:

@@ -1,0 +1,121 @@
+"""Runs an agent on a child thread for a parent run, as a subgraph.
+
+The child shares the parent's ledger, budget and stop. It knows all that the parent has been told
+and has read, each at its own level of trust, and its task is not the user's words. Its requests
+are the parent's: they are pending on the parent's thread and are decided there.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from langgraph.graph.state import CompiledStateGraph
+
+from surestep.nodes.children import held_child, report
+from surestep.nodes.context import Caller, Context, Setup
+from surestep.nodes.intake import opening
+from surestep.nodes.remembering import recall_for_goal
+from surestep.state.base import digest
+from surestep.state.errors import UsageError
+from surestep.state.events import Delegated, Informed
+from surestep.state.goal import Goal
+from surestep.state.graph import State
+from surestep.state.record import CallState, Child, Record
+from surestep.state.writes import Parent
+from surestep.storage.session import Session
+from surestep.tools.origins.sharing import news
+from surestep.tools.screening import Tools
+
+Control = Callable[[Context, CallState], Awaitable[None]]
+"""Answers a child's call in the parent's stead. Left open, the call holds the child back."""
+
+
+@dataclass(frozen=True)
+class Worker:
+    """An agent that is set up to work for another runner. See `runtime/workers.py`."""
+
+    name: str
+    setup: Setup
+    graph: CompiledStateGraph[Any, Any, Any, Any]
+    controls: frozenset[str] = frozenset()
+
+
+async def delegate(
+    above: Context,
+    worker: Worker,
+    key: str,
+    goal: Goal,
+    *,
+    seconds: float | None = None,
+    controls: Mapping[str, Control] | None = None,
+) -> Child:
+    """Take a task as far as it goes without a person. Several may be awaited side by side.
+
+    Call it again with the same `key`, which names the task within the parent's run, after a pause,
+    a crash or a failure: the child carries on, and one that has ended only gives its outcome.
+    While `child.open`, go to `approve`; once `record.waiting` is false, call this again.
+    """
+    parent, run = above.session, above.run
+    if run.started.parent:
+        raise UsageError("A worker cannot have workers of its own.")
+    if key not in run.children or run.children[key].status == "failed":
+        name = f"{worker.name[:40]}-{digest(run.started.trace_id, key)[:10]}"
+        parent.add(
+            Delegated(key=key, worker=worker.name, thread=f"{parent.thread_id[:140]}/{name}")
+        )
+    child = run.children[key]
+    if not child.open:
+        return child
+    await parent.commit()
+    async with held_child(parent, child.thread) as session:
+        caller = Caller(
+            run.started.user, run.started.roles, session=session, controls=worker.controls
+        )
+        ctx = Context(worker.setup, caller, session, State(), key)
+        if is_new := not session.record.runs:
+            await _start(ctx, parent, goal, seconds)
+        inform(session, parent.record, above.setup.tools)
+        if is_new:
+            await recall_for_goal(ctx)
+        await _drive(ctx, worker, controls or {})
+        await session.commit()
+        report(parent, session, worker.setup.tools)
+    await parent.commit()
+    return child
+
+
+def inform(child: Session, teller: Record, tools: Tools) -> None:
+    """Give a child what its parent or a peer has read since, before any word of theirs."""
+    known = news(teller, child.record, tools)
+    had = [state.call for state in child.record.run.rejected]
+    rejected = tuple(s.call for s in teller.run.rejected if s.call not in had)
+    if known or rejected:
+        child.add(Informed(known=known, rejected=rejected))
+
+
+async def _start(ctx: Context, parent: Session, goal: Goal, seconds: float | None) -> None:
+    above, budget = parent.record.run, ctx.setup.budget
+    out_of_scope = (
+        name for name in ctx.setup.tools.keys() - ctx.caller.controls if not above.goal.allows(name)
+    )
+    forbidden = tuple(sorted({*goal.forbidden_tools, *out_of_scope}))
+    started = await opening(ctx, goal.model_copy(update={"forbidden_tools": forbidden}), True, ())
+    seconds = min(filter(None, [seconds, budget.seconds]), default=None)
+    changes = {
+        "root": parent.record.root,
+        "parent": Parent(thread=parent.thread_id, run=above.number),
+        "budget": budget.model_copy(update={"seconds": seconds}),
+    }
+    ctx.add(started.model_copy(update=changes))
+
+
+async def _drive(ctx: Context, worker: Worker, controls: Mapping[str, Control]) -> None:
+    """The child's graph ends where it would interrupt, and at each call to a control."""
+    while True:
+        await worker.graph.ainvoke({}, context=ctx.caller)
+        if not (calls := ctx.calls_for_the_parent):
+            return
+        for state in calls:
+            await controls[state.call.tool](ctx, state)
+        if ctx.calls_for_the_parent:
+            return

@@ -1,0 +1,41 @@
+"""Agents as the workers of a team or a workflow."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from surestep.graphs.agent import agent_graph
+from surestep.nodes.context import Setup
+from surestep.nodes.delegation import Worker
+from surestep.runtime.agent import Agent
+from surestep.state.errors import UsageError
+from surestep.tools.contract import Tool
+
+
+def as_worker(agent: Agent, parent: Setup, controls: Iterable[Tool] = ()) -> Worker:
+    """It keeps its model, tools, instructions and budget, and uses the parent's database.
+
+    Call it when the parent's graph is wired, since the command may change a set-up before that.
+    """
+    extra = {control.name: control for control in controls}
+    setup = replace(
+        agent.setup,
+        source=parent.source,
+        database=parent.database,
+        memory=parent.memory if agent.setup.memory else None,
+        tools=agent.setup.tools | extra,
+    )
+    graph = agent_graph(setup).compile(checkpointer=False, name=agent.name)
+    return Worker(agent.name, setup, graph, frozenset(extra))
+
+
+def tools_of(agents: Iterable[Agent], own: Iterable[Tool] = ()) -> dict[str, Tool]:
+    """The parent's `Setup.tools`, by which it checks decisions, settles doubts and undoes."""
+    tools: dict[str, Tool] = {}
+    for made in (*own, *(made for agent in agents for made in agent.setup.tools.values())):
+        first = tools.setdefault(made.name, made)
+        if first is not made and (first.writes or made.writes):
+            raise UsageError(
+                f"Two different tools are named {made.name}, and the ledger knows a write by its "
+                "name. Share one tool, or rename one with name=..."
+            )
+    return tools

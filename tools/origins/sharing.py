@@ -1,0 +1,53 @@
+"""What one thread knows, in a form that another can take in at the same level of trust."""
+
+from collections.abc import Iterator, Mapping
+
+from surestep.state import events as e
+from surestep.state.delegation import Known, Reading, Told
+from surestep.state.record import Record
+from surestep.tools.contract import Tool
+
+
+def news(teller: Record, hearer: Record, tools: Mapping[str, Tool]) -> tuple[Known, ...]:
+    """All that one thread has been told or has read, and the other has not. Oldest first.
+
+    A task, a report or a message is a model's words, so it is never among them: it can point to
+    a value, and cannot vouch for one.
+    """
+    heard = {item.id for item in _known(hearer, {})}
+    return tuple({i.id: i for i in _known(teller, tools) if i.id not in heard}.values())
+
+
+def _known(record: Record, tools: Mapping[str, Tool]) -> Iterator[Known]:
+    for number, event in enumerate(record.events):
+        id = f"{record.thread_id}:{number}"
+        match event:
+            case e.Started(goal=goal, parent=None):
+                yield Told(id=f"{id}:rules", text=event.instructions, source="instructions")
+                text = "\n".join([goal.task, goal.scope, *goal.criteria]).strip()
+                yield Told(id=id, text=text, source="user")
+            case e.Started():
+                yield Told(id=id, text=event.instructions, source="instructions")
+            case e.Recalled():
+                for memory in (m for m in event.memories if m.kind != "lesson"):
+                    yield Told(
+                        id=memory.id,
+                        text=memory.text,
+                        source="free_text" if memory.free_text else "result",
+                        detail="memory",
+                    )
+            case e.Decided() if (decision := event.outcome.decision).type == "answer":
+                if not record.is_childs(record.requests[event.request]):
+                    yield Told(id=id, text=decision.message, source="user", detail="an answer")
+            case e.Answered():
+                call = record.calls[event.call].call
+                tool = tools.get(call.tool)
+                yield Reading(
+                    id=id,
+                    call=call,
+                    result=event.result,
+                    **event.model_dump(include={"ran", "write", "state"}),
+                    tool=tool.model_dump(include={"effect", "returns", "sends"}) if tool else {},
+                )
+            case e.Informed() | e.Returned():
+                yield from event.known
