@@ -1,7 +1,7 @@
 """Masks what LangSmith is sent of a graph's runs, whoever calls the graph."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from typing import Any
 
@@ -10,6 +10,7 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tracers import LangChainTracer
 from langgraph.graph.state import CompiledStateGraph
 
+from surestep.runtime import portal
 from surestep.state.mask import Mask
 from surestep.storage.database import Database
 
@@ -23,11 +24,17 @@ def with_masked_traces(graph: Graph, database: Database) -> Graph:
     class Masked(CompiledStateGraph[Any, Any, Any, Any]):
         async def astream(
             self, input: Any, config: RunnableConfig | None = None, **options: Any
-        ) -> AsyncIterator[Any]:
+        ) -> AsyncGenerator[Any, None]:
             stream: Any = super().astream(input, await _masking(config, database), **options)
             async with aclosing(stream):
                 async for chunk in stream:
                     yield chunk
+
+        def stream(
+            self, input: Any, config: RunnableConfig | None = None, **options: Any
+        ) -> Iterator[Any]:
+            """The nodes are async. This serves `invoke` too."""
+            return portal.iterate(self.astream(input, config, **options))
 
     return Masked(**{name: part for name, part in vars(graph).items() if name != "__orig_class__"})
 

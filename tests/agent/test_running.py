@@ -170,3 +170,9 @@ def test_many_runs_share_one_agent(shop):
 
     assert {run.status for run in asyncio.run(all_of_them())} == {"done"}
     assert len(shop.addresses) == 30
+
+
+def test_the_bare_graph_can_be_invoked_and_streamed_without_a_loop(shop):
+    graph = shop.agent(LOOK_UP, "It cost 59.", "Hello.").graph
+    assert graph.invoke({"messages": [("user", TASK)]})["answer"] == "It cost 59."
+    assert [next(iter(update)) for update in graph.stream({"goal": "Hi"})][-1] == "finish"

@@ -1,0 +1,64 @@
+"""The manual's examples run, its links lead somewhere, and its diagram is the real graph."""
+
+import re
+import runpy
+import socket
+from pathlib import Path
+
+import pytest
+from endpoint import Endpoint
+
+from surestep.graphs.agent import EDGES
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def examples(page):
+    """A block fenced as `python fragment` needs a service or a file that the page only names."""
+    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+
+
+def keep_to(address, monkeypatch):
+    """An example that names a host must not reach whatever happens to listen there."""
+    connect = socket.socket.connect
+
+    def guarded(self, to):
+        assert tuple(to) == address, f"The example connects to {to}: fence it as a fragment."
+        return connect(self, to)
+
+    monkeypatch.setattr(socket.socket, "connect", guarded)
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def test_a_pages_examples_run_in_order(page, monkeypatch):
+    Path("example.py").write_text("\n".join(examples(page)), "utf-8")
+    with Endpoint(lambda request: "Done.") as endpoint:
+        keep_to(endpoint.server_address, monkeypatch)
+        monkeypatch.setenv("SURESTEP_EMBEDDING_MODEL", "none")
+        for provider in ("OPENAI", "DEEPSEEK", "DASHSCOPE", "OLLAMA"):
+            monkeypatch.setenv(f"{provider}_BASE_URL", endpoint.url)
+            monkeypatch.setenv(f"{provider}_API_KEY", "sk-scripted")
+        defined = runpy.run_path("example.py")
+    assert [name for name in defined if not name.startswith("__")]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_to_files_and_headings(page):
+    prose = re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.S | re.M)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            slugs = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+            assert anchor in slugs, f"{path}#{anchor}"
+
+
+def test_the_diagram_has_the_graphs_edges():
+    diagram = (ROOT / "docs" / "concepts.md").read_text("utf-8")
+    drawn = set(re.findall(r"(\w+) -- (.+) --> (\w+)", diagram))
+    wired = {
+        (n.__name__, why, to) for n, edges in EDGES.items() for to, why in edges.items() if why
+    }
+    assert drawn == wired
