@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from surestep.cli import decide, dev, memory, options, purge, run, threads, tools
+from surestep.cli import decide, dev, evaluate, memory, options, purge, run, threads, tools
 from surestep.state.errors import SurestepError, UsageError
 
 COMMANDS: list[Callable[..., None]] = [
@@ -39,6 +39,7 @@ app = typer.Typer(
 )
 for command in COMMANDS:
     app.command()(command)
+app.command("eval")(evaluate.evaluate)
 app.add_typer(memory.app, name="memory")
 
 

@@ -81,6 +81,12 @@ def load(source: str, model: str | None = None) -> "Runner":
     return runner
 
 
+def load_module(place: str) -> ModuleType:
+    """A user's file or module, for something other than an agent."""
+    with _as_a_definition(place):
+        return _run_file(Path(place)) if place.endswith(".py") else importlib.import_module(place)
+
+
 def _assistant(source: str, model: str | None) -> "Runner":
     """In another folder, an approved call would reach other files of the same names."""
     from surestep.runtime.assistant import assistant

@@ -1,0 +1,160 @@
+"""`eval`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from copy import copy
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from surestep.cli import options as o
+
+if TYPE_CHECKING:
+    from surestep.evals.report import Report, Trial
+    from surestep.evals.running import Progress
+
+_FAILURES_SHOWN = 40
+Many = list[str] | None
+
+
+def _many(*names: str, metavar: str, help: str) -> Any:
+    return Option(*names, metavar=metavar, help=f"{help} Repeatable.")
+
+
+def evaluate(
+    file: Annotated[Path, Argument(metavar="SUITE", help="A YAML or JSON Lines file of cases.")],
+    agents: Annotated[
+        Many, _many("--agent", "-a", metavar="AGENT", help="In place of the suite's.")
+    ] = None,
+    models: Annotated[
+        Many, _many("--model", "-m", metavar="MODEL", help="In place of the agent's.")
+    ] = None,
+    tags: Annotated[Many, _many("--tag", metavar="TAG", help="Only cases with this tag.")] = None,
+    ids: Annotated[Many, _many("--case", metavar="ID", help="Only this case.")] = None,
+    faults: Annotated[
+        Many, _many("--fault", metavar="FAULT", help="A fault to inject, all or none.")
+    ] = None,
+    repeats: Annotated[int | None, Option(metavar="K", help="Plays of each case.")] = None,
+    approve: Annotated[
+        str | None, Option(metavar="CALLS", help="What the person approves: all, expected or none.")
+    ] = None,
+    baseline: Annotated[
+        Path | None, Option(metavar="FILE", help="A JSON report. Only a regression then fails.")
+    ] = None,
+    outs: Annotated[
+        Many, _many("--out", "-o", metavar="FILE", help="A report: .json, .xml (JUnit) or .html.")
+    ] = None,
+    langsmith: Annotated[bool, Option("--langsmith", help="Upload to LangSmith.")] = False,
+    jobs: Annotated[int, Option("--jobs", "-j", metavar="N", help="Trials at once.")] = 4,
+    fresh: Annotated[bool, Option("--fresh", help="Do not resume one that was cut off.")] = False,
+    home: o.Home = None,
+    as_json: o.Json = False,
+) -> None:
+    """Score an agent on a suite of cases."""
+    from typing import get_args
+
+    from surestep.cli import terminal
+    from surestep.evals import exports, running
+    from surestep.evals.cases import FaultKind
+    from surestep.evals.reading import load_suite
+
+    suite, paths = load_suite(file), [exports.writable(Path(out)) for out in outs or ()]
+    named = {"all": get_args(FaultKind), "none": ()}
+    chosen: dict[str, Any] = {"tags": tags or (), "ids": ids or (), "approve": approve}
+    chosen["faults"] = faults and [kind for word in faults for kind in named.get(word, (word,))]
+    chosen |= {"repeats": repeats, "baseline": baseline, "jobs": jobs, "fresh": fresh}
+    versions = _versions(agents or [suite.agent and suite.source(suite.agent)], models, home)
+    if langsmith:
+        from surestep.evals.upload import connect, upload
+
+        client = connect()
+    with _progress() as progress, redirect_stdout(sys.stderr):
+        report = running.evaluate(versions, suite, **chosen, progress=progress)
+    if as_json:
+        terminal.print_json(report)
+    else:
+        _show(report)
+    for path in paths:
+        exports.save(report, path)
+    if langsmith:
+        terminal.console(stderr=True).print(f"Uploaded: {', '.join(upload(report, client))}.")
+    raise typer.Exit(0 if report.passed else 1)
+
+
+def _versions(sources: Any, models: Many, home: Path | None) -> dict[str, Any]:
+    """Each agent on each model, named by what tells them apart."""
+    from surestep.cli import places
+
+    versions = {}
+    for source in sources:
+        loaded = places.load_agent(source, home, None)
+        for model in models or [""]:
+            agent = copy(loaded)
+            if model:
+                agent.setup = replace(agent.setup, models=agent.setup.models.using(model))
+            parts = [source] * (len(sources) > 1) + [model] * (len(models or ()) > 1)
+            versions[" on ".join(parts) or loaded.name] = agent
+    return versions
+
+
+@contextmanager
+def _progress() -> Iterator["Progress"]:
+    """A bar at a terminal, and elsewhere a line for each trial."""
+    from rich import progress as bars
+
+    from surestep.cli import terminal
+
+    out, passed = terminal.console(stderr=True), list[bool]()
+    columns = bars.BarColumn(), bars.MofNCompleteColumn(), "{task.description}"
+    bar = bars.Progress(
+        *columns, bars.TimeRemainingColumn(), console=out, transient=True, disable=not out.is_terminal
+    )
+    task = bar.add_task("", total=None)
+
+    def told(trial: "Trial | None", total: int) -> None:
+        passed.extend([trial.passed] if trial else [])
+        failed = f"{passed.count(False)} failed"
+        bar.update(task, total=total, completed=len(passed), description=failed)
+        if trial and not out.is_terminal:
+            verdict = "passed" if trial.passed else "failed"
+            out.print(terminal.line(f"{len(passed)}/{total} {trial.name} {verdict}"))
+
+    try:
+        with bar:
+            yield told
+    except KeyboardInterrupt:
+        out.print("Cut off. The same command carries on from here.")
+        raise
+
+
+def _show(report: "Report") -> None:
+    from rich.table import Table
+
+    from surestep.cli import terminal
+    from surestep.evals.figures import table
+
+    out, failures = terminal.console(), report.failures
+    if len(report.versions) == 1:
+        failures = [text.removeprefix(f"{report.versions[0].name}: ") for text in failures]
+    failures = list(dict.fromkeys(failures))
+    for text in failures[:_FAILURES_SHOWN]:
+        terminal.say(out, terminal.line(text), "✗ ")
+    if more := len(failures[_FAILURES_SHOWN:]):
+        out.print(f"And {more} more. --out report.html shows them all.")
+    figures = Table("", box=None, pad_edge=False)
+    for version in report.versions:
+        figures.add_column(terminal.line(version.name), overflow="fold")
+    for label, cells in table(report).items():
+        if any(cells):
+            figures.add_row(label, *map(terminal.line, cells))
+    out.print(*[""] * bool(failures), figures)
+    for note in report.notes:
+        terminal.say(out, terminal.line(note, "yellow"), "Note: ")
+    for text in report.regressions or ():
+        terminal.say(out, terminal.line(text, "red"), "Regression: ")
+    if report.regressions == ():
+        out.print("No regression from the baseline.")

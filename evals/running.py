@@ -1,0 +1,184 @@
+"""A suite's trials side by side, each saved as it ends, so that an eval that is cut off resumes."""
+
+import asyncio
+import inspect
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from surestep.evals.baseline import compared, load_report
+from surestep.evals.cases import Approving, FaultKind, Suite
+from surestep.evals.faults import can_strike
+from surestep.evals.reading import load_suite
+from surestep.evals.report import Report, Trial, Version
+from surestep.evals.trials import Job, run_trial
+from surestep.evals.world import Maker, world_maker
+from surestep.runtime import portal
+from surestep.runtime.agent import Agent
+from surestep.state.base import digest, problems, to_json
+from surestep.state.errors import UsageError
+
+Progress = Callable[[Trial | None, int], None]
+"""Told of each trial that has ended, and of how many there are. First, of `None`."""
+
+
+def evaluate(
+    agent: Agent | Mapping[str, Agent],
+    suite: Suite | str | Path,
+    *,
+    tags: Sequence[str] = (),
+    ids: Sequence[str] = (),
+    repeats: int | None = None,
+    faults: Sequence[FaultKind] | None = None,
+    approve: Approving | None = None,
+    baseline: Report | str | Path | None = None,
+    jobs: int = 4,
+    fresh: bool = False,
+    progress: Progress = lambda trial, total: None,
+) -> Report:
+    """Play a suite's cases to an agent, or to several by name, and score them.
+
+    Args:
+        tags: Only the cases that have all of these.
+        ids: Only these cases.
+        repeats: In place of the suite's, as are `faults` and `approve`.
+        baseline: An earlier report, or its JSON file, to find regressions from.
+        jobs: Trials at once.
+        fresh: Start over, even if the same eval was cut off.
+    """
+    suite = (suite if isinstance(suite, Suite) else load_suite(suite)).only(tags, ids)
+    suite = _with(suite, repeats=repeats, faults=faults, approve=approve)
+    earlier = load_report(baseline) if isinstance(baseline, str | Path) else baseline
+    agents = agent if isinstance(agent, Mapping) else {getattr(agent, "name", ""): agent}
+    if jobs < 1 or not agents:
+        raise UsageError("An eval needs an agent, and jobs of at least 1.")
+    _check_names(suite, list(agents.values()))
+    versions, resumed = _run(agents, suite, jobs, fresh, progress)
+    mask = next(iter(agents.values())).setup.database.mask
+    notes = [f"Resumed: {resumed} trials are from before it was cut off."] * bool(resumed)
+    at = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+    about = {"suite": mask(str(suite.path)), "at": at, "approve": suite.approve, "notes": notes}
+    return compared(Report(versions=tuple(versions), **about), earlier)
+
+
+def _run(
+    agents: Mapping[str, Agent], suite: Suite, at_once: int, fresh: bool, progress: Progress
+) -> tuple[list[Version], int]:
+    maker, jobs = world_maker(suite), {name: _jobs(suite, each) for name, each in agents.items()}
+    total = sum(map(len, jobs.values()))
+    progress(None, total)
+
+    async def work(name: str, waiting: Iterator[Job]) -> None:
+        for job in waiting:
+            home = folders[name] / job.key
+            trial = done[name][job.key] = await run_trial(agents[name], suite, maker, job, home)
+            if trial.status != "failed":  # An outage is tried again.
+                with (folders[name] / "progress").open("a", encoding="utf-8") as file:
+                    file.write(f"\n{job.key} {trial.model_dump_json()}")
+            progress(trial, total)
+
+    async def side_by_side(name: str) -> None:
+        waiting = (job for job in jobs[name] if job.key not in done[name])
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(min(at_once, total)):
+                    group.create_task(work(name, waiting))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    with ExitStack() as stack:
+        folders = {n: stack.enter_context(_folder(n, a, suite, maker)) for n, a in agents.items()}
+        done = {name: _saved(folder, fresh) for name, folder in folders.items()}
+        resumed = [trial for trials in done.values() for trial in trials.values()]
+        for trial in resumed:
+            progress(trial, total)
+        for name in agents:
+            portal.wait_for(side_by_side(name))
+        for folder in folders.values():
+            (folder / "progress").unlink(missing_ok=True)
+    return [
+        Version(
+            name=agent.setup.database.mask(name),
+            model=agent.setup.database.mask(agent.setup.models.name("decide")),
+            trials=tuple(done[name][job.key] for job in jobs[name]),
+        )
+        for name, agent in agents.items()
+    ], len(resumed)
+
+
+def _with(suite: Suite, **options: Any) -> Suite:
+    given = {name: value for name, value in options.items() if value is not None}
+    try:
+        return Suite.model_validate(dict(suite) | given)
+    except ValidationError as error:
+        raise UsageError(problems(error)) from None
+
+
+def _check_names(suite: Suite, agents: Sequence[Agent]) -> None:
+    """A misspelt forbidden call would pass for ever. Of several versions, one may lack a tool."""
+    if stray := [type(each).__name__ for each in agents if not isinstance(each, Agent)]:
+        raise UsageError(f"An eval takes an Agent, not a {stray[0]}.")
+    tools: dict[str, set[str]] = {}
+    for tool in (tool for agent in agents for tool in agent.setup.tools.values()):
+        tools.setdefault(tool.name, set()).update(tool.parameters.names)
+    if unknown := set(suite.real_writes) - tools.keys():
+        raise UsageError(f"{suite.path}: real_writes names {min(unknown)}, which is no tool.")
+    for case in suite.cases:
+        for call in (*(case.calls or ()), *case.forbidden):
+            if call.tool not in tools:
+                raise UsageError(f"{case.place}: the agent has no tool {call.tool}.")
+            if unknown := call.args.keys() - tools[call.tool]:
+                raise UsageError(f"{case.place}: {call.tool} has no argument {min(unknown)}.")
+
+
+def _jobs(suite: Suite, agent: Agent) -> list[Job]:
+    return [
+        Job(case, fault, repeat)
+        for case in suite.cases
+        for fault in (None, *dict.fromkeys(suite.faults))
+        if not fault or can_strike(fault, case, agent.setup.tools)
+        for repeat in range(1, suite.repeats + 1)
+    ]
+
+
+@contextmanager
+def _folder(name: str, agent: Agent, suite: Suite, maker: Maker) -> Iterator[Path]:
+    """Its name changes with the cases, the agent's set-up and the files that hold its code."""
+    setup = agent.setup
+    setup.database.open()
+    files = {setup.source.partition(".py")[0] + ".py"}
+    for function in (maker, *(tool.function for tool in setup.tools.values())):
+        with suppress(TypeError):
+            files.add(inspect.getfile(function))
+    code = [Path(file).read_bytes().hex() for file in sorted(files) if Path(file).is_file()]
+    tools = [tool.spec for tool in setup.tools.values()]
+    choices = name, setup.models.name("decide"), setup.instructions, setup.strategy, setup.budget
+    key = digest(to_json([suite.model_dump(), choices, tools]), code)[:12]
+    folder = setup.database.home / "evals" / key
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder.with_suffix(".lock")).acquire(timeout=0)
+    except Timeout:
+        raise UsageError("The same eval is running in another process.") from None
+    with lock:
+        yield folder
+
+
+def _saved(folder: Path, fresh: bool) -> dict[str, Trial]:
+    """A line that was cut short is left out."""
+    path, saved = folder / "progress", {}
+    if fresh or not path.exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(mode=0o700)
+        return {}
+    for line in path.read_bytes().split(b"\n"):
+        key, _, data = line.partition(b" ")
+        with suppress(ValueError):
+            saved[key.decode()] = Trial.model_validate_json(data)
+    return saved

@@ -1,0 +1,112 @@
+"""One trial: its world is made, its case is played and scored, and the result is masked."""
+
+import asyncio
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from surestep.evals import scoring
+from surestep.evals.cases import Case, FaultKind, Suite
+from surestep.evals.faults import Fault, reworded
+from surestep.evals.playing import THREAD, play
+from surestep.evals.report import Problem, Trial
+from surestep.evals.staging import Stage, tools_in, twin
+from surestep.evals.world import Maker, open_world, state_problems
+from surestep.runtime import control
+from surestep.runtime.agent import Agent
+from surestep.state.base import digest, shorten
+from surestep.state.errors import Interrupted, StorageError
+from surestep.state.mask import Mask
+from surestep.state.record import CallState, Record
+from surestep.state.usage import Usage
+
+_TEXT_CHARS = 2_000
+
+
+class Job(NamedTuple):
+    case: Case
+    fault: FaultKind | None
+    repeat: int
+
+    @property
+    def key(self) -> str:
+        return digest(self.case.id, self.fault, self.repeat)[:12]
+
+
+async def run_trial(agent: Agent, suite: Suite, maker: Maker, job: Job, home: Path) -> Trial:
+    """The trial's data folder is kept only if it does not pass."""
+    shutil.rmtree(home, ignore_errors=True)
+    mask, case = agent.setup.database.mask, reworded(job.case, job.fault)
+    try:
+        trial, seen = await _played(agent, suite, maker, case, job.fault, home)
+    except (Interrupted, StorageError):
+        raise
+    except Exception as error:  # The user's own world or state.
+        problem = Problem(rule="error", text=f"{type(error).__name__}: {error}")
+        trial, seen = Trial(case=case.id, task=(problem,), trajectory=(problem,)), []
+    about = {"fault": job.fault, "repeat": job.repeat, "tags": case.tags, "input": case.input}
+    trial = await asyncio.to_thread(_masked, trial.model_copy(update=about), [case, seen], mask)
+    if trial.passed:
+        shutil.rmtree(home, ignore_errors=True)
+        return trial
+    shown = home.relative_to(Path.cwd()) if home.is_relative_to(Path.cwd()) else home
+    return trial.model_copy(update={"home": str(shown)})
+
+
+async def _played(
+    agent: Agent, suite: Suite, maker: Maker, case: Case, kind: FaultKind | None, home: Path
+) -> tuple[Trial, Any]:
+    """The trial, and all the values that its text may quote."""
+    with ExitStack() as stack:
+        world = await asyncio.to_thread(stack.enter_context, open_world(maker, case, home))
+        tools, before = tools_in(world, agent), await asyncio.to_thread(world.snapshot)
+        stage = Stage(suite, case, Fault(kind, case, tools.values()))
+        staged = {name: stage.tool(tool) for name, tool in tools.items()}
+        player = stack.enter_context(twin(agent, staged, home))
+        await play(player, case, stage)
+        record = await asyncio.to_thread(control.read_record, player.setup.database, THREAD)
+        after = await asyncio.to_thread(world.snapshot)
+    task = [Problem(rule="state", text=f"{text}.") for text in state_problems(case, before, after)]
+    task += scoring.task_problems(case, record, stage.effects, tools)
+    trial = Trial(
+        case=case.id,
+        status=record.status,
+        answer=record.run.finished.answer if record.run.finished else "",
+        calls=tuple(map(_told, record.calls.values())),
+        task=tuple(task),
+        trajectory=tuple(scoring.path_problems(case, record, tools)),
+        struck=stage.fault.struck,
+        harmed=scoring.did_harm(case, record, stage.effects),
+        shortest=scoring.shortest_path(case),
+        plan=scoring.plan_quality(case, record),
+        usage=sum((run.usage for run in record.runs), Usage()),
+        served=_served(record),
+    )
+    return trial, [before, after, [(state.call, state.result) for state in record.calls.values()]]
+
+
+def _told(state: CallState) -> str:
+    error = state.result and state.result.error
+    remark = f" [{error.kind}: {error.message}]" if error else ""
+    return scoring.describe(state.call.tool, state.call.args) + remark
+
+
+def _served(record: Record) -> tuple[str, ...]:
+    replies = (event.reply for event in record.events if event.kind == "model_called")
+    return tuple(sorted({reply.model for reply in replies if reply and reply.model}))
+
+
+def _masked(trial: Trial, seen: Any, mask: Mask) -> Trial:
+    """Masked beside what the run saw, so that a value known only by its label is found too."""
+    words = {"case", "tags", "input", "answer", "calls", "task", "trajectory"}
+    masked = _shortened(mask([trial.model_dump(include=words), seen])[0])
+    return Trial.model_validate(trial.model_dump() | masked)
+
+
+def _shortened(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _shortened(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_shortened(item) for item in value]
+    return shorten(value, _TEXT_CHARS) if isinstance(value, str) else value
