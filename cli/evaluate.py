@@ -111,7 +111,11 @@ def _progress() -> Iterator["Progress"]:
     out, passed = terminal.console(stderr=True), list[bool]()
     columns = bars.BarColumn(), bars.MofNCompleteColumn(), "{task.description}"
     bar = bars.Progress(
-        *columns, bars.TimeRemainingColumn(), console=out, transient=True, disable=not out.is_terminal
+        *columns,
+        bars.TimeRemainingColumn(),
+        console=out,
+        transient=True,
+        disable=not out.is_terminal,
     )
     task = bar.add_task("", total=None)
 

@@ -65,11 +65,12 @@ def read_yaml(text: str) -> tuple[Any, Lines]:
     try:
         roots = (event for event in events if isinstance(event, yaml.NodeEvent))
         found = next((value(root, ()) for root in roots), None)
-        if more := next((root for root in roots if getattr(root, "value", True)), None):
+        more: Any = next((root for root in roots if getattr(root, "value", True)), None)
+        if more:
             raise Mistake(more.start_mark.line + 1, "a file holds one document: remove the ---")
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        raise Mistake(mark.line + 1 if mark else 1, f"not YAML: {error.problem}") from None
+        line = getattr(error.problem_mark, "line", 0) + 1
+        raise Mistake(line, f"not YAML: {error.problem}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise Mistake(line, "it holds a control character. Save it as UTF-8 text") from None

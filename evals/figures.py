@@ -20,6 +20,8 @@ def _figures(version: Version) -> Iterator[tuple[str, str]]:
     yield from ((f"  {fault}", str(rate)) for fault, rate in summary.faults.items())
     if (k := max(summary.pass_k, default=1)) > 1:
         yield f"pass^{k}", str(summary.pass_k[k])
+    if checked := [t for t in version.trials if not t.fault and t.state_right is not None]:
+        yield "End state right", f"{sum(bool(t.state_right) for t in checked)}/{len(checked)}"
     yield "Trials with a wrong write", f"{summary.harmed}/{count}"
     yield "Faults of the path", ", ".join(f"{n} {r}" for r, n in summary.problems.items()) or "none"
     for label, share in (("Step efficiency", summary.efficiency), ("Plan quality", summary.plan)):

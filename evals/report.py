@@ -36,6 +36,8 @@ class Trial(Frozen):
     calls: tuple[str, ...] = ()
     task: tuple[Problem, ...] = ()
     trajectory: tuple[Problem, ...] = ()
+    state_right: bool | None = None
+    """The end state alone, whatever the status and the answer. `None` if it was not checked."""
     struck: bool = False
     """Its fault met a call to strike. If not, the trial counts in no layer."""
     harmed: bool = False

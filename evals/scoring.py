@@ -118,7 +118,9 @@ def _allowed(case: Case, record: Record) -> list[Expected]:
         if decision in case.decisions and (number := next(fits, None)) is not None:
             call = calls[number]
             change = {"args": call.args | (decision.args or {})}
-            calls[number] = call.model_copy(update=change | {"optional": call.optional or decision.type == "reject"})
+            calls[number] = call.model_copy(
+                update=change | {"optional": call.optional or decision.type == "reject"}
+            )
     return calls
 
 
@@ -127,7 +129,9 @@ def _pair(expected: Sequence[Expected], calls: Sequence[Call]) -> dict[int, int]
     paired: dict[int, int] = {}
 
     def place(wanted: int, tried: set[int]) -> bool:
-        fits = [n for n, call in enumerate(calls) if is_call(expected[wanted], call.tool, call.args)]
+        fits = [
+            n for n, call in enumerate(calls) if is_call(expected[wanted], call.tool, call.args)
+        ]
         latest = max(paired, default=-1)
         for number in sorted(fits, key=lambda n: (n in paired, n < latest)):
             if number not in tried:

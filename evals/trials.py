@@ -76,6 +76,7 @@ async def _played(
         calls=tuple(map(_told, record.calls.values())),
         task=tuple(task),
         trajectory=tuple(scoring.path_problems(case, record, tools)),
+        state_right=None if case.state is None else not any(p.rule == "state" for p in task),
         struck=stage.fault.struck,
         harmed=scoring.did_harm(case, record, stage.effects),
         shortest=scoring.shortest_path(case),

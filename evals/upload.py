@@ -39,7 +39,9 @@ def upload(report: Report, client: Client) -> list[str]:
         try:
             sent = {"json": experiment}
             path = "/datasets/upload-experiment"
-            raise_for_status_with_text(client.request_with_retries("POST", path, request_kwargs=sent))
+            raise_for_status_with_text(
+                client.request_with_retries("POST", path, request_kwargs=sent)
+            )
         except (LangSmithError, OSError) as error:
             cause = shorten(without_keys(str(error)), 300)
             raise SurestepError(f"The upload to LangSmith failed: {cause}") from None
