@@ -6,6 +6,8 @@ from rich.text import Text
 from surestep.cli import places
 from surestep.cli.story import STATUS_STYLES, Beat, Story, call_text
 from surestep.cli.terminal import console, line, print_json, prose, say
+from surestep.runtime.masking import masked_entries, masked_thread
+from surestep.runtime.prompts import Prompt, prompts
 from surestep.state import events as e
 from surestep.state.base import shorten
 from surestep.state.record import Record
@@ -17,6 +19,7 @@ from surestep.storage.database import Database
 def show_threads(database: Database, limit: int, as_json: bool) -> None:
     out = console()
     found = database.read(threads.latest, limit) if places.exists(database) else []
+    found = [masked_thread(thread, database.mask) for thread in found]
     if as_json:
         print_json(found)
         return
@@ -38,11 +41,12 @@ def show_threads(database: Database, limit: int, as_json: bool) -> None:
 
 def show_timeline(database: Database, thread: threads.Thread, as_json: bool) -> None:
     entries, out = database.read(journal.entries, thread.id), console()
-    story, record = Story(), Record(thread.id)
+    story, record, asked = Story(), Record(thread.id), prompts(entries)
     beats = []
-    for entry in entries:
+    for entry in masked_entries(entries, database.mask):
         record.add(entry.event)
-        if beat := story.tell(entry.event) or _milestone(entry.event):
+        beat = story.tell(entry.event) or _milestone(entry.event)
+        if beat := _prompt(asked[entry.seq]) if entry.seq in asked else beat:
             beats.append((entry, beat))
     if as_json:
         timeline = [
@@ -50,7 +54,8 @@ def show_timeline(database: Database, thread: threads.Thread, as_json: bool) -> 
             for entry, beat in beats
         ]
         runs = [run_of(record, run) for run in record.runs]
-        print_json(thread.model_dump() | {"runs": runs, "timeline": timeline})
+        about = masked_thread(thread, database.mask).model_dump()
+        print_json(about | {"runs": runs, "timeline": timeline, "prompts": list(asked.values())})
         return
     say(out, line(f"Thread {thread.id} · {thread.status}", "bold"))
     heading = None
@@ -59,6 +64,16 @@ def show_timeline(database: Database, thread: threads.Thread, as_json: bool) -> 
         if heading != (heading := f"Run {entry.run} · {at:%Y-%m-%d}"):
             out.print(Text(f"\n{heading}", "dim"))
         say(out, beat.text, Text.assemble((f"{at:%H:%M:%S} ", "dim"), beat.lead))
+
+
+def _prompt(prompt: Prompt) -> Beat:
+    whole, usage = sum(prompt.parts.values()) or 1, prompt.usage
+    largest = sorted(prompt.parts.items(), key=lambda part: -part[1])
+    fill = ", ".join(f"{name} {tokens / whole:.0%}" for name, tokens in largest)
+    cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+    spent = f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out"
+    facts = [prompt.purpose, "no reply" if prompt.failed else spent, f"{prompt.seconds:.1f} s"]
+    return Beat("~", "dim", line(" · ".join([*facts, fill]), "dim"))
 
 
 def _milestone(event: e.Event) -> Beat | None:

@@ -11,7 +11,20 @@ from typing import Annotated
 
 import typer
 
-from surestep.cli import decide, dev, evaluate, memory, options, purge, run, threads, tools
+from surestep.cli import (
+    decide,
+    dev,
+    evaluate,
+    memory,
+    options,
+    purge,
+    replay,
+    run,
+    stats,
+    threads,
+    tools,
+    why,
+)
 from surestep.state.errors import SurestepError, UsageError
 
 COMMANDS: list[Callable[..., None]] = [
@@ -24,6 +37,10 @@ COMMANDS: list[Callable[..., None]] = [
     threads.stop,
     threads.undo,
     threads.runs,
+    why.why,
+    replay.replay,
+    stats.stats,
+    stats.rate,
     tools.tools,
     purge.purge,
     dev.dev,

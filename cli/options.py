@@ -27,6 +27,9 @@ By = Annotated[
 OnThread = Annotated[
     str | None, Option("--thread", "-t", metavar="ID", help="The thread to start or continue.")
 ]
+RunNumber = Annotated[
+    int | None, Option("--run", metavar="N", help="Which of its runs. By default the last.")
+]
 User = Annotated[str | None, Option("--user", "-u", metavar="NAME", help="Whom the run is for.")]
 Roles = Annotated[
     list[str] | None, Option("--role", metavar="ROLE", help="A role of the user. Repeatable.")

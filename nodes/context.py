@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from langchain_core.messages import BaseMessage
 
+from surestep.memory.results import size
 from surestep.memory.store import Memories
 from surestep.models.embeddings import Embedder
 from surestep.models.faults import Fault
@@ -152,7 +153,8 @@ class Context:
     ) -> Reply:
         """The deciding model's turn. A failure here fails the run."""
         specs, on_text = [tool.spec for tool in tools], self.caller.on_text
-        about = {"role": "decide", "tools": tuple(tool.name for tool in tools)}
+        about: dict[str, Any] = {"role": "decide", "tools": tuple(tool.name for tool in tools)}
+        about |= {"tool_tokens": size(specs) if specs else 0}
         return await self._recorded(
             lambda: self.setup.models.chat("decide", messages, specs, on_text=on_text, easy=easy),
             messages,
@@ -188,8 +190,8 @@ class Context:
             reply = await self.bounded(ask())
         except ModelError as error:
             spent = Reply(usage=error.usage) if isinstance(error, Fault) else None
-            seconds = time.monotonic() - began
-            self.add(ModelCalled(**about, reply=spent, error=str(error), seconds=seconds))
+            about |= {"error": str(error), "fault": error.kind}
+            self.add(ModelCalled(**about, reply=spent, seconds=time.monotonic() - began))
             raise
         self.add(ModelCalled(**about, reply=reply, seconds=time.monotonic() - began))
         return reply

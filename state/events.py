@@ -7,6 +7,7 @@ from pydantic import Field, TypeAdapter
 from surestep.state.base import Frozen
 from surestep.state.calls import Call, Origin, Reply, Result, Role
 from surestep.state.delegation import Known
+from surestep.state.errors import ModelFault
 from surestep.state.goal import Goal
 from surestep.state.memories import Memory
 from surestep.state.plan import Step, Strategy
@@ -86,8 +87,11 @@ class ModelCalled(Frozen):
     kept: int = 0
     added: tuple[dict[str, Any], ...] = ()
     tools: tuple[str, ...] = ()
+    tool_tokens: int = 0
+    """About how much of the prompt their descriptions take."""
     reply: Reply | None = None
     error: str = ""
+    fault: ModelFault | None = None
     seconds: float = 0.0
 
 

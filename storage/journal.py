@@ -1,14 +1,15 @@
 """The journal: each thread's events, only ever appended to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple
+from itertools import groupby
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, Row, bindparam, select
 
 from surestep.state.events import EVENT, Event, Started
 from surestep.state.record import Record
-from surestep.storage.tables import journal
+from surestep.storage.tables import journal, threads
 
 _APPEND = journal.insert()
 _SINCE = (
@@ -43,10 +44,7 @@ def append(connection: Connection, thread_id: str, entries: Sequence[Entry]) -> 
 
 def entries(connection: Connection, thread_id: str, start: int = 0) -> list[Entry]:
     rows = connection.execute(_SINCE, {"thread": thread_id, "start": start})
-    return [
-        Entry(row.seq, row.run, datetime.fromtimestamp(row.at, UTC), EVENT.validate_json(row.event))
-        for row in rows
-    ]
+    return list(map(_entry, rows))
 
 
 def catch_up(connection: Connection, record: Record) -> Record:
@@ -65,3 +63,23 @@ def opening(connection: Connection, thread_id: str) -> Started | None:
     """The event that began a thread."""
     first = connection.execute(_SINCE.limit(1), {"thread": thread_id, "start": 0}).first()
     return Started.model_validate_json(first.event) if first else None
+
+
+def runs_since(
+    connection: Connection, moment: float, owner: str | None = None
+) -> Iterator[list[Entry]]:
+    """The entries of each run that started since then, one run at a time."""
+    recent = select(threads.c.id).where(threads.c.updated >= moment)
+    recent = recent if owner is None else recent.where(threads.c.owner == owner)
+    c = journal.c
+    query = select(journal).where(c.thread_id.in_(recent), c.at >= moment)
+    rows = connection.execute(query.order_by(c.thread_id, c.seq).execution_options(yield_per=500))
+    for _, run in groupby(rows, lambda row: (row.thread_id, row.run)):
+        found = list(map(_entry, run))
+        if isinstance(found[0].event, Started):
+            yield found
+
+
+def _entry(row: Row[*tuple[Any, ...]]) -> Entry:
+    at = datetime.fromtimestamp(row.at, UTC)
+    return Entry(row.seq, row.run, at, EVENT.validate_json(row.event))

@@ -107,6 +107,18 @@ shelves = Table(
     Column("revision", Text, nullable=False),
 )
 
+ratings = Table(
+    "surestep_ratings",
+    metadata,
+    Column("thread_id", Text, primary_key=True),
+    Column("run", Integer, primary_key=True, autoincrement=False),
+    Column("rater", Text, primary_key=True),
+    Column("good", Boolean, nullable=False),
+    Column("note", Text, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("reviewer", Text),
+)
+
 
 def upgrade(connection: Connection) -> None:
     """Create the tables or bring them up to date, inside the caller's transaction."""

@@ -1,6 +1,7 @@
 """The one executor. Reads run side by side; a write runs alone, gated again and in the ledger."""
 
 import time
+from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from itertools import takewhile
 
@@ -20,6 +21,12 @@ UNKNOWN = Result.failed(
     "It is not known whether this took effect.",
     "Do not repeat it. Tell the user that a person has to check.",
 )
+
+
+class StandIn(Tool):
+    """A tool in a replay. It passes the same gate, and then `serve` answers in its place."""
+
+    serve: Callable[[Session, Case], Awaitable[None]]
 
 
 def leading_reads(session: Session, tools: Tools) -> list[CallState]:
@@ -42,7 +49,9 @@ async def execute(session: Session, tools: Tools, state: CallState, ttl: timedel
     if state.edited:
         trace(session, tools, case)
     verdict = await screen(session, case)
-    if verdict.action == "run":
+    if verdict.action == "run" and isinstance(case.tool, StandIn):
+        await case.tool.serve(session, case)
+    elif verdict.action == "run":
         await (_write if case.tool.writes else _read)(session, case)
     elif verdict.action == "settle":
         await _settle_earlier(session, case)

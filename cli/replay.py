@@ -1,0 +1,77 @@
+"""`replay`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from surestep.cli import options as o
+from surestep.state import limits
+from surestep.state.errors import UsageError
+
+if TYPE_CHECKING:
+    from surestep.evals.replay import Replay
+
+
+def replay(
+    thread: o.Thread,
+    run: o.RunNumber = None,
+    model: o.Model = None,
+    instructions: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="In place of the agent's. Calls the model.")
+    ] = None,
+    live: Annotated[
+        bool, typer.Option("--live", help="Call the agent's model, with its prompt as it is now.")
+    ] = False,
+    agent: o.Agent = None,
+    home: o.Home = None,
+    as_json: o.Json = False,
+) -> None:
+    """Run a recorded run again, with no side effect, and show where it differs."""
+    from surestep.cli import places, terminal
+    from surestep.evals import replay as replaying
+
+    text = _read(instructions) if instructions else None
+    runner = places.agent_of(thread, agent, home)
+    found = replaying.replay(runner, thread, run=run, model=model, instructions=text, live=live)
+    if as_json:
+        terminal.print_json(found)
+    else:
+        _show(found)
+    raise typer.Exit(0 if found.differs_at is None else 1)
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(limits.MESSAGE_CHARS + 1)
+    except (OSError, UnicodeDecodeError) as error:
+        raise UsageError(f"Cannot read {path} as UTF-8 text: {error}") from None
+    if len(text) > limits.MESSAGE_CHARS or "\0" in text:
+        raise UsageError(
+            f"{path} must be UTF-8 text of {limits.MESSAGE_CHARS:,} characters at most."
+        )
+    return text
+
+
+def _show(found: "Replay") -> None:
+    from rich.text import Text
+
+    from surestep.cli.terminal import console, line, say
+
+    out, at = console(), found.differs_at
+    how = f"{found.usage.tokens:,} tokens" if found.live else "offline"
+    say(out, line(f"Thread {found.thread_id} · run {found.run} · no tool was run · {how}", "dim"))
+    for move in found.recorded[:at]:
+        say(out, line(str(move)), Text("= ", "green"))
+    if at is None:
+        out.print(Text("The replay is the same as the recording.", "green"))
+        return
+    out.print(Text(f"\nThe first difference is at move {at + 1}.", "bold"))
+    sides = ("Recorded", found.recorded, "-", "red"), ("Replayed", found.replayed, "+", "cyan")
+    for title, moves, mark, style in sides:
+        out.print(Text(f"{title}:", "dim"))
+        for move in moves[at:]:
+            say(out, line(str(move)), Text(f"{mark} ", style))
+        if not moves or moves[-1].kind != "end":
+            out.print(Text("  The recording has no result or decision for more.", "dim"))

@@ -1,0 +1,155 @@
+"""`stats` and `rate`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from surestep.cli import options as o
+from surestep.cli.threads import AnyThread
+from surestep.state.errors import UsageError
+
+if TYPE_CHECKING:
+    from surestep.runtime.stats import Stats, Tasks
+    from surestep.storage.database import Database
+
+_WORDS = ("good", "bad", "reviewed")
+_TASKS = "TYPE RUNS DONE EFFICIENCY ACCURACY PERSON STEPS TOKENS COST TIME BUDGET"
+
+
+def stats(
+    days: Annotated[int, typer.Option(min=1, max=36_500, metavar="N", help="How far back.")] = 30,
+    user: Annotated[str | None, typer.Option("--user", "-u", help="Only this user's.")] = None,
+    agent: o.Agent = None,
+    home: o.Home = None,
+    as_json: o.Json = False,
+) -> None:
+    """Show completion, accuracy, cost and time, by task type, tool and step."""
+    from surestep.cli import places, terminal
+    from surestep.runtime import stats as measuring
+
+    database = places.open_database(home, agent)
+    found = measuring.stats(database, days, user) if places.exists(database) else None
+    if as_json:
+        terminal.print_json(found)
+    elif found and found.all.runs:
+        _show(found)
+    else:
+        said = f"There are no runs of the last {days} days{places.where(database)}."
+        terminal.console().print(terminal.line(said))
+
+
+def rate(
+    thread: AnyThread = None,
+    word: Annotated[
+        str | None, typer.Argument(metavar="[RATING]", help="good, bad, or reviewed.")
+    ] = None,
+    note: Annotated[str, typer.Option(metavar="TEXT", help="What was good or bad.")] = "",
+    run: o.RunNumber = None,
+    by: o.By = None,
+    agent: o.Agent = None,
+    home: o.Home = None,
+    as_json: o.Json = False,
+) -> None:
+    """Rate a run or, with no thread, list the bad ones that wait for review."""
+    from surestep.cli import asking, places, terminal
+    from surestep.runtime.control import valid_name
+    from surestep.runtime.masking import masked
+    from surestep.storage import ratings
+
+    database = places.open_database(home, agent)
+    if thread is None:
+        _show_queue(database, as_json)
+        return
+    if (word := (word or "").lower()) not in _WORDS:
+        raise UsageError("After the thread, say good or bad, or reviewed to clear a bad rating.")
+    places.find_thread(database, thread)
+    who = valid_name(asking.decider(by), "--by")
+    if word == "reviewed":
+        database.write(ratings.review, thread, run, who)
+    else:
+        run = database.write(ratings.rate, thread, run, who, word == "good", note).run
+    if as_json:
+        terminal.print_json(masked(tuple(database.read(ratings.of_thread, thread)), database.mask))
+    else:
+        said = {"good": "is rated good", "bad": "waits for review: `surestep rate` lists the queue"}
+        print(f"Run {run} {said[word]}." if word in said else "It is off the review queue.")
+
+
+def _show_queue(database: "Database", as_json: bool) -> None:
+    from surestep.cli import places, terminal
+    from surestep.runtime.masking import masked
+    from surestep.storage import ratings
+
+    found = database.read(ratings.queue) if places.exists(database) else []
+    waiting = [masked(rating, database.mask) for rating in found]
+    if as_json:
+        terminal.print_json(waiting)
+    elif waiting:
+        rows = [[r.thread_id, str(r.run), f"{r.at:%Y-%m-%d}", r.rater, r.note] for r in waiting]
+        _table("THREAD RUN RATED BY NOTE", rows, numbers=False)
+    else:
+        print("No run waits for review.")
+
+
+def _show(found: "Stats") -> None:
+    total = found.all
+    statuses = ", ".join(f"{count:,} {status}" for status, count in sorted(total.statuses.items()))
+    print(f"Runs of the last {found.days} days: {statuses}.\n")
+    types = found.by_type if list(found.by_type) != ["other"] else {}
+    _table(_TASKS, [[name, *_cells(tasks)] for name, tasks in [*types.items(), ("all", total)]])
+    tools = [
+        [name, f"{c.calls:,}", _as(c.accuracy), f"{c.errors:,}", f"{c.asked:,}", _time(c.seconds)]
+        for name, c in found.by_tool.items()
+    ]
+    steps = [
+        [str(n), f"{t.runs:,}", _as(t.efficiency), _as(t.tokens, "{:,.0f}"), _time(t.seconds)]
+        for n, t in found.by_step.items()
+    ]
+    for titles, rows in (
+        ("TOOL CALLS ACCURACY ERRORS ASKED TIME", tools),
+        ("STEP RUNS EFFICIENCY TOKENS TIME", steps),
+    ):
+        if rows:
+            print()
+            _table(titles, rows)
+    if total.suggested_budget:
+        budget = f"Budget(steps={total.suggested_budget})"
+        print(f"\nSuggested: {budget}, the 90th percentile of the runs that were done, plus one.")
+    if found.rated_good or found.rated_bad or found.to_review:
+        rated = f"{found.rated_good:,} good, {found.rated_bad:,} bad"
+        print(f"Ratings: {rated}; {found.to_review:,} to review (`surestep rate`).")
+
+
+def _cells(tasks: "Tasks") -> list[str]:
+    shares = tasks.completion, tasks.step_efficiency, tasks.call_accuracy, tasks.stepped_in
+    return [
+        f"{tasks.runs:,}",
+        *map(_as, shares),
+        _as(tasks.steps, "{:.1f}"),
+        _as(tasks.tokens, "{:,.0f}"),
+        _as(tasks.cost, "${:.4f}"),
+        _time(tasks.seconds),
+        _as(tasks.suggested_budget, "{}"),
+    ]
+
+
+def _as(value: float | None, form: str = "{:.0%}") -> str:
+    return "-" if value is None else form.format(value)
+
+
+def _time(seconds: float | None) -> str:
+    return _as(seconds, "{:.2f} s")
+
+
+def _table(titles: str, rows: Sequence[Sequence[str]], numbers: bool = True) -> None:
+    from rich.table import Table
+
+    from surestep.cli.terminal import console, line
+
+    table = Table(box=None, header_style="dim", pad_edge=False, collapse_padding=True)
+    for place, title in enumerate(titles.split()):
+        table.add_column(title, justify="right" if place and numbers else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(line, row))
+    console().print(table)

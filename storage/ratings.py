@@ -1,0 +1,79 @@
+"""People's ratings of runs. The bad ones wait in the review queue until someone has looked."""
+
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from surestep.state.base import Frozen, clean
+from surestep.state.errors import UsageError
+from surestep.storage.tables import journal, ratings, threads
+
+NOTE_CHARS = 4_000
+_WAITING = (~ratings.c.good, ratings.c.reviewer.is_(None))
+
+
+class Rating(Frozen):
+    thread_id: str
+    run: int
+    rater: str
+    good: bool
+    note: str
+    at: datetime
+    reviewer: str | None
+
+
+def rate(
+    connection: Connection, thread_id: str, run: int | None, rater: str, good: bool, note: str = ""
+) -> Rating:
+    """Rate a run, by default the last, in place of this person's earlier rating of it."""
+    if len(note) > NOTE_CHARS:
+        raise UsageError(f"A note may have {NOTE_CHARS:,} characters at most.")
+    key = {"thread_id": thread_id, "run": _run(connection, thread_id, run), "rater": rater}
+    connection.execute(ratings.delete().filter_by(**key))
+    said = {"good": good, "note": clean(note).replace("\0", "").strip(), "at": time.time()}
+    connection.execute(ratings.insert(), key | said)
+    return _select(connection, *(ratings.c[name] == value for name, value in key.items()))[0]
+
+
+def review(connection: Connection, thread_id: str, run: int | None, reviewer: str) -> None:
+    """Take a run, or all of a thread's, off the queue."""
+    which = [] if run is None else [ratings.c.run == _run(connection, thread_id, run)]
+    waiting = ratings.update().where(ratings.c.thread_id == thread_id, *which, *_WAITING)
+    if not connection.execute(waiting.values(reviewer=reviewer)).rowcount:
+        raise UsageError(f"That run of thread {thread_id} is not in the review queue.")
+
+
+def queue(connection: Connection, owner: str | None = None) -> list[Rating]:
+    """Oldest first. With an owner, only those on that user's threads."""
+    return _select(connection, *_WAITING, *_of(owner))
+
+
+def of_thread(connection: Connection, thread_id: str) -> list[Rating]:
+    return _select(connection, ratings.c.thread_id == thread_id)
+
+
+def since(connection: Connection, moment: float, owner: str | None = None) -> list[Rating]:
+    return _select(connection, ratings.c.at >= moment, *_of(owner))
+
+
+def _of(owner: str | None) -> list[Any]:
+    owned = select(threads.c.id).where(threads.c.owner == owner)
+    return [] if owner is None else [ratings.c.thread_id.in_(owned)]
+
+
+def _run(connection: Connection, thread_id: str, run: int | None) -> int:
+    """Locks the thread, so that a purge cannot leave a rating behind."""
+    connection.execute(select(threads.c.id).where(threads.c.id == thread_id).with_for_update())
+    last = connection.scalar(select(func.max(journal.c.run)).filter_by(thread_id=thread_id))
+    if not last:
+        raise UsageError(f"There is no thread {thread_id}.")
+    if run is not None and not 1 <= run <= last:
+        raise UsageError(f"Thread {thread_id} has runs 1 to {last}.")
+    return run or int(last)
+
+
+def _select(connection: Connection, *conditions: Any) -> list[Rating]:
+    rows = connection.execute(select(ratings).where(*conditions).order_by(ratings.c.at))
+    return [Rating(**row._asdict() | {"at": datetime.fromtimestamp(row.at, UTC)}) for row in rows]
