@@ -6,11 +6,10 @@ from rich.text import Text
 from surestep.cli import places
 from surestep.cli.story import STATUS_STYLES, Beat, Story, call_text
 from surestep.cli.terminal import console, line, print_json, prose, say
-from surestep.runtime.masking import masked_entries, masked_thread
+from surestep.runtime.masking import masked_thread, read_family
 from surestep.runtime.prompts import Prompt, prompts
 from surestep.state import events as e
 from surestep.state.base import shorten
-from surestep.state.record import Record
 from surestep.state.run import run_of
 from surestep.storage import journal, threads
 from surestep.storage.database import Database
@@ -40,11 +39,10 @@ def show_threads(database: Database, limit: int, as_json: bool) -> None:
 
 
 def show_timeline(database: Database, thread: threads.Thread, as_json: bool) -> None:
-    entries, out = database.read(journal.entries, thread.id), console()
-    story, record, asked = Story(), Record(thread.id), prompts(entries)
+    (record, entries), *_ = read_family(database, thread.id)
+    story, out, asked = Story(), console(), prompts(database.read(journal.entries, thread.id))
     beats = []
-    for entry in masked_entries(entries, database.mask):
-        record.add(entry.event)
+    for entry in entries:
         beat = story.tell(entry.event) or _milestone(entry.event)
         if beat := _prompt(asked[entry.seq]) if entry.seq in asked else beat:
             beats.append((entry, beat))
@@ -84,6 +82,8 @@ def _milestone(event: e.Event) -> Beat | None:
         case e.Requested(request=request):
             about = call_text(request.tool, request.args) if request.tool else line(request.why)
             return Beat("?", "yellow", Text.assemble(f"{request.kind} {request.id}: ", about))
+        case e.Delegated():
+            return Beat("→", "cyan", line(f"{event.worker} works on thread {event.thread}"))
         case e.Resumed():
             return Beat("↻", "cyan", Text("resumed"))
         case e.Finished():

@@ -18,14 +18,11 @@ def why(
     from surestep.cli import places
     from surestep.cli.story import STATUS_STYLES
     from surestep.cli.terminal import console, line, print_json, prose, say
-    from surestep.runtime.masking import masked_entries
     from surestep.runtime.why import explain
     from surestep.state.base import shorten
-    from surestep.storage import journal
 
     database, out = places.open_database(home, agent), console()
-    entries = database.read(journal.entries, places.find_thread(database, thread).id)
-    told = explain(thread, masked_entries(entries, database.mask), run)
+    told = explain(database, places.find_thread(database, thread).id, run)
     if as_json:
         print_json(told)
         return
@@ -35,7 +32,8 @@ def why(
     for point in told.points:
         mark, style = _MARKS.get(point.tone, ("?", "yellow"))
         out.print()
-        say(out, line(point.title, "bold"), Text(f"{mark} ", style))
+        worker = line(f"{point.worker}:", "cyan") + " " if point.worker else ""
+        say(out, Text.assemble(worker, line(point.title, "bold")), Text(f"{mark} ", style))
         for label, text in point.facts:
             say(out, line(text), Text(f"  {label:<9} ", "dim"))
     out.print()

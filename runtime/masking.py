@@ -3,24 +3,48 @@
 import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
 from surestep.state.calls import Origin
-from surestep.state.events import ModelCalled
+from surestep.state.errors import UsageError
+from surestep.state.events import Delegated, ModelCalled
 from surestep.state.mask import Mask
+from surestep.state.record import Record
+from surestep.storage import journal
+from surestep.storage.database import Database
 from surestep.storage.journal import Entry
 from surestep.storage.threads import Thread
 
 T = TypeVar("T")
-_LINKS = {"kind", "id", "call", "request", "write", "subject", "trace_id", "thread_id", "heard"}
+_LINKS = {"kind", "id", "call", "request", "write", "subject", "heard", "thread", "child"}
+_LINKS |= {"trace_id", "thread_id"}
 """Fields whose text is made by code, and by which events find each other."""
 _DATA = {"data", "shown", "output"}
 _CUT_VALUE = re.compile(r"[0-9 ()+-]*[!-~]*…$")
 
 
-def masked_entries(entries: Sequence[Entry], mask: Mask) -> list[Entry]:
+def read_family(
+    database: Database, thread_id: str, unmasked: bool = False
+) -> list[tuple[Record, list[Entry]]]:
+    """A thread and then its workers' threads, masked together."""
+    own = database.read(journal.entries, thread_id)
+    if not own:
+        raise UsageError(f"There is no thread {thread_id}. `surestep runs` lists them.")
+    children = dict.fromkeys(event.thread for *_, event in own if isinstance(event, Delegated))
+    journals = {thread_id: own} | {id: database.read(journal.entries, id) for id in children}
+    together = list(chain(*journals.values()))
+    hidden = iter(together if unmasked else _masked_entries(together, database.mask))
+    family = [(Record(id), list(islice(hidden, len(found)))) for id, found in journals.items()]
+    for record, entries in family:
+        for entry in entries:
+            record.add(entry.event)
+    return family
+
+
+def _masked_entries(entries: Sequence[Entry], mask: Mask) -> list[Entry]:
     """Masked as one value, so what a label gives away in one event is masked in all of them.
 
     Prompts are left out: they only repeat the other events.

@@ -87,6 +87,7 @@ class _Call:
 class _Run:
     kind: str
     day: str
+    parent: tuple[str, int] | None
     status: str = "unfinished"
     asked: bool = False
     seconds: float = 0.0
@@ -101,10 +102,7 @@ def stats(
     """Of the runs that started in the last `days`: everyone's, or one user's."""
     moment, mask = time.time() - days * 86_400, database.mask
 
-    def measured(connection: Connection) -> list[_Run]:
-        return [_measure(run, zone) for run in journal.runs_since(connection, moment, owner)]
-
-    runs = database.read(measured)
+    runs = database.read(_runs, moment, owner, zone)
     rated = Counter(rating.good for rating in database.read(ratings.since, moment, owner))
     kinds = {kind: mask(kind) or "other" for kind in {run.kind for run in runs}}
     calls = [call for run in runs for call in run.calls]
@@ -123,10 +121,26 @@ def stats(
     )
 
 
+def _runs(
+    connection: Connection, moment: float, owner: str | None, zone: tzinfo | None
+) -> list[_Run]:
+    """The work of a worker counts towards the run that it was for."""
+    found = journal.runs_since(connection, moment, owner)
+    runs = {(thread_id, entries[0].run): _measure(entries, zone) for thread_id, entries in found}
+    for child in runs.values():
+        if child.parent and (parent := runs.get(child.parent)):
+            parent.usage += child.usage
+            parent.turns += child.turns
+            parent.calls += child.calls
+            parent.asked |= child.asked
+    return [run for run in runs.values() if not run.parent]
+
+
 def _measure(entries: Sequence[journal.Entry], zone: tzinfo | None) -> _Run:
     *_, at, started = entries[0]
     assert isinstance(started, e.Started)
-    run = _Run(started.goal.kind, f"{at.astimezone(zone):%Y-%m-%d}")
+    parent = (started.parent.thread, started.parent.run) if started.parent else None
+    run = _Run(started.goal.kind, f"{at.astimezone(zone):%Y-%m-%d}", parent)
     calls: dict[str, _Call] = {}
     asked_about: dict[str, _Call] = {}
     seen: set[tuple[str, str]] = set()

@@ -5,13 +5,16 @@ from datetime import datetime
 from itertools import groupby
 from typing import Literal
 
+from surestep.runtime.masking import read_family
 from surestep.state import events as e
 from surestep.state.base import Frozen, shorten, to_json
 from surestep.state.errors import UsageError
-from surestep.state.record import CallState, Record
+from surestep.state.plan import Step
+from surestep.state.record import CallState, Record, RunState
 from surestep.state.requests import Outcome, Request
 from surestep.state.run import describe_call, run_of
 from surestep.state.usage import Usage
+from surestep.storage.database import Database
 from surestep.storage.journal import Entry
 
 Tone = Literal["plain", "good", "bad", "waiting"]
@@ -48,6 +51,7 @@ class Point(Frozen):
     """One thing that happened, with the labelled facts that account for it."""
 
     at: datetime
+    worker: str = ""
     title: str
     tone: Tone = "plain"
     facts: tuple[Fact, ...] = ()
@@ -66,28 +70,36 @@ class Explanation(Frozen):
     points: tuple[Point, ...]
 
 
-def explain(thread_id: str, entries: Sequence[Entry], number: int | None = None) -> Explanation:
-    """A thread's last run, or the one with that number. It is masked if the entries are."""
-    record = Record(thread_id)
-    for entry in entries:
-        record.add(entry.event)
-    number = run_number(record, number)
-    state = record.runs[number - 1]
-    run, about = run_of(record, state), dict[str, list[e.Event]]()
-    for *_, event in entries:
-        about.setdefault(_call_of(event, record), []).append(event)
-    own = [entry for entry in entries if entry.run == number]
+def explain(
+    database: Database, thread_id: str, number: int | None = None, *, unmasked: bool = False
+) -> Explanation:
+    """A thread's last run, or the one with that number, and the work of its workers."""
+    (record, entries), *children = read_family(database, thread_id, unmasked)
+    state = record.runs[run_number(record, number) - 1]
+    points = list(_points(record, entries, state.number, ""))
+    workers = {child.thread: child.worker for child in state.children.values()}
+    for child, its_entries in children:
+        if child.thread_id in workers:
+            points += _points(child, its_entries, 1, workers[child.thread_id])
+    shared = {"thread_id", "trace_id", "status", "answer", "reason", "usage"}
     return Explanation(
-        **run.model_dump(include={"thread_id", "trace_id", "status", "answer", "reason", "usage"}),
-        run=number,
+        **run_of(record, state).model_dump(include=shared),
+        run=state.number,
         user=state.started.user,
         goal=state.goal.task,
-        points=tuple(
-            Point(at=entry.at, title=title, tone=tone, facts=tuple(_worth_telling(facts)))
-            for entry in own
-            for title, tone, facts in _told(entry.event, record, about)
-        ),
+        points=tuple(sorted(points, key=lambda point: point.at)),
     )
+
+
+def _points(record: Record, entries: Sequence[Entry], number: int, worker: str) -> Iterator[Point]:
+    about: dict[str, list[e.Event]] = {}
+    for *_, event in entries:
+        about.setdefault(_call_of(event, record), []).append(event)
+    for _, run, at, event in entries:
+        told = _told(event, record, record.runs[run - 1], about) if run == number else ()
+        for title, tone, facts in told:
+            kept = tuple(_worth_telling(facts))
+            yield Point(at=at, worker=worker, title=title, tone=tone, facts=kept)
 
 
 def run_number(record: Record, number: int | None) -> int:
@@ -97,10 +109,15 @@ def run_number(record: Record, number: int | None) -> int:
 
 
 def _told(
-    event: e.Event, record: Record, about: dict[str, list[e.Event]]
+    event: e.Event, record: Record, run: RunState, about: dict[str, list[e.Event]]
 ) -> Iterator[tuple[str, Tone, list[Fact]]]:
     """An event of any other kind is passed over."""
     match event:
+        case e.Started(goal=goal) if event.parent:
+            yield "Took up a task", "plain", [("Task", goal.task)]
+        case e.Finished() if run.started.parent:
+            facts = [("Answer", event.answer), ("Because", event.reason)]
+            yield event.status.capitalize(), "good" if event.status == "done" else "bad", facts
         case e.Started(goal=goal) if event.explicit:
             terms = goal.model_dump(exclude={"task", "kind"}, exclude_defaults=True)
             listed = [(k.replace("_", " ").capitalize(), to_json(v)) for k, v in terms.items()]
@@ -123,7 +140,7 @@ def _told(
             for call in reply.calls:
                 state = record.calls[call.id]
                 said = ("Model", reply.text.strip() or reply.reasoning.strip())
-                facts = [said, *_call_facts(state, record, about.get(call.id, []))]
+                facts = [said, *_call_facts(state, record, run.plan, about.get(call.id, []))]
                 yield describe_call(call.tool, call.args), _tone(state), facts
         case e.Requested(request=request) if not request.call:
             facts = [("Because", request.why), _decision(request, record)]
@@ -157,8 +174,9 @@ def _call_of(event: e.Event, record: Record) -> str:
     return ""
 
 
-def _call_facts(state: CallState, record: Record, events: list[e.Event]) -> Iterator[Fact]:
-    plan = next(run.plan for run in record.runs if _proposed_in(run.calls, state))
+def _call_facts(
+    state: CallState, record: Record, plan: Sequence[Step], events: list[e.Event]
+) -> Iterator[Fact]:
     steps = [step for step in plan if step.call == state.call.id]
     steps += [step for step in plan if step.tool == state.call.tool and step.status != "done"]
     yield from ((f"Step {step.number}", step.purpose or step.tool) for step in steps[:1])
@@ -182,10 +200,6 @@ def _call_facts(state: CallState, record: Record, events: list[e.Event]) -> Iter
                 yield "Ledger", _ledger(event.state, None) if event.state else ""
             case e.WriteSettled():
                 yield "Ledger", _ledger(event.state, event.by)
-
-
-def _proposed_in(calls: list[CallState], state: CallState) -> bool:
-    return bool(calls) and calls[0].number <= state.number <= calls[-1].number
 
 
 def _ledger(state: str, by: str | None) -> str:

@@ -67,17 +67,17 @@ def opening(connection: Connection, thread_id: str) -> Started | None:
 
 def runs_since(
     connection: Connection, moment: float, owner: str | None = None
-) -> Iterator[list[Entry]]:
-    """The entries of each run that started since then, one run at a time."""
+) -> Iterator[tuple[str, list[Entry]]]:
+    """The thread and entries of each run that started since then, one run at a time."""
     recent = select(threads.c.id).where(threads.c.updated >= moment)
     recent = recent if owner is None else recent.where(threads.c.owner == owner)
     c = journal.c
     query = select(journal).where(c.thread_id.in_(recent), c.at >= moment)
     rows = connection.execute(query.order_by(c.thread_id, c.seq).execution_options(yield_per=500))
-    for _, run in groupby(rows, lambda row: (row.thread_id, row.run)):
+    for (thread_id, _), run in groupby(rows, lambda row: (row.thread_id, row.run)):
         found = list(map(_entry, run))
         if isinstance(found[0].event, Started):
-            yield found
+            yield thread_id, found
 
 
 def _entry(row: Row[*tuple[Any, ...]]) -> Entry:

@@ -8,7 +8,6 @@ from surestep import Budget, Decision, Goal, ScriptedModel, call
 from surestep.evals.replay import replay
 from surestep.runtime.why import explain
 from surestep.state.errors import ModelError
-from surestep.storage import journal
 
 
 @pytest.fixture(autouse=True)
@@ -23,8 +22,7 @@ def same_again(shop, agent, thread_id="t", **options):
     found = replay(agent, thread_id, **options)
     assert found.differs_at is None, (found.recorded, found.replayed)
     assert found.replayed and before == [*shop.refunds, *shop.addresses, *shop.model.prompts]
-    entries = agent.setup.database.read(journal.entries, thread_id)
-    return explain(thread_id, entries, options.get("run")).model_dump_json()
+    return explain(agent.setup.database, thread_id, options.get("run")).model_dump_json()
 
 
 @pytest.mark.parametrize(
