@@ -100,7 +100,7 @@ def _schema(tools: Sequence[Tool], end: str) -> dict[str, Any]:
     fields = {
         "purpose": {"type": "string", "default": ""},
         "tool": {"type": "string", "enum": [*(tool.name for tool in tools), end]},
-        "needs": {"type": "array", "items": {"type": "integer"}},
+        "needs": {"type": "array", "items": {"type": "integer"}, "maxItems": MOST_STEPS // 2},
     }
     step = {"type": "object", "properties": fields, "required": ["purpose", "tool"]}
     steps = {"type": "array", "items": step, "maxItems": MOST_STEPS}

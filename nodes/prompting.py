@@ -47,6 +47,13 @@ def prompt_limit(ctx: Context) -> int:
     return min(limit, ctx.record.view(History).folded.limit or limit)
 
 
+def may_end_here(run: RunState) -> bool:
+    """Small models plan more writes than were asked for, but see that once the first is made."""
+    ready = ready_steps(run.plan) if run.routed and run.routed.narrow else []
+    made = any(step.writes and step.status == "done" for step in run.plan)
+    return made and any(step.writes and step.tool not in run.goal.must_run for step in ready)
+
+
 def _window(ctx: Context) -> tuple[Window, list[Tool]]:
     run, routed, own = ctx.run, ctx.run.routed, ctx.setup.tools
     assert routed
@@ -72,9 +79,12 @@ def _system(started: Started) -> str:
 def _next_step(run: RunState) -> str:
     if not (run.routed and run.routed.narrow):
         return ""
-    if ready := ready_steps(run.plan):
-        return f"Next, call {' and '.join(map(str, ready))}."
-    return "Now answer the user from the results above."
+    if not (ready := " and ".join(map(str, ready_steps(run.plan)))):
+        return "Now answer the user from the results above."
+    if may_end_here(run):
+        done = "If the request asks for nothing more, answer the user in words."
+        return f"{done} Otherwise call {ready}."
+    return f"Next, call {ready}."
 
 
 def _not_needed(run: RunState) -> frozenset[str]:

@@ -61,6 +61,13 @@ def test_the_plan_strategy_and_a_small_model_see_one_steps_tools_at_a_time(shop,
     assert [prompt.tools for prompt in shop.prompts()] == [["get_order"], ["set_address"], []]
 
 
+def test_step_by_step_the_model_is_not_pressed_for_a_further_write(shop):
+    how = {"plan": [steps("set_address", "refund")], "judge": [{"says_done": False}]}
+    run = shop.agent(MOVE, "Moved.", strategy="plan", **how).run(TASK)
+    assert "If the request asks for nothing more" in shop.prompts()[-1].text
+    assert (run.status, planned(run)[1]) == ("done", ("refund", "dropped"))
+
+
 def test_react_makes_no_plan(shop):
     run = shop.agent(MOVE, "Moved.", plan=[steps("set_address")], strategy="react").run(TASK)
     assert (shop.prompts("plan"), run.usage.model_calls) == ([], 2)
