@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 # Without compiled modules, each process that a test starts is several times slower.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install postgres test lint format demo agentdojo constraints
+.PHONY: chromium install postgres test lint format demo agentdojo constraints
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -18,7 +18,11 @@ install: $(BIN)/uv
 postgres: $(BIN)/uv
 	-@bash .ci/postgres
 
-test: install postgres
+# Without it the console's browser tests are skipped, or fail under CI.
+chromium:
+	-@bash .ci/chromium
+
+test: install postgres chromium
 	$(BIN)/pytest -n 2 $(ARGS)
 
 lint: install

@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from surestep.cli import (
+    console,
     decide,
     dev,
     evaluate,
@@ -43,6 +44,7 @@ COMMANDS: list[Callable[..., None]] = [
     stats.rate,
     tools.tools,
     purge.purge,
+    console.console,
     dev.dev,
 ]
 

@@ -57,7 +57,7 @@ def load_agent(source: str | None, home: Path | None, model: str | None = None) 
         os.environ["SURESTEP_HOME"] = str(home)
     runner = sources.load(source, model) if source else default_agent(model)
     if home and runner.setup.database.home != database.home:
-        _move(runner, database)
+        move(runner, database)
     return runner
 
 
@@ -80,7 +80,7 @@ def agent_of(
     database = open_database(home)
     runner = load_agent(find_thread(database, thread_id).agent or "#", home, model)
     if runner.setup.database.url != database.url:
-        _move(runner, database)
+        move(runner, database)
     return runner
 
 
@@ -94,7 +94,7 @@ def command(database: Database, source: str, name: str, target: str, *options: s
     return " ".join(map(_quoted, (*_program(), name, *words)))
 
 
-def _move(runner: "Runner", database: Database) -> None:
+def move(runner: "Runner", database: Database) -> None:
     from surestep.memory.store import Memories
 
     memory = runner.setup.memory and Memories(database=database, embedder=runner.setup.embedder)

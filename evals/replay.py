@@ -1,7 +1,6 @@
 """Runs a recorded run again on the real graph and gate, in a database that is thrown away."""
 
 import asyncio
-import copy
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -100,10 +99,7 @@ def replay(
         database = Database(settings)
         database.traced = False
         models = real.models.using(model) if model is not None else real.models
-        twin = copy.copy(agent)
-        vars(twin).pop("graph", None)
-        twin._durable = None
-        twin.setup = replace(
+        setup = replace(
             real,
             database=database,
             models=models if live else parts.RecordedModels(models, own),
@@ -122,7 +118,7 @@ def replay(
             if not live:
                 database.write(_offer_recipe, thread_id, own)
             with tracing_context(enabled=False):
-                portal.wait_for(_drive(twin, thread_id, record, own, live))
+                portal.wait_for(_drive(agent.with_setup(setup), thread_id, record, own, live))
             again = control.read_record(database, thread_id)
         finally:
             database.close()

@@ -1,13 +1,14 @@
 """The one runner: it holds a thread and drives a graph on it. No promise depends on it."""
 
 import asyncio
+import copy
 import threading
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from langgraph.errors import GraphDrained
 from langgraph.graph import StateGraph
@@ -201,6 +202,17 @@ class Runner(ABC):
     def pending(self, thread_id: str | None = None) -> list[Request]:
         """The requests that wait for a person, on one thread or on all, oldest first."""
         return self.setup.database.read(requests.pending, thread_id)
+
+    def check(self, goal: Any, *, user: str | None = None) -> None:
+        """Raises the `UsageError` that `run` would for this input."""
+        self._caller(goal, user, ())
+
+    def with_setup(self, setup: Setup) -> Self:
+        """A copy that works on another set-up, such as another database."""
+        twin = copy.copy(self)
+        vars(twin).pop("graph", None)
+        twin.setup, twin._durable = setup, None
+        return twin
 
     def _caller(self, goal: Any, user: str | None, roles: Iterable[str]) -> Caller:
         sources.halt_if_loading()

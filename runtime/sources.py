@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 CONFIG = Path("langgraph.json")
 ASSISTANT = "assistant"
 _IN_FOLDER = f"{ASSISTANT} in "
-_WITH_MODEL = " --model "
+WITH_MODEL = " --model "
 _runners: "WeakSet[Runner]" = WeakSet()
 _loading: "ContextVar[list[Runner] | None]" = ContextVar("loading", default=None)
 
@@ -70,14 +70,14 @@ def configured() -> dict[str, str]:
 
 def load(source: str, model: str | None = None) -> "Runner":
     """The agent at a source. Its threads remember that source, and the model if one is given."""
-    source, _, earlier_model = source.partition(_WITH_MODEL)
+    source, _, earlier_model = source.partition(WITH_MODEL)
     model = model or earlier_model or None
     is_assistant = source == ASSISTANT and source not in configured()
     if is_assistant or source.startswith(_IN_FOLDER):
         runner, source = _assistant(source, model), f"{_IN_FOLDER}{Path.cwd()}"
     else:
         runner, source = _defined(source, model)
-    runner.setup = replace(runner.setup, source=source + (_WITH_MODEL + model if model else ""))
+    runner.setup = replace(runner.setup, source=source + (WITH_MODEL + model if model else ""))
     return runner
 
 

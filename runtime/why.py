@@ -70,11 +70,13 @@ class Explanation(Frozen):
     points: tuple[Point, ...]
 
 
-def explain(
-    database: Database, thread_id: str, number: int | None = None, *, unmasked: bool = False
-) -> Explanation:
-    """A thread's last run, or the one with that number, and the work of its workers."""
-    (record, entries), *children = read_family(database, thread_id, unmasked)
+def explain(database: Database, thread_id: str, number: int | None = None) -> Explanation:
+    """A thread's last run, or the one with that number, and the work of its workers. Masked."""
+    return explain_family(read_family(database, thread_id), number)
+
+
+def explain_family(family: Sequence[tuple[Record, list[Entry]]], number: int | None) -> Explanation:
+    (record, entries), *children = family
     state = record.runs[run_number(record, number) - 1]
     points = list(_points(record, entries, state.number, ""))
     workers = {child.thread: child.worker for child in state.children.values()}

@@ -13,6 +13,7 @@ from sqlalchemy import (
     Table,
     Text,
     select,
+    text,
 )
 
 from surestep.state.errors import UsageError
@@ -21,6 +22,7 @@ MIGRATIONS: list[Callable[[Connection], None]] = []
 """The function at index n takes version n + 1 to version n + 2, journal events included."""
 
 metadata = MetaData()
+_OPEN = text("outcome IS NULL")
 
 meta = Table(
     "surestep_meta",
@@ -62,6 +64,7 @@ requests = Table(
     Column("at", Double, nullable=False),
     Column("request", Text, nullable=False),
     Column("outcome", Text),
+    Index("surestep_requests_open", "at", sqlite_where=_OPEN, postgresql_where=_OPEN),
 )
 
 ledger = Table(
@@ -117,6 +120,14 @@ ratings = Table(
     Column("note", Text, nullable=False),
     Column("at", Double, nullable=False),
     Column("reviewer", Text),
+)
+
+announcements = Table(
+    "surestep_announcements",
+    metadata,
+    Column("request", Text, primary_key=True),
+    Column("thread_id", Text, nullable=False, index=True),
+    Column("due", Double, nullable=False),
 )
 
 

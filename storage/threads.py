@@ -75,15 +75,15 @@ def ask_to_stop(connection: Connection, thread_id: str | None) -> list[str]:
 
 
 def get(connection: Connection, thread_id: str) -> Thread | None:
-    return next(iter(_select(connection, threads.c.id == thread_id, 1)), None)
+    return next(iter(matching(connection, threads.c.id == thread_id)), None)
 
 
 def latest(connection: Connection, limit: int | None = None) -> list[Thread]:
-    return _select(connection, True, limit)
+    return matching(connection, limit=limit)
 
 
-def _select(connection: Connection, where: Any, limit: int | None) -> list[Thread]:
-    query = select(threads).where(where, threads.c.status != "new")
+def matching(connection: Connection, *where: Any, limit: int | None = None) -> list[Thread]:
+    query = select(threads).where(*where, threads.c.status != "new")
     rows = connection.execute(query.order_by(threads.c.updated.desc()).limit(limit))
     now = _now(connection)
     return [

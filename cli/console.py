@@ -1,0 +1,83 @@
+"""`console`."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from surestep.cli import options as o
+from surestep.state.errors import UsageError
+
+if TYPE_CHECKING:
+    from surestep.runtime.runner import Runner
+    from surestep.storage.database import Database
+
+
+def console(
+    agent: o.AgentArgument = None,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="On 127.0.0.1. 0 takes a free one.")
+    ] = 8460,
+    by: o.By = None,
+    home: o.Home = None,
+) -> None:
+    """Serve the web console for this folder's data: inbox, runs, memory and metrics."""
+    from surestep.tools.extras import require
+
+    require("console", "starlette", "uvicorn", "standardwebhooks")
+    from surestep.cli import asking, places, terminal
+    from surestep.runtime import sources
+    from surestep.runtime.control import valid_name
+    from surestep.server.console.local import serve
+
+    database, agents = places.open_database(home, agent), {}
+    load = _loader(database, home)
+    for name in [agent] if agent else list(sources.configured()) or [sources.ASSISTANT]:
+        try:
+            runner = load(name)
+        except UsageError as error:
+            terminal.complain(f"No run can be started with {name}. {error}", "Warning")
+        else:
+            agents[runner.name if agent else name] = runner
+
+    def ready(link: str) -> None:
+        print(f"The console{places.where(database)} is at:\n\n  {link}\n", flush=True)
+        print("Whoever has this link can approve. Ctrl-C ends it.", flush=True)
+
+    serve(agents, database, load, valid_name(asking.decider(by), "--by"), port, ready)
+
+
+def _loader(database: "Database", home: Path | None) -> Callable[[str], "Runner"]:
+    """Each source is tried once, and gets a runner of its own, since it may name its own model."""
+    from surestep.cli import places
+    from surestep.runtime.sources import WITH_MODEL
+
+    loading = threading.Lock()
+
+    @cache
+    def loaded(source: str) -> "Runner | str":
+        place, _, model = source.partition(WITH_MODEL)
+        try:
+            runner = places.load_agent(place or "#", home)
+            runner = runner.with_setup(runner.setup)
+            if model:
+                models = runner.setup.models.using(model)
+                runner.setup = replace(runner.setup, source=source, models=models)
+        except UsageError as error:
+            return str(error)
+        if runner.setup.database.url != database.url:
+            places.move(runner, database)
+        return runner
+
+    def load(source: str) -> "Runner":
+        with loading:
+            found = loaded(source)
+        if isinstance(found, str):
+            raise UsageError(found)
+        return found
+
+    return load

@@ -1,0 +1,1 @@
+"""The server: tokens, routes, standing jobs and the web console."""

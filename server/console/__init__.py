@@ -1,0 +1,7 @@
+"""The web console: an inbox of requests, runs, memory and metrics."""
+
+from surestep.server.console.announcing import announce
+from surestep.server.console.app import console_app
+from surestep.server.console.desk import Identity, Job
+
+__all__ = ["Identity", "Job", "announce", "console_app"]

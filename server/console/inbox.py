@@ -1,0 +1,153 @@
+"""The inbox. An approver sees real values, sent as text since a browser rounds long numbers."""
+
+import asyncio
+import json
+from contextlib import suppress
+from typing import Any
+
+from starlette.exceptions import HTTPException
+
+from surestep.runtime.control import valid_name
+from surestep.runtime.runner import Runner
+from surestep.server.console.desk import Desk, Identity, Job
+from surestep.state import limits
+from surestep.state.base import depth, to_json
+from surestep.state.errors import DecisionError, UsageError
+from surestep.state.requests import Choice, Request
+from surestep.storage import browsing, requests
+from surestep.storage.threads import Thread
+
+
+def inbox(desk: Desk, who: Identity, /, known: str = "") -> dict[str, Any]:
+    """A request never changes, so those whose ids the page knows are not sent again."""
+    found, total = desk.database.read(browsing.waiting, who.only)
+    ids, have = [request.id for request, _ in found], set(known.split())
+    new = [shown(desk, who, request, thread) for request, thread in found if request.id not in have]
+    return {"total": total, "ids": ids, "requests": new}
+
+
+def shown(desk: Desk, who: Identity, request: Request, thread: Thread) -> dict[str, Any]:
+    runner = _runner(desk, thread)
+    tool = runner and runner.setup.tools.get(request.tool or "")
+    choices = request.choices if _may_decide(who, request, thread) else ()
+    return request.model_dump(include={"id", "thread_id", "kind", "why", "tool", "at"}) | {
+        "expires": request.expires,
+        "user": thread.owner,
+        "task": thread.task,
+        "summary": tool.summary if tool else "",
+        "choices": [choice for choice in choices if tool or choice != "edit"],
+        "arguments": [_argument(request, name) for name in request.args],
+        "form": _form(tool.parameters.schema, request.args) if tool and "edit" in choices else [],
+    }
+
+
+async def decide(
+    desk: Desk,
+    who: Identity,
+    /,
+    id: str,
+    choice: Choice,
+    message: str = "",
+    typed: dict[str, str] | None = None,
+) -> dict[str, Any]:
+    """`typed` is the text of the form's fields that were changed."""
+    request = await desk.database.aread(requests.get, valid_name(id, "A request's id"))
+    if request is None:
+        raise HTTPException(404, "There is no such thread.")
+    thread = await asyncio.to_thread(desk.thread, who, request.thread_id)
+    if not _may_decide(who, request, thread):
+        raise HTTPException(403, f"{who.user} may not decide this request.")
+    decision: dict[str, Any] = {"type": choice, "message": message}
+    runner = await asyncio.to_thread(_runner, desk, thread)
+    if runner is None and choice == "edit":
+        raise DecisionError("An edit is checked by the agent, which is not to be had here.")
+    if runner is None:
+        await desk.database.awrite(requests.decide, {id: request.read(decision)}, who.user)
+        return {"note": "Recorded. Its agent is not here, so the run goes on when it is resumed."}
+    if choice == "edit":
+        tool = runner.setup.tools.get(request.tool or "")
+        decision["args"] = _edited(tool.parameters.schema if tool else {}, request, typed or {})
+    await runner.adecide(thread.id, {id: decision}, by=who.user)
+    await desk.set_going(Job(runner, thread.id, thread.owner))
+    return {"note": ""}
+
+
+def _may_decide(who: Identity, request: Request, thread: Thread) -> bool:
+    own_question = (request.kind, request.tool, thread.owner) == ("question", "ask_user", who.user)
+    return who.may_approve or own_question
+
+
+def _runner(desk: Desk, thread: Thread) -> Runner | None:
+    with suppress(UsageError):
+        return desk.runner(thread)
+    return None
+
+
+def _argument(request: Request, name: str) -> dict[str, Any]:
+    value = request.args[name]
+    origins = [
+        {"part": o.argument.removeprefix(name).lstrip("."), "place": o.place, "concern": o.concern}
+        for o in request.origins
+        if o.argument == name or o.argument.startswith(f"{name}.")
+    ]
+    listed = not request.tool and isinstance(value, list)
+    text = "\n".join(f"{n}. {_text(v)}" for n, v in enumerate(value, 1)) if listed else _text(value)
+    return {"name": name, "text": text, "quoted": isinstance(value, str), "origins": origins}
+
+
+def _form(schema: dict[str, Any], args: dict[str, Any]) -> list[dict[str, Any]]:
+    fields = []
+    for name, given in schema.get("properties", {}).items():
+        field = _resolved(given, schema)
+        value = args.get(name, field.get("default"))
+        choices = [True, False] if field.get("type") == "boolean" else field.get("enum", [])
+        fields.append(
+            {
+                "name": name,
+                "type": field.get("type", "json") if not choices else "choice",
+                "description": field.get("description", ""),
+                "choices": list(map(_text, choices)),
+                "text": "" if value is None else _text(value),
+            }
+        )
+    return fields
+
+
+def _edited(schema: dict[str, Any], request: Request, typed: dict[str, str]) -> dict[str, Any]:
+    """Text stays text where the tool takes text. All else is JSON, and an empty field is null."""
+    if not typed:
+        raise DecisionError("Nothing was changed.")
+    changes: dict[str, Any] = dict(typed)
+    for name, text in typed.items():
+        field = _resolved(schema.get("properties", {}).get(name), schema)
+        was_text = "type" not in field and isinstance(request.args.get(name), str)
+        if not text and field.get("nullable"):
+            changes[name] = None
+        elif not (field.get("type") == "string" or was_text or text in field.get("enum", ())):
+            try:
+                changes[name] = json.loads(text, parse_constant=str)
+            except (ValueError, RecursionError):
+                kind = "a number" if field.get("type") in ("number", "integer") else "JSON"
+                raise DecisionError(f"{name} must be {kind}.") from None
+    if depth(changes, limits.NESTING) > limits.NESTING:
+        raise DecisionError(f"Arguments may nest {limits.NESTING} levels at most.")
+    return changes
+
+
+def _resolved(field: Any, schema: dict[str, Any]) -> dict[str, Any]:
+    """A field with its reference followed, and `X | None` as a nullable `X`."""
+    field = field if isinstance(field, dict) else {}
+    kinds = [{"type": t} for t in field["type"]] if isinstance(field.get("type"), list) else []
+    options = field.get("anyOf") or kinds
+    real = [option for option in options if option != {"type": "null"}]
+    if options:
+        field = {key: value for key, value in field.items() if key != "type"}
+        field |= {"nullable": len(real) < len(options)} | (real[0] if len(real) == 1 else {})
+    target = schema.get("$defs", {}).get(field.get("$ref", "").rpartition("/")[2], {})
+    return {**target, **field}
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict | list):
+        return json.dumps(value, ensure_ascii=False, indent=2)
+    return value if isinstance(value, str) else to_json(value)

@@ -1,0 +1,48 @@
+"""Memory. A user has their own, an approver the shared memories too, and an operator all."""
+
+from typing import Any, Literal
+
+from starlette.exceptions import HTTPException
+
+from surestep.runtime.control import valid_name
+from surestep.server.console.desk import Desk, Identity
+from surestep.state.memories import Memory
+from surestep.storage import browsing
+from surestep.storage import memories as stored
+
+_SHOWN = {"id", "kind", "owner", "source", "status", "at", "expires", "free_text", "tentative"}
+_ALIKE = 10
+
+
+def memories(
+    desk: Desk, who: Identity, /, words: str = "", status: Literal["active", "review"] = "active"
+) -> list[dict[str, Any]]:
+    """Those that hold the words, and then those that a run of this user's would recall."""
+    found = desk.database.read(browsing.latest_memories, _owners(who), status, words)
+    if words.strip() and status == "active":
+        found += desk.memory.search(words, user=who.user, k=_ALIKE)
+    own = {memory.id: memory for memory in found if _may_see(who, memory)}
+    return [memory.model_dump(include=_SHOWN) | {"text": str(memory)} for memory in own.values()]
+
+
+def review(desk: Desk, who: Identity, /, id: str, accept: bool) -> None:
+    desk.memory.review(_own(desk, who, id), accept=accept)
+
+
+def forget(desk: Desk, who: Identity, /, id: str) -> None:
+    desk.memory.forget(_own(desk, who, id))
+
+
+def _owners(who: Identity) -> list[str | None] | None:
+    return None if who.operator else [who.user, None] if who.may_approve else [who.user]
+
+
+def _may_see(who: Identity, memory: Memory) -> bool:
+    return (owners := _owners(who)) is None or memory.owner in owners
+
+
+def _own(desk: Desk, who: Identity, id: str) -> str:
+    memory = desk.database.read(stored.get, valid_name(id, "A memory's id"))
+    if not (memory and _may_see(who, memory)):
+        raise HTTPException(404, "There is no such memory.")
+    return id

@@ -1,0 +1,193 @@
+"""Runs and their metrics. What is told of a run is masked unless the page asks otherwise."""
+
+import asyncio
+import uuid
+from collections import Counter
+from contextlib import suppress
+from datetime import timedelta, timezone
+from functools import lru_cache
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+from starlette.exceptions import HTTPException
+
+from surestep.runtime import control
+from surestep.runtime.masking import masked, masked_thread, read_family
+from surestep.runtime.prompts import prompts
+from surestep.runtime.runner import Runner
+from surestep.runtime.stats import Stats, stats
+from surestep.runtime.why import explain_family
+from surestep.server.console import inbox
+from surestep.server.console.desk import Desk, Identity, Job
+from surestep.state import events as e
+from surestep.state.base import digest
+from surestep.state.errors import UsageError
+from surestep.state.record import Record
+from surestep.state.run import run_of
+from surestep.storage import browsing, journal, ratings, requests
+from surestep.storage.journal import Entry
+from surestep.tools.undo import Reversal
+
+_ENDS = ("__start__", "__end__")
+
+
+def me(desk: Desk, who: Identity, /) -> dict[str, Any]:
+    return who.model_dump() | {"agents": list(desk.agents)}
+
+
+def runs(desk: Desk, who: Identity, /, only: str = "", words: str = "") -> list[dict[str, Any]]:
+    found = desk.database.read(browsing.latest_threads, who.only, only, words)
+    return [masked_thread(each, desk.database.mask).model_dump(exclude={"agent"}) for each in found]
+
+
+def metrics(
+    desk: Desk,
+    who: Identity,
+    /,
+    days: Annotated[int, Field(ge=1, le=366)] = 7,
+    minutes_east: Annotated[int, Field(gt=-1440, lt=1440)] = 0,
+) -> Stats:
+    return stats(desk.database, days, who.only, timezone(timedelta(minutes=minutes_east)))
+
+
+def run(
+    desk: Desk,
+    who: Identity,
+    /,
+    thread: str,
+    number: int | None = None,
+    unmasked: bool = False,
+    seen: str = "",
+) -> dict[str, Any] | None:
+    """`None` if nothing has changed since the version that was `seen`."""
+    database, about = desk.database, desk.thread(who, thread)
+    waiting, rated = (
+        database.read(requests.pending, thread),
+        database.read(ratings.of_thread, thread),
+    )
+    version = digest(str([about, waiting, rated, number, unmasked]))
+    if version == seen and about.status != "running":
+        return None
+    family = read_family(database, thread, unmasked)
+    record, told = family[0][0], explain_family(family, number)
+    state, runner = record.runs[told.run - 1], None
+    with suppress(UsageError):
+        runner = desk.runner(about)
+    latest = state is record.run
+    status = about.status if latest else told.status
+    stalled = status in ("failed", "interrupted") or (status == "paused" and not waiting)
+    tools = runner.setup.tools if runner and who.may_approve else {}
+    reversible = {name for name, tool in tools.items() if tool.undo}
+    standing = [write for write in run_of(record, state).writes if write.state == "done"]
+    own = [rating for rating in rated if rating.run == told.run]
+    workers = {child.thread for child in state.children.values()}
+    timeline = _timeline(desk, *family[0], told.run)
+    timeline += [
+        s for r, its in family if r.thread_id in workers for s in _timeline(desk, r, its, 1)
+    ]
+    return told.model_dump() | {
+        "version": version,
+        "status": status,
+        "runs": len(record.runs),
+        "agent": runner.name if runner else "",
+        "requests": [inbox.shown(desk, who, request, about) for request in waiting if latest],
+        "graph": _path(runner, [x for x in family[0][1] if x.run == told.run], state.next),
+        "timeline": sorted(timeline, key=lambda span: span["at"]),
+        "ratings": own if unmasked else masked(tuple(own), database.mask),
+        "may_stop": status in ("running", "paused", "interrupted"),
+        "may_resume": bool(runner and latest and stalled),
+        "may_undo": [str(write) for write in standing if write.tool in reversible],
+    }
+
+
+async def start(
+    desk: Desk, who: Identity, /, agent: str, goal: str, user: str = ""
+) -> dict[str, str]:
+    if (runner := desk.agents.get(agent)) is None:
+        raise UsageError(f"The agents here are: {', '.join(desk.agents) or 'none'}.")
+    if user and not who.operator:
+        raise HTTPException(403, "A run is for the user whose token starts it.")
+    owner = (user.strip() or None) if who.operator else who.user
+    runner.check(goal, user=owner)
+    job = Job(runner, str(uuid.uuid4()), owner, who.roles, goal)
+    await desk.set_going(job)
+    return {"thread": job.thread_id}
+
+
+async def resume(desk: Desk, who: Identity, /, thread: str) -> None:
+    about = await asyncio.to_thread(desk.thread, who, thread)
+    if about.status == "running":
+        raise HTTPException(409, "It is at work already.")
+    await desk.set_going(Job(await asyncio.to_thread(desk.runner, about), thread, about.owner))
+
+
+async def stop(desk: Desk, who: Identity, /, thread: str) -> None:
+    await asyncio.to_thread(desk.thread, who, thread)
+    await control.stop(desk.database, thread)
+
+
+async def undo(desk: Desk, who: Identity, /, thread: str, number: int) -> list[dict[str, Any]]:
+    about = await asyncio.to_thread(desk.thread, who, thread)
+    if not who.may_approve:
+        raise HTTPException(403, "An undo is a write, so it takes someone who may approve.")
+    runner = await asyncio.to_thread(desk.runner, about)
+    found: list[Reversal] = await runner.aundo(thread, run=number, by=who.user)
+    return [{"undone": r.undone, "text": str(masked(r, desk.database.mask))} for r in found]
+
+
+def rate(
+    desk: Desk,
+    who: Identity,
+    /,
+    thread: str,
+    number: int,
+    word: Literal["good", "bad", "reviewed"],
+    note: str = "",
+) -> None:
+    desk.thread(who, thread)
+    if word != "reviewed":
+        desk.database.write(ratings.rate, thread, number, who.user, word == "good", note)
+    elif who.may_approve:
+        desk.database.write(ratings.review, thread, number, who.user)
+    else:
+        raise HTTPException(403, "A review takes someone who may approve.")
+
+
+def _timeline(desk: Desk, record: Record, entries: list[Entry], run: int) -> list[dict[str, Any]]:
+    """Model calls, tool calls and waits, each at its end."""
+    asked, spans = prompts(desk.database.read(journal.entries, record.thread_id)), []
+    for seq, _, at, event in (entry for entry in entries if entry.run == run):
+        span: dict[str, Any] | None = None
+        match event:
+            case e.ModelCalled() if prompt := asked.get(seq):
+                span = prompt.model_dump() | {"kind": "model", "name": prompt.purpose}
+            case e.Answered(ran=True):
+                span = {"kind": "tool", "name": record.calls[event.call].call.tool}
+                span |= {"seconds": event.seconds, "failed": event.result.error is not None}
+            case e.Decided(outcome=outcome) if event.request in record.requests:
+                request = record.requests[event.request]
+                span = {"kind": "person", "name": outcome.by or outcome.lapsed or "someone"}
+                span |= {"seconds": (outcome.at - request.at).total_seconds()}
+        spans += [span | {"at": at}] if span else []
+    return spans
+
+
+def _path(runner: Runner | None, entries: list[Entry], now: str) -> dict[str, Any]:
+    """The graph with the times that each edge was taken. Without the agent, only those taken."""
+    moves = [(event.node, event.next) for *_, event in entries if isinstance(event, e.Moved)]
+    taken = Counter([("intake", moves[0][0] if moves else now), *moves])
+    drawn, edges = _drawn(runner) if runner else ((), ())
+    edges = tuple(dict.fromkeys([*edges, *taken]))
+    nodes = dict.fromkeys([*drawn, *(node for edge in edges for node in edge)])
+    visits = Counter(["intake", *(node for node, _ in moves)])
+    return {
+        "nodes": [{"name": name, "visits": visits[name]} for name in nodes if name not in _ENDS],
+        "edges": [[*edge, taken[edge]] for edge in edges if set(edge).isdisjoint(_ENDS)],
+        "now": now,
+    }
+
+
+@lru_cache(64)
+def _drawn(runner: Runner) -> tuple[tuple[str, ...], tuple[tuple[str, str], ...]]:
+    nodes = runner.graph.builder.nodes
+    return tuple(nodes), tuple((name, to) for name, node in nodes.items() for to in node.ends or ())

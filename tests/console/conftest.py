@@ -1,0 +1,79 @@
+import os
+import shutil
+import socket
+import threading
+
+import httpx2
+import pytest
+import uvicorn
+from command import wait_until
+from starlette.applications import Starlette
+from starlette.routing import Mount
+
+from surestep.server.console import Identity, console_app
+
+PEOPLE = {
+    "li": Identity(user="li"),
+    "wu": Identity(user="wu"),
+    "wang": Identity(user="wang", may_approve=True),
+}
+
+
+class Console:
+    """The console, mounted in a server on loopback. A person's token is their name."""
+
+    def __init__(self, agent, **options):
+        def identify(request):
+            return PEOPLE.get(request.headers.get("authorization", "").removeprefix("Bearer "))
+
+        app = Starlette(
+            routes=[Mount("/console", console_app({"shop": agent}, identify, **options))]
+        )
+        self.server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none"))
+        listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/console/"
+        self.client = httpx2.Client(base_url=f"{self.url}api", timeout=60)
+        self.thread = threading.Thread(target=self.server.run, args=([listener],), daemon=True)
+        self.thread.start()
+        wait_until(lambda: self.server.started)
+
+    def get(self, who, name, /, **query):
+        return self.client.get(name, params=query, headers={"Authorization": f"Bearer {who}"})
+
+    def post(self, who, name, **body):
+        return self.client.post(name, json=body, headers={"Authorization": f"Bearer {who}"})
+
+
+@pytest.fixture
+def serve(own_folder, monkeypatch):
+    monkeypatch.setenv("SURESTEP_EMBEDDING_MODEL", "none")
+    started = []
+    yield lambda *given, **options: started.append(Console(*given, **options)) or started[-1]
+    for console in started:
+        console.client.close()
+        console.server.should_exit = True
+        console.thread.join()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import expect, sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Run `make chromium`.")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def page(browser):
+    """A fault in a script, or a request that leaves loopback, fails the test."""
+    context, faults = browser.new_context(), []
+    page = context.new_page()
+    page.on("pageerror", faults.append)
+    page.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
+    page.on("request", lambda sent: "//127.0.0.1:" in sent.url or faults.append(sent.url))
+    yield page
+    context.close()
+    assert faults == []
