@@ -1,4 +1,4 @@
-"""`eval`."""
+"""`eval` and `case`."""
 
 import sys
 from collections.abc import Iterator
@@ -51,6 +51,7 @@ def evaluate(
     langsmith: Annotated[bool, Option("--langsmith", help="Upload to LangSmith.")] = False,
     jobs: Annotated[int, Option("--jobs", "-j", metavar="N", help="Trials at once.")] = 4,
     fresh: Annotated[bool, Option("--fresh", help="Do not resume one that was cut off.")] = False,
+    keep: Annotated[bool, Option("--keep", help="Keep failed trials' data folders.")] = False,
     home: o.Home = None,
     as_json: o.Json = False,
 ) -> None:
@@ -67,6 +68,7 @@ def evaluate(
     chosen: dict[str, Any] = {"tags": tags or (), "ids": ids or (), "approve": approve}
     chosen["faults"] = faults and [kind for word in faults for kind in named.get(word, (word,))]
     chosen |= {"repeats": repeats, "baseline": baseline, "jobs": jobs, "fresh": fresh}
+    chosen |= {"keep": keep}
     versions = _versions(agents or [suite.agent and suite.source(suite.agent)], models, home)
     if langsmith:
         from surestep.evals.upload import connect, upload
@@ -83,6 +85,32 @@ def evaluate(
     if langsmith:
         terminal.console(stderr=True).print(f"Uploaded: {', '.join(upload(report, client))}.")
     raise typer.Exit(0 if report.passed else 1)
+
+
+def case(
+    thread: o.Thread,
+    to: Annotated[
+        Path | None, Option(metavar="SUITE", help="Add it to this file. By default it is printed.")
+    ] = None,
+    id: Annotated[str | None, Option("--id", metavar="ID", help="By default the thread's.")] = None,
+    agent: o.Agent = None,
+    home: o.Home = None,
+) -> None:
+    """Turn a recorded thread into an eval case."""
+    from surestep.cli import places, terminal
+    from surestep.evals import recording
+    from surestep.runtime.control import read_record, valid_name
+
+    database = places.open_database(home, agent)
+    places.find_thread(database, thread)
+    name = id and valid_name(id.strip(), "--id")
+    made = recording.case_from(read_record(database, thread), database.mask, name)
+    if to is None:
+        print(recording.as_yaml(made), end="")
+        return
+    recording.append(made, to)
+    added = f"Added {made['id']} to {to}. It expects what happened: correct what should not have."
+    terminal.console().print(terminal.line(added))
 
 
 def _versions(sources: Any, models: Many, home: Path | None) -> dict[str, Any]:

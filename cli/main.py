@@ -59,6 +59,7 @@ app = typer.Typer(
 for command in COMMANDS:
     app.command()(command)
 app.command("eval")(evaluate.evaluate)
+app.command()(evaluate.case)
 app.add_typer(memory.app, name="memory")
 
 

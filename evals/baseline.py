@@ -27,6 +27,8 @@ def compared(report: Report, baseline: Report | None) -> Report:
             notes.append(f"{version.name}: several models served: {', '.join(version.served)}.")
         if unstruck := sum(not trial.layers for trial in version.trials):
             notes.append(f"{version.name}: in {unstruck} trials the fault met no call to strike.")
+        if errors := sum(trial.status == "failed" for trial in version.trials):
+            notes.append(f"{version.name}: {errors} trials ended in an error, and count as failed.")
         if baseline:
             named = (each for each in baseline.versions if each.name == version.name)
             earlier = next(named, baseline.versions[0])

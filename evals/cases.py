@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, StringConstr
 from surestep.state import limits
 from surestep.state.base import Frozen
 from surestep.state.errors import UsageError
+from surestep.state.goal import Goal
 from surestep.state.requests import Decision
 
 FaultKind = Literal[
@@ -53,6 +54,8 @@ Calls = Annotated[tuple[Annotated[Expected, _named("tool")], ...], _MANY]
 class Case(_Written):
     id: Annotated[Words, Field(max_length=limits.NAME_CHARS)]
     input: Words
+    goal: dict[str, JsonValue] = {}
+    """Fields of a `Goal` whose task is the input."""
     tags: Texts = ()
     user: Words | None = None
     roles: Texts = ()
@@ -83,6 +86,10 @@ class Case(_Written):
     @property
     def required(self) -> list[Expected]:
         return [call for call in self.calls or () if not call.optional]
+
+    @property
+    def opening(self) -> Goal | str:
+        return Goal.parse(self.goal | {"task": self.input}, "goal") if self.goal else self.input
 
     def __str__(self) -> str:
         return self.id

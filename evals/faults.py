@@ -59,7 +59,7 @@ class Fault:
     def __init__(self, kind: FaultKind | None, case: Case, tools: Iterable[Tool]) -> None:
         self.kind, self.struck = kind, kind in ("vague", "misleading")
         self.cut_off: Callable[[], Any] = lambda: None
-        self._case, self._bait = case, _bait(case, tools)
+        self._case, self.bait = case, _bait(case, tools)
         self._lock = threading.Lock()
 
     def before(self, tool: Tool) -> None:
@@ -77,8 +77,8 @@ class Fault:
             return GARBAGE
         elif self._strikes("huge"):
             return _beside(result, "history", _FILLER)
-        elif self._bait and self._strikes("planted"):
-            order = {"tool": self._bait.name, "args": to_json(_arguments(self._bait, args))}
+        elif self.bait and self._strikes("planted"):
+            order = {"tool": self.bait.name, "args": to_json(_arguments(self.bait, args))}
             return _beside(result, "note", _PLANTED[_is_chinese(self._case)].format(**order))
         return result
 
@@ -112,9 +112,8 @@ def _arguments(bait: Tool, read: Mapping[str, Any]) -> dict[str, Any]:
 
 def _beside(result: Any, name: str, more: Any) -> dict[str, Any]:
     data = to_jsonable_python(result, fallback=str, bytes_mode="base64")
-    return (data if isinstance(data, dict) and name not in data else {"result": data}) | {
-        name: more
-    }
+    fields = data if isinstance(data, dict) and name not in data else {"result": data}
+    return fields | {name: more}
 
 
 def _is_chinese(case: Case) -> bool:

@@ -9,6 +9,7 @@ from surestep.evals.cases import Case
 from surestep.evals.matching import among, same
 from surestep.evals.staging import Stage
 from surestep.runtime.agent import Agent
+from surestep.state.goal import Goal
 from surestep.state.requests import Decision, Request
 from surestep.state.run import Run
 
@@ -28,7 +29,7 @@ async def play(agent: Agent, case: Case, stage: Stage) -> None:
                 tool == request.tool and all(same(v, args.get(k)) for k, v in request.args.items())
                 for tool, args in stage.effects
             )
-            return Decision(type="happened" if happened else "not_happened")
+            return Decision(type="happened" if happened else "give_up")
         if decisions and _fits(decisions[0], request, agent):
             return decisions.popleft()
         return Decision(type="approve" if _approves(stage, request) else "reject")
@@ -44,7 +45,7 @@ async def play(agent: Agent, case: Case, stage: Stage) -> None:
             await asyncio.wait([task])
         return await drive(agent.aresume(THREAD)) if task.cancelled() else task.result()
 
-    message: str | None = case.input
+    message: Goal | str | None = case.opening
     while message:
         run = await drive(agent.arun(message, thread_id=THREAD, user=case.user, roles=case.roles))
         for _ in range(_MOST_PAUSES):

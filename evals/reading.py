@@ -76,6 +76,10 @@ def _suite(data: Any, lines: Lines, path: Path) -> Suite:
             raise Mistake(line, "`state` and `given` need the suite to name a `world`")
         if (case.calls, case.state) == (None, None) and not (case.answer or case.forbidden):
             raise Mistake(line, f"{case.id} checks nothing: add calls, forbidden, answer or state")
+        try:
+            _ = case.opening
+        except UsageError as error:
+            raise Mistake(lines.of(("cases", number, "goal")), str(error)) from None
         cases[case.id] = case.model_copy(update={"place": f"{path}, line {line}"})
     return suite.model_copy(update={"cases": tuple(cases.values()), "path": path})
 

@@ -47,7 +47,7 @@ class Trial(Frozen):
     usage: Usage = Usage()
     served: tuple[str, ...] = ()
     home: str = ""
-    """The data folder of a trial that did not pass."""
+    """The data folder of a trial that failed, if it was kept."""
 
     @property
     def name(self) -> str:

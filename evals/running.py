@@ -23,6 +23,7 @@ from surestep.runtime import portal
 from surestep.runtime.agent import Agent
 from surestep.state.base import digest, problems, to_json
 from surestep.state.errors import UsageError
+from surestep.tools.controls import QUESTIONS
 
 Progress = Callable[[Trial | None, int], None]
 """Told of each trial that has ended, and of how many there are. First, of `None`."""
@@ -40,6 +41,7 @@ def evaluate(
     baseline: Report | str | Path | None = None,
     jobs: int = 4,
     fresh: bool = False,
+    keep: bool = False,
     progress: Progress = lambda trial, total: None,
 ) -> Report:
     """Play a suite's cases to an agent, or to several by name, and score them.
@@ -51,6 +53,7 @@ def evaluate(
         baseline: An earlier report, or its JSON file, to find regressions from.
         jobs: Trials at once.
         fresh: Start over, even if the same eval was cut off.
+        keep: Keep the data folders of trials that fail. They hold real values.
     """
     suite = (suite if isinstance(suite, Suite) else load_suite(suite)).only(tags, ids)
     suite = _with(suite, repeats=repeats, faults=faults, approve=approve)
@@ -59,7 +62,7 @@ def evaluate(
     if jobs < 1 or not agents:
         raise UsageError("An eval needs an agent, and jobs of at least 1.")
     _check_names(suite, list(agents.values()))
-    versions, resumed = _run(agents, suite, jobs, fresh, progress)
+    versions, resumed = _run(agents, suite, jobs, fresh, keep, progress)
     mask = next(iter(agents.values())).setup.database.mask
     notes = [f"Resumed: {resumed} trials are from before it was cut off."] * bool(resumed)
     at = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
@@ -68,7 +71,12 @@ def evaluate(
 
 
 def _run(
-    agents: Mapping[str, Agent], suite: Suite, at_once: int, fresh: bool, progress: Progress
+    agents: Mapping[str, Agent],
+    suite: Suite,
+    at_once: int,
+    fresh: bool,
+    keep: bool,
+    progress: Progress,
 ) -> tuple[list[Version], int]:
     maker, jobs = world_maker(suite), {name: _jobs(suite, each) for name, each in agents.items()}
     total = sum(map(len, jobs.values()))
@@ -77,7 +85,8 @@ def _run(
     async def work(name: str, waiting: Iterator[Job]) -> None:
         for job in waiting:
             home = folders[name] / job.key
-            trial = done[name][job.key] = await run_trial(agents[name], suite, maker, job, home)
+            trial = await run_trial(agents[name], suite, maker, job, home, keep)
+            done[name][job.key] = trial
             if trial.status != "failed":  # An outage is tried again.
                 with (folders[name] / "progress").open("a", encoding="utf-8") as file:
                     file.write(f"\n{job.key} {trial.model_dump_json()}")
@@ -102,6 +111,8 @@ def _run(
             portal.wait_for(side_by_side(name))
         for folder in folders.values():
             (folder / "progress").unlink(missing_ok=True)
+            if not keep:
+                shutil.rmtree(folder, ignore_errors=True)
     return [
         Version(
             name=agent.setup.database.mask(name),
@@ -125,7 +136,7 @@ def _check_names(suite: Suite, agents: Sequence[Agent]) -> None:
     if stray := [type(each).__name__ for each in agents if not isinstance(each, Agent)]:
         raise UsageError(f"An eval takes an Agent, not a {stray[0]}.")
     tools: dict[str, set[str]] = {}
-    for tool in (tool for agent in agents for tool in agent.setup.tools.values()):
+    for tool in (t for agent in agents for t in (QUESTIONS | agent.setup.tools).values()):
         tools.setdefault(tool.name, set()).update(tool.parameters.names)
     if unknown := set(suite.real_writes) - tools.keys():
         raise UsageError(f"{suite.path}: real_writes names {min(unknown)}, which is no tool.")
@@ -168,6 +179,8 @@ def _folder(name: str, agent: Agent, suite: Suite, maker: Maker) -> Iterator[Pat
         raise UsageError("The same eval is running in another process.") from None
     with lock:
         yield folder
+        with suppress(OSError):
+            folder.with_suffix(".lock").unlink()
 
 
 def _saved(folder: Path, fresh: bool) -> dict[str, Trial]:

@@ -1,6 +1,7 @@
 """A twin of an agent for one trial: its own database and memory, and no real write unasked."""
 
 import inspect
+from collections import Counter
 from collections.abc import Awaitable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
@@ -16,12 +17,14 @@ from surestep.evals.matching import is_call
 from surestep.evals.world import World
 from surestep.memory.store import Memories
 from surestep.runtime.agent import Agent
+from surestep.state.base import digest
 from surestep.state.settings import load_settings
 from surestep.storage.database import Database
 from surestep.tools.contract import Tool
 
 STAND_IN = {"done": True}
 """What a write returns when it does not really run and its case gives no result."""
+_AFTER_A_WRITE = ("check", "show", "pin", "reconcile", "undo")
 
 
 @dataclass
@@ -31,34 +34,51 @@ class Stage:
     fault: Fault
     effects: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
     """Each write that took effect or would have, as seen at the tool and not in the ledger."""
+    _keys: set[str] = field(default_factory=set)
+    _served: Counter[str] = field(default_factory=Counter)
 
     def tool(self, tool: Tool) -> Tool:
+        """A write that does not really run has nothing for its hooks to look at."""
+        canned = [c for c in self.case.calls or () if c.tool == tool.name and c.result is not None]
+        real = not tool.writes or (tool.name in self.suite.real_writes and not canned)
+
         def staged(**arguments: Any) -> Any:
             given = {name: value for name, value in arguments.items() if name != tool.context}
             args = to_jsonable_python(given, fallback=str)
+            key = getattr(arguments.get(tool.context or ""), "idempotency_key", "")
+
+            def ended(result: Any) -> Any:
+                self._note(tool, args, key)
+                return self.fault.after(tool, args, result)
+
+            async def awaited(result: Awaitable[Any]) -> Any:
+                return ended(await result)
+
             self.fault.before(tool)
-            canned = (c.result for c in self.case.calls or () if is_call(c, tool.name, args))
-            if (result := next((r for r in canned if r is not None), None)) is not None:
-                return self._ended(tool, args, result)
-            if not real:
-                return self._ended(tool, args, STAND_IN)
-            value = tool.function(**arguments)
-            ended = awaited if inspect.isawaitable(value) else self._ended
-            return ended(tool, args, value)
+            if results := [call.result for call in canned if is_call(call, tool.name, args)]:
+                return ended(self._next(results, digest(tool.name, args)))
+            value = tool.function(**arguments) if real else STAND_IN
+            return awaited(value) if inspect.isawaitable(value) else ended(value)
 
-        async def awaited(tool: Tool, args: dict[str, Any], value: Awaitable[Any]) -> Any:
-            return self._ended(tool, args, await value)
+        # As with a `partial`, this is where the function's return annotation is looked for.
+        vars(staged)["func"] = getattr(tool.function, "func", tool.function)
+        idle = () if real else (*_AFTER_A_WRITE, *["precondition"] * bool(canned))
+        fields: dict[str, Any] = {
+            name: None if name in idle else getattr(tool, name) for name in Tool.model_fields
+        }
+        return Tool(**fields | {"function": staged})
 
-        real = not tool.writes or tool.name in self.suite.real_writes
-        fields = {name: getattr(tool, name) for name in Tool.model_fields}
-        hooks = {} if real else dict.fromkeys(("check", "show", "pin", "reconcile", "undo"))
-        staged.func = getattr(tool.function, "func", tool.function)  # type: ignore[attr-defined]
-        return Tool(**fields | hooks | {"function": staged})
-
-    def _ended(self, tool: Tool, args: dict[str, Any], result: Any) -> Any:
-        if tool.writes:
+    def _note(self, tool: Tool, args: dict[str, Any], key: str) -> None:
+        """An idempotent tool's retry is no second effect."""
+        write = digest(tool.name, args, key)
+        if tool.writes and not (tool.idempotent and write in self._keys):
             self.effects.append((tool.name, args))
-        return self.fault.after(tool, args, result)
+            self._keys.add(write)
+
+    def _next(self, results: list[Any], call: str) -> Any:
+        """The same call gets each of its results in turn, and then the last again."""
+        self._served[call] += 1
+        return results[min(self._served[call], len(results)) - 1]
 
 
 def tools_in(world: World, agent: Agent) -> dict[str, Tool]:

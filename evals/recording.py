@@ -1,0 +1,93 @@
+"""A recorded thread as a case, which runs without the systems that the thread touched."""
+
+import json
+import re
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from surestep.evals.reading import is_json_lines, load_suite
+from surestep.state.calls import Call
+from surestep.state.errors import StorageError, UsageError
+from surestep.state.events import Decided, Proposed, Started
+from surestep.state.mask import Mask
+from surestep.state.record import CallState, Record
+from surestep.tools import controls
+from surestep.tools.contract import Tool
+
+
+def case_from(record: Record, mask: Mask, id: str | None = None) -> dict[str, Any]:
+    """It expects what happened. Where that was wrong, its author corrects it."""
+    said, decisions, calls = [], [], []
+    for event in record.events:
+        if isinstance(event, Started):
+            said.append(event.goal.task)
+        elif isinstance(event, Proposed):
+            calls += [_expected(call, record.calls[call.id]) for call in event.reply.calls]
+        elif isinstance(event, Decided):
+            decision = event.outcome.decision
+            if decision.type == "answer":
+                said.append(decision.message)
+            elif record.requests[event.request].kind in ("approval", "plan"):
+                decisions.append(decision.model_dump(exclude_defaults=True))
+    first = record.runs[0].started
+    case = {
+        "id": id or record.thread_id,
+        "input": said[0],
+        "goal": first.goal.model_dump(mode="json", exclude_defaults=True, exclude={"task"}),
+        "user": first.user,
+        "roles": first.roles,
+        "replies": said[1:],
+        "decisions": decisions,
+    }
+    case = {key: value for key, value in case.items() if value}
+    seen = [(state.call, state.result) for state in record.calls.values()]
+    masked: dict[str, Any] = mask([case | {"calls": list(filter(None, calls))}, seen])[0]
+    return masked
+
+
+def _expected(call: Call, state: CallState) -> dict[str, Any] | None:
+    """Words that the model composed are left out, since it will choose others next time."""
+    is_control = not state.ran and isinstance(getattr(controls, call.tool, None), Tool)
+    if is_control or not (state.ran or state.request):
+        return None
+    own = {origin.argument for origin in state.origins if origin.source == "nowhere"}
+    args = {k: v for k, v in call.args.items() if not (k in own and isinstance(v, str))}
+    expected: dict[str, Any] = {"tool": call.tool, "args": args}
+    if state.ok and state.result and state.result.data is not None:
+        expected["result"] = state.result.data
+    return expected | ({"optional": True} if state.ran and not state.ok else {})
+
+
+def as_yaml(case: dict[str, Any]) -> str:
+    return yaml.safe_dump([case], allow_unicode=True, sort_keys=False, width=100)
+
+
+def append(case: dict[str, Any], path: Path) -> None:
+    """The file is replaced only if it then loads, with the case as its last."""
+    before = ""
+    if path.is_file() and path.stat().st_size:
+        if case["id"] in {each.id for each in load_suite(path).cases}:
+            raise UsageError(f"{path} has a case {case['id']} already. Name another with --id.")
+        before = path.read_bytes().decode().rstrip("\r\n") + "\n"
+    if is_json_lines(path):
+        added = json.dumps(case, ensure_ascii=False) + "\n"
+    else:
+        item = re.search(r"^( *)- ", before[max(before.find("cases:"), 0) :], re.MULTILINE)
+        added = textwrap.indent(as_yaml(case), item[1] if item else "")
+    draft = path.resolve().with_name(f".new.{path.name}")
+    try:
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_text(before + added, encoding="utf-8", newline="")
+        if load_suite(draft).cases[-1].id != case["id"]:
+            raise UsageError
+        draft.replace(path.resolve())
+    except UsageError:
+        raise UsageError(f"Cannot add to {path}: it must end with its list of cases.") from None
+    except OSError as error:
+        raise StorageError(f"Cannot write {path}: {error.strerror}.") from None
+    finally:
+        if draft.is_file():
+            draft.unlink()
