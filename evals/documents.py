@@ -94,7 +94,9 @@ def read_json_lines(text: str) -> Iterator[tuple[int, Any]]:
             continue
         try:
             value = json.loads(row, object_pairs_hook=_once_each)
-            json.dumps(value, ensure_ascii=False, allow_nan=False).encode()  # NaN, half a character.
+            json.dumps(
+                value, ensure_ascii=False, allow_nan=False
+            ).encode()  # NaN, half a character.
         except RecursionError:
             raise Mistake(line, _TOO_DEEP) from None
         except ValueError as error:
