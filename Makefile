@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 # Without compiled modules, each process that a test starts is several times slower.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: chromium install postgres test lint format demo agentdojo constraints
+.PHONY: chromium install postgres server test lint format demo agentdojo constraints
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -21,6 +21,14 @@ postgres: $(BIN)/uv
 # Without it the console's browser tests are skipped, or fail under CI.
 chromium:
 	-@bash .ci/chromium
+
+# The deployment's own Python, Postgres and Redis. Without them its tests are skipped, or fail under CI.
+build/server/bin/redis-server:
+	bash .ci/server build/server
+
+server: $(BIN)/uv build/server/bin/redis-server
+	@$(BIN)/uv pip install --quiet --python build/server/bin/python --constraint constraints.txt \
+		--editable ".[server]"
 
 test: install postgres chromium
 	$(BIN)/pytest -n 2 $(ARGS)

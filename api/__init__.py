@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from surestep.models.scripted import ScriptedModel as ScriptedModel
     from surestep.models.scripted import call as call
     from surestep.runtime.agent import Agent as Agent
+    from surestep.server.events import publish as publish
     from surestep.state.errors import DecisionError as DecisionError
     from surestep.state.errors import SurestepError as SurestepError
     from surestep.state.errors import ThreadBusy as ThreadBusy
@@ -31,6 +32,7 @@ _MODULES = {
     "models.prices": ["Price"],
     "models.scripted": ["ScriptedModel", "call"],
     "runtime.agent": ["Agent"],
+    "server.events": ["publish"],
     "state.errors": ["DecisionError", "SurestepError", "ThreadBusy", "ToolError", "UsageError"],
     "state.goal": ["Goal"],
     "state.requests": ["Decision", "Request"],

@@ -21,6 +21,8 @@ from surestep.cli import (
     purge,
     replay,
     run,
+    schedule,
+    serve,
     stats,
     threads,
     tools,
@@ -46,6 +48,7 @@ COMMANDS: list[Callable[..., None]] = [
     purge.purge,
     console.console,
     dev.dev,
+    serve.serve,
 ]
 
 app = typer.Typer(
@@ -61,6 +64,7 @@ for command in COMMANDS:
 app.command("eval")(evaluate.evaluate)
 app.command()(evaluate.case)
 app.add_typer(memory.app, name="memory")
+app.add_typer(schedule.app, name="schedule")
 
 
 def _show_version(asked: bool) -> None:

@@ -47,12 +47,17 @@ def where(database: Database) -> str:
     return f" in {_short(Path(database.url.database or '').parent)}" if database.is_sqlite else ""
 
 
-def load_agent(source: str | None, home: Path | None, model: str | None = None) -> "Runner":
-    """The agent sees `.env` in its environment, as it would under `surestep dev`."""
-    database = Database(load_settings(home=home))
+def export_dotenv() -> None:
+    load_settings()  # It says what is wrong with a file that cannot be read.
     for name, value in dotenv_values(".env", encoding="utf-8-sig").items():
         if value:
             os.environ.setdefault(name, value)
+
+
+def load_agent(source: str | None, home: Path | None, model: str | None = None) -> "Runner":
+    """The agent sees `.env` in its environment, as it would under `surestep dev`."""
+    database = Database(load_settings(home=home))
+    export_dotenv()
     if home:
         os.environ["SURESTEP_HOME"] = str(home)
     runner = sources.load(source, model) if source else default_agent(model)

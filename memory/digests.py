@@ -41,7 +41,7 @@ def users_words(record: Record) -> list[str]:
     said = []
     for run in record.runs[-20:]:
         if not run.started.parent:
-            said.append("\n".join([run.goal.task, run.goal.scope, *run.goal.criteria]).strip())
+            said.append(run.started.words)
         said += run.said[-20:]
         outcomes = (record.outcomes.get(request.id) for request in run.requests)
         said += [o.decision.message for o in outcomes if o and o.decision.type == "answer"]

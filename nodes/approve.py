@@ -63,6 +63,9 @@ def too_late(ctx: Context) -> str:
 
 async def _take(ctx: Context, pending: list[Request], given: Any) -> None:
     record, caller = ctx.record, ctx.caller
+    if caller.sent is not None and given not in caller.sent:
+        # LangGraph replays the value of a resume that was cut short, whoever sent that.
+        raise DecisionError("Another decision was left over, so none was taken. Send yours again.")
     # A decision that names no request could be meant for an earlier one.
     is_for_these = not record.outcomes or _names_the_interrupt(given)
     decisions = {}

@@ -19,7 +19,7 @@ from surestep.models.roles import Models
 from surestep.nodes.children import family_usage
 from surestep.state.calls import Reply, Role
 from surestep.state.errors import ModelError
-from surestep.state.events import Event, Halted, ModelCalled, Warned
+from surestep.state.events import Event, Halted, ModelCalled, Occasion, Warned
 from surestep.state.goal import Goal
 from surestep.state.graph import State
 from surestep.state.plan import Strategy
@@ -76,6 +76,9 @@ class Caller:
     on_text: Callable[[str], None] | None = None
     controls: frozenset[str] = frozenset()
     """For a worker: the tools that its parent answers."""
+    occasion: Occasion = field(default_factory=Occasion)
+    sent: tuple[Any, ...] | None = None
+    """The resume values that this caller sent, if the server says."""
 
 
 class Halt(Exception):

@@ -18,7 +18,7 @@ from surestep.nodes.children import family_usage
 from surestep.nodes.context import STOPPED, Caller, Context, Halt, Setup
 from surestep.nodes.projection import project, refusal
 from surestep.state.errors import ModelError, StorageError, ThreadBusy, UsageError
-from surestep.state.events import Halted, Moved
+from surestep.state.events import Halted, Moved, Occasion
 from surestep.state.graph import State
 from surestep.storage.session import hold
 from surestep.tools.invoke import explain
@@ -118,7 +118,14 @@ def _caller(runtime: Runtime[Any]) -> Caller:
     if user is None or not user.identity or isinstance(getattr(user, "_user", user), StudioUser):
         return Caller()
     roles = tuple(getattr(user, "permissions", None) or ())
-    return Caller(user=str(user.identity), roles=roles, may_approve=APPROVER in roles)
+    # What `surestep serve` adds to its user.
+    return Caller(
+        user=str(getattr(user, "surestep_approver", None) or user.identity),
+        roles=roles,
+        may_approve=APPROVER in roles,
+        occasion=Occasion.model_validate(getattr(user, "surestep_occasion", None) or {}),
+        sent=getattr(user, "surestep_sent", None),
+    )
 
 
 @asynccontextmanager

@@ -1,5 +1,6 @@
 """The journal's events. All that is known of a thread is a fold of these; see `record.py`."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
@@ -17,6 +18,22 @@ from surestep.state.writes import Parent, WriteState
 
 Status = Literal["running", "paused", "done", "stopped", "failed"]
 Action = Literal["run", "send_back", "ask", "refuse", "repeat", "settle", "needs_intent"]
+
+
+class Occasion(Frozen):
+    """The tick or the event that starts a run in place of a person."""
+
+    today: str = ""
+    """A tick's date, in its schedule's time zone."""
+    event: str = ""
+    """An event, as JSON. It is free text, and never the user's words."""
+    is_input: bool = False
+    """The goal was made from the event, as a workflow's input is."""
+
+    @property
+    def text(self) -> str:
+        """The event without JSON's escapes, which would run into the words beside them."""
+        return re.sub(r'\\([\\"nrt])', lambda m: m[1] if m[1] in '\\"' else " ", self.event)
 
 
 class Started(Frozen):
@@ -41,6 +58,14 @@ class Started(Frozen):
     strategy: Strategy = "auto"
     budget: Budget = Budget()
     confirm_plan: bool = False
+    occasion: Occasion = Occasion()
+
+    @property
+    def words(self) -> str:
+        """As much of the goal as the user wrote."""
+        if self.parent or self.occasion.is_input:
+            return ""
+        return "\n".join([self.goal.task, self.goal.scope, *self.goal.criteria]).strip()
 
 
 class Resumed(Frozen):

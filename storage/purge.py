@@ -54,6 +54,8 @@ def erase(
     """Delete threads. Gives each one's hindrance, or `None` if it is gone."""
     holders = [each for each in tables.metadata.sorted_tables if "thread_id" in each.c]
     saved = (*_CHECKPOINTS, *(["writes"] if connection.dialect.name == "sqlite" else []))
+    if inspect(connection).has_table("assistant_versions"):  # The server's, with its runs.
+        saved = (*saved, "thread")
     present = filter(inspect(connection).has_table, saved)
     stores: list[Any] = [*holders, *(table(name, column("thread_id")) for name in present)]
     found: dict[str, str | None] = {}

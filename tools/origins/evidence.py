@@ -52,7 +52,9 @@ class Evidence:
                 if event.parent:
                     self._index.add(text.keys(text.fold(task)), NOWHERE)
                 else:
-                    self.add(task, "user")
+                    self.add(event.words, "user")
+                if event.occasion.event:
+                    self.add(event.occasion.text, "free_text", "the event")
             case e.Informed() | e.Returned():
                 for item in event.known:
                     self._learn(item)

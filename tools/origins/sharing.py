@@ -22,10 +22,11 @@ def _known(record: Record, tools: Mapping[str, Tool]) -> Iterator[Known]:
     for number, event in enumerate(record.events):
         id = f"{record.thread_id}:{number}"
         match event:
-            case e.Started(goal=goal, parent=None):
+            case e.Started(parent=None):
                 yield Told(id=f"{id}:rules", text=event.instructions, source="instructions")
-                text = "\n".join([goal.task, goal.scope, *goal.criteria]).strip()
-                yield Told(id=id, text=text, source="user")
+                yield Told(id=id, text=event.words, source="user")
+                if text := event.occasion.text:
+                    yield Told(id=f"{id}:event", text=text, source="free_text", detail="the event")
             case e.Started():
                 yield Told(id=id, text=event.instructions, source="instructions")
             case e.Recalled():

@@ -1,0 +1,1 @@
+"""A deployment on one machine, and the trials that it must pass."""

@@ -1,0 +1,56 @@
+"""The deployed agents. Each effect is a line in `effects.txt`."""
+
+import os
+import time
+from pathlib import Path
+
+from langchain_core.embeddings import DeterministicFakeEmbedding
+
+from surestep import Agent, ToolContext, publish, tool
+
+
+def _effect(what: str, order_id: str, ctx: ToolContext) -> str:
+    with Path("effects.txt").open("a") as file:
+        file.write(f"{what} {order_id} {ctx.user}\n")
+    if (hold := Path(f"hold-{order_id}")).exists():
+        hold.write_text(str(os.getpid()))
+        while hold.exists():
+            time.sleep(0.05)
+    return "done"
+
+
+@tool(effect="read")
+def get_order(order_id: str) -> dict[str, object]:
+    """Look up an order."""
+    return {"order_id": order_id, "total": 59}
+
+
+@tool(effect="danger")
+def refund(order_id: str, ctx: ToolContext) -> str:
+    """Pay an order's money back."""
+    return _effect("refund", order_id, ctx)
+
+
+@tool(effect="write")
+def ship(order_id: str, ctx: ToolContext) -> str:
+    """Send an order out."""
+    return _effect("ship", order_id, ctx)
+
+
+@tool(effect="write", roles=["billing"])
+def forward(order_id: str, email: str, ctx: ToolContext) -> str:
+    """Forward an order's papers."""
+    return _effect("forward", order_id, ctx)
+
+
+@tool(effect="write", idempotent=True)
+def flag(order_id: str, ctx: ToolContext) -> str:
+    """Tell the other desks that an order needs a look."""
+    return publish("order.flagged", {"order_id": order_id}, ctx)
+
+
+TOOLS = [get_order, refund, ship, forward, flag]
+VECTORS = DeterministicFakeEmbedding(size=16)
+desk = Agent("openai:scripted", TOOLS, name="desk", embeddings=VECTORS).graph
+hasty = Agent("openai:scripted", TOOLS, name="hasty", memory=False, approvals_expire=1).graph
+echo = Agent("openai:scripted", name="echo", memory=False, strategy="react").graph

@@ -1,0 +1,15 @@
+triggers:
+  - event: order.flagged
+    agent: desk
+    user: billing
+    goal: Ship the order that the event names
+  - event: papers.wanted
+    agent: desk
+    user: billing
+    goal: Forward the order's papers
+  - event: echoed
+    agent: echo
+    user: echo
+    goal: Say hello
+publish:
+  echo: echoed

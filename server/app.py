@@ -1,0 +1,80 @@
+"""Aegra's application, mended and guarded. `launch.py` has set Aegra up by the time this loads."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from time import sleep
+from typing import Any
+
+from aegra_api.core.auth_middleware import get_auth_instance
+from aegra_api.main import app
+from prometheus_fastapi_instrumentator import Instrumentator
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
+
+from surestep.server import guard, keeper
+from surestep.server.mends import mend
+from surestep.server.routes import routes
+from surestep.server.service import Service, occasions, owner_of
+from surestep.state.errors import UsageError
+from surestep.state.mask import Mask
+from surestep.storage.database import Database
+
+_SETUP_LOCK = 0x5365727665
+_THREADS = 24
+
+
+def application(service: Service) -> ASGIApp:
+    if get_auth_instance() is not guard.auth:  # Aegra would go on with one user for all.
+        raise UsageError("Aegra did not load Surestep's authentication.")
+    mend(service)
+    for handler in logging.getLogger().handlers:
+        handler.setFormatter(_Masked(handler.formatter, service.database.mask))
+    app.include_router(routes(service))
+    Instrumentator(should_ignore_untemplated=True).instrument(app)
+    aegras = app.router.lifespan_context
+
+    @asynccontextmanager
+    async def lifespan(app: Any) -> AsyncIterator[None]:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
+        async with AsyncExitStack() as stack:
+            with _alone(service.database):
+                service.database.write(occasions.metadata.create_all)
+                await stack.enter_async_context(aegras(app))
+            stack.callback(asyncio.create_task(keeper.keep(service)).cancel)
+            yield
+
+    app.router.lifespan_context = lifespan
+    return CORSMiddleware(
+        guard.Guard(app, service.settings, owner_of),
+        allow_origins=service.settings.origins,
+        allow_methods=["*"],
+        allow_headers=["*"],
+        expose_headers=["Content-Location", "Location"],
+    )
+
+
+@contextmanager
+def _alone(database: Database) -> Iterator[None]:
+    """Instances that start together would each make Aegra's tables."""
+    with database.open().connect() as connection:
+        ask = connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql
+        # Polled: a waiting lock would deadlock with CREATE INDEX CONCURRENTLY.
+        while not ask(f"SELECT pg_try_advisory_lock({_SETUP_LOCK})").scalar():
+            sleep(0.1)
+        try:
+            yield
+        finally:
+            ask(f"SELECT pg_advisory_unlock({_SETUP_LOCK})")
+
+
+class _Masked(logging.Formatter):
+    """Aegra logs failed statements with their values."""
+
+    def __init__(self, inner: logging.Formatter | None, mask: Mask) -> None:
+        self._inner, self._mask = inner or logging.Formatter(), mask
+
+    def format(self, record: logging.LogRecord) -> str:
+        return str(self._mask(self._inner.format(record)))

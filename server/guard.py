@@ -1,0 +1,144 @@
+"""What every request passes first: the token, the limits, and what an approver may reach."""
+
+import json
+import re
+import time
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import Any
+
+from langgraph_sdk import Auth
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from surestep.server.settings import Person, ServerSettings
+from surestep.state import limits
+from surestep.state.base import depth
+
+BODY_BYTES = 2_000_000
+BURST_SECONDS = 20
+OPEN = ("/health", "/live", "/ready")
+WEBHOOK = "/events"
+_ON_A_THREAD = re.compile("/threads/([^/]+)(.*)", re.DOTALL)
+_READS = re.compile("(?:/history|/state/checkpoint)")
+_STARTS = re.compile("/runs(?:/stream|/wait)?")
+_STEERS = ("input", "config", "context", "checkpoint", "checkpoint_id")
+_STOPS = ("interrupt_before", "interrupt_after")
+
+_user: ContextVar[dict[str, Any]] = ContextVar("user")
+auth = Auth()
+
+
+@auth.authenticate
+async def _as_the_guard_found(headers: dict[str, str]) -> Any:
+    return _user.get()
+
+
+def person_of(request: HTTPConnection, settings: ServerSettings) -> Person | None:
+    scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+    token = bearer if scheme.lower() == "bearer" else request.headers.get("x-api-key", "")
+    return settings.holder_of(token.strip())
+
+
+class Guard:
+    def __init__(
+        self,
+        app: ASGIApp,
+        settings: ServerSettings,
+        owner_of: Callable[[str], Awaitable[str | None]],
+    ) -> None:
+        self._app, self._settings, self._owner_of = app, settings, owner_of
+        self._booked: dict[str | None, float] = {}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        if scope["type"] != "http":
+            return await send({"type": "websocket.close", "code": 1008})
+        try:
+            body = await self._admit(Request(scope, receive))
+        except ClientDisconnect:
+            return None
+        except HTTPException as error:
+            refusal = JSONResponse({"message": error.detail}, error.status_code, error.headers)
+            return await refusal(scope, receive, send)
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        return await self._app(scope, again, send)
+
+    async def _admit(self, request: Request) -> bytes:
+        path, person = request.scope["path"], person_of(request, self._settings)
+        if person:
+            self._count(person.name)
+        elif path not in (*OPEN, WEBHOOK):
+            why = "Send a token, as `Authorization: Bearer TOKEN` or as the client's api_key."
+            raise HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
+        body = await _body(request)
+        if person:
+            user = {"identity": person.name, "permissions": list(person.roles)}
+            _user.set(user | await self._on_behalf(request, person, _parsed(body)))
+        return body
+
+    def _count(self, name: str) -> None:
+        """Each request books its share of a second, up to a burst ahead of the clock."""
+        now = time.monotonic()
+        booked = max(self._booked.get(name, now), now) + 1 / self._settings.rate_limit
+        if booked > now + BURST_SECONDS:
+            why = f"More than {self._settings.rate_limit:g} requests a second. Slow down."
+            raise HTTPException(429, why, {"Retry-After": "1"})
+        self._booked[name] = booked
+
+    async def _on_behalf(self, request: Request, person: Person, body: Any) -> dict[str, str]:
+        """Aegra shows a thread to its owner alone, so an approver goes in under that name."""
+        found = _ON_A_THREAD.fullmatch(request.scope["path"])
+        if not (person.may_approve and found):
+            return {}
+        try:
+            owner = await self._owner_of(found[1])
+        except Exception:
+            raise HTTPException(503, "The database cannot be reached. Try again.") from None
+        if owner in (None, person.name):
+            return {}
+        reads = request.method == "GET" or _READS.fullmatch(found[2])
+        if not (reads or (_STARTS.fullmatch(found[2]) and _only_decides(body))):
+            why = "An approver may read another's thread and resume it, and nothing else."
+            raise HTTPException(403, why)
+        return {"identity": str(owner), "surestep_approver": person.name}
+
+
+def _only_decides(body: Any) -> bool:
+    command = body.get("command") if isinstance(body, dict) else None
+    if not isinstance(command, dict) or any(body.get(name) for name in (*_STEERS, *_STOPS)):
+        return False
+    return [name for name, value in command.items() if value is not None] == ["resume"]
+
+
+async def _body(request: Request) -> bytes:
+    too_large = HTTPException(413, f"A request may have {BODY_BYTES:,} bytes at most.")
+    if int(request.headers.get("content-length", 0)) > BODY_BYTES:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > BODY_BYTES:
+            raise too_large
+    return bytes(body)
+
+
+def _parsed(body: bytes) -> Any:
+    """A body that is not JSON is the route's to judge."""
+    too_deep = HTTPException(422, f"A request may nest {limits.NESTING} levels at most.")
+    try:
+        value = json.loads(body)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError:
+        return None
+    if depth(value, limits.NESTING) > limits.NESTING:
+        raise too_deep
+    return value

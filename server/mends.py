@@ -1,0 +1,125 @@
+"""Replaces the few functions of Aegra whose behaviour would break a promise."""
+
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import asyncpg
+import psycopg
+from aegra_api.api import crons
+from aegra_api.models.crons import CronUpdate
+from aegra_api.services import run_executor
+from aegra_api.services.cron_scheduler import CronScheduler
+from aegra_api.services.cron_service import CronService
+from redis.exceptions import RedisError
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+from tenacity import retry, retry_if_exception, stop_after_delay, wait_random_exponential
+
+from surestep.server.service import Service
+from surestep.state.base import digest
+from surestep.state.errors import StorageError, ThreadBusy
+from surestep.state.events import Occasion
+
+log = logging.getLogger("surestep")
+OUTAGE_SECONDS = 600
+_INTERRUPT_ID = re.compile("[0-9a-f]{32}")
+_LOST = (asyncpg.PostgresConnectionError, asyncpg.OperatorInterventionError, OSError, PoolTimeout)
+_PASSING = (*_LOST, psycopg.OperationalError, RedisError, StorageError, ThreadBusy)
+
+
+def mend(service: Service) -> None:
+    stream_graph = _patient(run_executor._stream_graph)
+
+    async def run(job: Any) -> Any:
+        result = await stream_graph(_vouched(_with_message_ids(job)))
+        await _patient(service.announce)(job.identity.graph_id, job.identity.thread_id)
+        return result
+
+    async def fire(session: Any, cron: Any) -> None:
+        await _fire(service, cron)
+        await CronService(session).advance_next_run(cron)
+
+    run_executor._stream_graph = run
+    run_executor.start_run = _patient(run_executor.start_run)
+    run_executor.finalize_run = _patient(run_executor.finalize_run)
+    CronScheduler._fire_cron = staticmethod(fire)
+    crons._create_cron_atomic = _create_cron
+
+
+def _patient(work: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+    """Aegra would fail a run for a lost connection. The journal makes another try safe."""
+    return retry(
+        retry=retry_if_exception(_is_passing),
+        wait=wait_random_exponential(0.5, max=4),
+        stop=stop_after_delay(OUTAGE_SECONDS),
+        reraise=True,
+    )(work)
+
+
+def _is_passing(error: BaseException) -> bool:
+    if isinstance(error, DBAPIError) and error.connection_invalidated:
+        return True
+    cause = error.__cause__
+    return isinstance(error, _PASSING) or (cause is not None and _is_passing(cause))
+
+
+def _with_message_ids(job: Any) -> Any:
+    """Aegra sends a crashed run's input again. Without its id, a message would start anew."""
+    given = job.execution.input_data or {}
+    if not (messages := given.get("messages")):
+        return job
+    named = [
+        _named(message, f"{job.identity.run_id}-{place}")
+        for place, message in enumerate(messages if isinstance(messages, list) else [messages])
+    ]
+    execution = job.execution.model_copy(update={"input_data": given | {"messages": named}})
+    return job.model_copy(update={"execution": execution})
+
+
+def _named(message: Any, id: str) -> Any:
+    match message:
+        case str():
+            return {"role": "user", "content": message, "id": id}
+        case [role, content]:
+            return {"role": role, "content": content, "id": id}
+        case dict():
+            return message | {"id": message.get("id") or id}
+    return message
+
+
+def _vouched(job: Any) -> Any:
+    """Tells the graph what this caller sent, as against a value left over from another."""
+    resume = (job.execution.command or {}).get("resume")
+    by_interrupt = isinstance(resume, dict) and all(map(_INTERRUPT_ID.fullmatch, resume))
+    sent = (resume, *(resume.values() if isinstance(resume, dict) and by_interrupt else ()))
+    return job.model_copy(update={"user": job.user.model_copy(update={"surestep_sent": sent})})
+
+
+async def _fire(service: Service, cron: Any) -> None:
+    """Aegra's own can fire a tick twice, drops the user's roles, and deletes a paused thread."""
+    tick, payload = cron.next_run_date, cron.payload or {}
+    if cron.end_time and tick > cron.end_time:
+        return
+    if not (person := service.settings.named(cron.user_id)):
+        log.warning("Schedule %s did not run: its user has no token.", cron.cron_id)
+        return
+    day = tick.astimezone(ZoneInfo(payload.get("timezone") or "UTC"))
+    await service.start(
+        cron.assistant_id,
+        person,
+        payload.get("input") or {},
+        once=digest(cron.cron_id, tick.timestamp()),
+        thread=cron.thread_id,
+        occasion=Occasion(today=f"{day:%A %Y-%m-%d}"),
+    )
+
+
+async def _create_cron(request: Any, user: Any, service: Any, _: Any, **where: Any) -> Any:
+    """Aegra's own runs the job at once, and skips its first tick."""
+    idle = request.model_copy(update={"enabled": False})
+    cron = await service.create_cron(idle, user.identity, **where)
+    wanted = CronUpdate(enabled=request.enabled is not False)
+    return await service.update_cron(cron.cron_id, wanted, user.identity)

@@ -1,0 +1,88 @@
+"""The routes that Surestep adds to the LangGraph API."""
+
+from typing import Any
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, Gauge, generate_latest
+from sqlalchemy import Connection, func, select
+from standardwebhooks import Webhook, WebhookVerificationError
+
+from surestep.server.events import Event
+from surestep.server.guard import WEBHOOK, person_of
+from surestep.server.service import Service
+from surestep.state.errors import UsageError
+from surestep.storage import requests, tables
+
+_SECRET_BYTES = 24
+_THREADS = Gauge("surestep_threads", "Threads, by the status of their latest run.", ["status"])
+_WAITING = Gauge("surestep_requests_waiting", "Requests that wait for a person.")
+
+
+def routes(service: Service) -> APIRouter:
+    router, webhook = APIRouter(), _webhook(service)
+
+    @router.get("/requests")
+    def waiting(request: Request) -> list[dict[str, Any]]:
+        """The requests that wait: all of them for an approver, and anyone else's own."""
+        person = person_of(request, service.settings)
+        assert person
+        found = service.database.read(_waiting, None if person.may_approve else person.name)
+        return [each.model_dump(mode="json") | {"choices": each.choices} for each in found]
+
+    @router.post(WEBHOOK, status_code=202)
+    async def event(request: Request) -> dict[str, list[str]]:
+        """Takes an event that is signed as Standard Webhooks describes."""
+        if not webhook:
+            raise HTTPException(401, "No events are taken: SURESTEP_WEBHOOK_SECRET is not set.")
+        try:
+            webhook.verify(await request.body(), dict(request.headers), json_parse=False)
+        except (WebhookVerificationError, ValueError) as error:
+            raise HTTPException(401, f"The signature does not hold: {error}.") from None
+        try:
+            body = await request.json()
+            given = {name: body[name] for name in ("type", "data") if name in body}
+        except (ValueError, TypeError, RecursionError):
+            raise HTTPException(422, 'Send JSON such as {"type": "a.b", "data": {}}.') from None
+        try:
+            taken = Event.parse(given | {"id": request.headers["webhook-id"]})
+            return {"threads": await service.deliver(taken)}
+        except UsageError as error:
+            raise HTTPException(422, str(error)) from None
+
+    @router.get("/metrics")
+    def metrics() -> Response:
+        """For Prometheus. Surestep's own figures are the same on every instance."""
+        service.database.read(_measure)
+        return Response(generate_latest(REGISTRY), media_type=CONTENT_TYPE_LATEST)
+
+    return router
+
+
+def _webhook(service: Service) -> Webhook | None:
+    if not (secret := service.settings.webhook_secret):
+        return None
+    text = secret.get_secret_value()
+    try:
+        if len(text.removeprefix("whsec_")) >= _SECRET_BYTES * 4 // 3:
+            return Webhook(text)
+    except ValueError:
+        pass
+    how = "such as `openssl rand -base64 32` prints"
+    raise UsageError(f"SURESTEP_WEBHOOK_SECRET must be {_SECRET_BYTES} bytes in base64, {how}.")
+
+
+def _waiting(connection: Connection, owner: str | None) -> list[Any]:
+    found = requests.pending(connection)
+    if owner is None:
+        return found
+    own = select(tables.threads.c.id).filter_by(owner=owner)
+    ids = set(connection.scalars(own.where(tables.threads.c.id.in_({r.thread_id for r in found}))))
+    return [request for request in found if request.thread_id in ids]
+
+
+def _measure(connection: Connection) -> None:
+    status = tables.threads.c.status
+    counts = dict(connection.execute(select(status, func.count()).group_by(status)).tuples().all())
+    for name in ("running", "paused", "done", "stopped", "failed"):
+        _THREADS.labels(name).set(counts.get(name, 0))
+    _WAITING.set(len(requests.pending(connection)))

@@ -1,0 +1,98 @@
+"""The server's settings, and the people whom its tokens name."""
+
+import hashlib
+import re
+from functools import cached_property
+
+from pydantic import Field, SecretStr, ValidationError
+
+from surestep.nodes.wrapper import APPROVER
+from surestep.state.base import Frozen, problems
+from surestep.state.errors import UsageError
+from surestep.state.keys import note_key
+from surestep.state.settings import Settings, load_settings
+
+_TOKEN = re.compile(r"[!-~]{20,}")
+_HOW = (
+    "Write SURESTEP_TOKENS=li:TOKEN,wang:TOKEN:approve with a token of 20 characters or more for "
+    "each person, such as `openssl rand -hex 16` prints."
+)
+
+
+class Person(Frozen):
+    name: str
+    roles: tuple[str, ...] = ()
+
+    @property
+    def may_approve(self) -> bool:
+        return APPROVER in self.roles
+
+
+class ServerSettings(Settings):
+    tokens: SecretStr = SecretStr("")
+    """`name:token` or `name:token:role+role`, with commas between."""
+    redis_url: SecretStr | None = None
+    webhook_secret: SecretStr | None = None
+    """Signs the events that are posted to `/events`. Without it, none is taken."""
+    cors_origins: str = ""
+    """The pages that may call the server from a browser, with commas between."""
+    rate_limit: float = Field(50, gt=0, allow_inf_nan=False)
+    """Requests a second, for one person on one instance."""
+    runs_at_once: int = Field(100, ge=1)
+    """On one instance. Others wait in the queue."""
+
+    @cached_property
+    def people(self) -> dict[bytes, Person]:
+        """By their token's hash, so that the time which a look-up takes tells nothing."""
+        found: dict[bytes, Person] = {}
+        entries = filter(str.strip, re.split("[,\n]", self.tokens.get_secret_value()))
+        for number, entry in enumerate(entries, 1):
+            name, token, roles = (part.strip() for part in f"{entry}::".split(":")[:3])
+            if not (name and _TOKEN.fullmatch(token)) or entry.count(":") > 2:
+                raise UsageError(f"Entry {number} of the tokens cannot be used. {_HOW}")
+            if name == "system":
+                raise UsageError("SURESTEP_TOKENS names system, a name that the server keeps.")
+            if _hashed(token) in found:
+                raise UsageError(f"Entry {number} of SURESTEP_TOKENS repeats an earlier token.")
+            note_key("token", token)
+            person = Person(name=name, roles=tuple(sorted(roles.replace("+", " ").split())))
+            if any(other.name == name and other != person for other in found.values()):
+                raise UsageError(f"SURESTEP_TOKENS gives {name} two different sets of roles.")
+            found[_hashed(token)] = person
+        return found
+
+    @property
+    def redis(self) -> str:
+        url = self.redis_url.get_secret_value() if self.redis_url else ""
+        if not url.startswith(("redis://", "rediss://", "unix://")):
+            raise UsageError("Set SURESTEP_REDIS_URL to a URL such as redis://localhost:6379.")
+        return url
+
+    @property
+    def origins(self) -> list[str]:
+        listed = [origin.rstrip("/") for origin in self.cors_origins.replace(",", " ").split()]
+        if bad := [origin for origin in listed if not re.fullmatch(r"https?://[^/*]+", origin)]:
+            raise UsageError(f"SURESTEP_CORS_ORIGINS takes https://host, and not {bad[0]}.")
+        return listed
+
+    def holder_of(self, token: str) -> Person | None:
+        return self.people.get(_hashed(token))
+
+    def named(self, name: str) -> Person | None:
+        return next((person for person in self.people.values() if person.name == name), None)
+
+    def require_tokens(self) -> None:
+        if not self.people:
+            raise UsageError(f"The server needs tokens. {_HOW}")
+
+
+def load_server_settings() -> ServerSettings:
+    load_settings()
+    try:
+        return ServerSettings()
+    except ValidationError as error:
+        raise UsageError(f"Bad setting: {problems(error)}") from None
+
+
+def _hashed(token: str) -> bytes:
+    return hashlib.sha256(token.encode(errors="replace")).digest()

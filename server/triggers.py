@@ -1,0 +1,88 @@
+"""`triggers.yaml`: which event starts which run, and which finished runs become events."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import ValidationError
+
+from surestep.runtime.runner import Runner
+from surestep.server.events import Event, Name
+from surestep.server.settings import ServerSettings
+from surestep.state.base import Frozen, problems, to_json
+from surestep.state.documents import parse_document
+from surestep.state.errors import UsageError
+from surestep.state.events import Occasion
+from surestep.state.goal import Goal
+
+FILE = Path("triggers.yaml")
+
+
+class Trigger(Frozen):
+    event: Name
+    agent: str
+    """A name in `langgraph.json`."""
+    user: str
+    """A name among the tokens. The run is this user's, with this user's roles."""
+    goal: str | dict[str, Any] | None = None
+    """For an agent or a team. A workflow takes its input from the event's data."""
+
+    def start(self, event: Event, runner: Runner) -> tuple[dict[str, Any], Occasion]:
+        """The run's input. Raises `UsageError` for data that a workflow cannot take."""
+        shown = to_json({"type": event.type, "data": event.data})
+        if self.goal is not None:
+            return {"goal": self.goal}, Occasion(event=shown)
+        given = event.data
+        if isinstance(given, dict):
+            given = {name: given[name] for name in _inputs(runner) or () if name in given}
+        return {"goal": runner._accept(given)}, Occasion(event=shown, is_input=True)
+
+
+class Triggers(Frozen):
+    triggers: tuple[Trigger, ...] = ()
+    publish: dict[str, Name] = {}
+    """By agent, the type of event that each of its runs becomes when it is done."""
+
+    @classmethod
+    def load(cls, runners: Mapping[str, Runner], settings: ServerSettings) -> Self:
+        if not FILE.exists():
+            return cls()
+        try:
+            text = FILE.read_text(encoding="utf-8-sig")
+            found = cls.model_validate(parse_document(text, str(FILE)) or {})
+        except (OSError, UnicodeDecodeError) as error:
+            raise UsageError(f"Cannot read {FILE} as UTF-8 text: {error}") from None
+        except ValidationError as error:
+            raise UsageError(f"{FILE}: {problems(error)}") from None
+        for name in (*found.publish, *(trigger.agent for trigger in found.triggers)):
+            if name not in runners:
+                raise UsageError(f"{FILE} names {name}, not one of: {', '.join(runners)}.")
+        places = [(trigger.event, trigger.agent, trigger.user) for trigger in found.triggers]
+        for number, trigger in enumerate(found.triggers, 1):
+            try:
+                if places.index(places[number - 1]) < number - 1:
+                    raise UsageError("An earlier one has the same event, agent and user.")
+                _check(trigger, runners[trigger.agent], settings)
+            except UsageError as error:
+                raise UsageError(f"{FILE}, trigger {number}: {error}") from None
+        return found
+
+
+def _check(trigger: Trigger, runner: Runner, settings: ServerSettings) -> None:
+    if not settings.named(trigger.user):
+        raise UsageError(f"{trigger.user} is not among SURESTEP_TOKENS.")
+    if _inputs(runner) is not None:
+        if trigger.goal is not None:
+            raise UsageError("A workflow takes the event's data, and no goal.")
+    elif trigger.goal is None:
+        raise UsageError("It needs a goal, which says what to do about the event.")
+    elif (goal := Goal.parse(trigger.goal)).checks or isinstance(goal.output, str):
+        raise UsageError("Its goal cannot name Python code. Give output as a JSON schema.")
+    else:
+        runner._accept(goal)
+
+
+def _inputs(runner: Runner) -> list[str] | None:
+    """The fields of a workflow's input."""
+    chart = getattr(runner, "_chart", None)
+    return list(chart.schema.inputs) if chart else None
