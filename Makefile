@@ -31,7 +31,7 @@ server: $(BIN)/uv build/server/bin/redis-server
 		--editable ".[server]"
 
 test: install postgres chromium
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: install
 	$(BIN)/ruff check

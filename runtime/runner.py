@@ -67,6 +67,7 @@ class Runner(ABC):
     def graph(self) -> Graph:
         """Compiled with no checkpointer, for `langgraph.json`."""
         graph = self._wire().compile(name=self.name).with_config(recursion_limit=_NODES_A_RUN)
+        vars(graph.builder)["runner"] = self  # Or `graph = Agent(...).graph` could not be loaded.
         return with_masked_traces(graph, self.setup.database)
 
     def run(

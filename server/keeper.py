@@ -6,6 +6,7 @@ import logging
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import Any
 
 from aegra_api.core import orm
 from redis.asyncio import Redis
@@ -98,7 +99,8 @@ async def _consume(service: Service, redis: Redis) -> None:
         await redis.xgroup_create(STREAM, GROUP, id="0", mkstream=True)
     me = socket.gethostname()
     entries = (await redis.xautoclaim(STREAM, GROUP, me, _UNANSWERED_MS, count=100))[1]
-    for _, new in await redis.xreadgroup(GROUP, me, {STREAM: ">"}, count=100, block=2_000):
+    streams: Any = await redis.xreadgroup(GROUP, me, {STREAM: ">"}, count=100, block=2_000)
+    for _, new in streams:
         entries += new
     for number, fields in entries:
         try:

@@ -106,7 +106,8 @@ def _set_up_aegra(
     settings: ServerSettings, database: Database, given: dict[str, Any], folder: Path
 ) -> None:
     """Aegra reads its environment and its file once, when it is imported."""
-    graphs, http = {}, {"cors": {"allow_origins": []}}
+    graphs: dict[str, str] = {}
+    http: dict[str, Any] = {"cors": {"allow_origins": []}}
     for number, name in enumerate(served):
         (folder / f"graph_{number}.py").write_text(_ENTRY.format(name=name), encoding="utf-8")
         graphs[name] = f"./graph_{number}.py:graph"

@@ -103,7 +103,7 @@ class Cluster(ExitStack):
                 self.instances[number] = self._spawn("surestep", "serve", "--port", str(port))
         for url, process in zip(self.urls, self.instances.values(), strict=True):
             until(lambda u=url, p=process: p.poll() is not None or _answers(f"{u}/ready"), 240)
-            assert process.poll() is None, self.log.read_text()
+            assert process.poll() is None, self.log.read_text()[-4000:]
 
     @contextmanager
     def down(self, service: str) -> Iterator[None]:
