@@ -15,7 +15,9 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
 from surestep.server import guard, keeper
+from surestep.server.console import announce
 from surestep.server.mends import mend
+from surestep.server.pages import console
 from surestep.server.routes import routes
 from surestep.server.service import Service, occasions, owner_of
 from surestep.state.errors import UsageError
@@ -33,8 +35,9 @@ def application(service: Service) -> ASGIApp:
     for handler in logging.getLogger().handlers:
         handler.setFormatter(_Masked(handler.formatter, service.database.mask))
     app.include_router(routes(service))
+    app.mount(guard.CONSOLE, console(service))
     Instrumentator(should_ignore_untemplated=True).instrument(app)
-    aegras = app.router.lifespan_context
+    aegras, announcing = app.router.lifespan_context, announce(service.database)
 
     @asynccontextmanager
     async def lifespan(app: Any) -> AsyncIterator[None]:
@@ -43,7 +46,8 @@ def application(service: Service) -> ASGIApp:
             with _alone(service.database):
                 service.database.write(occasions.metadata.create_all)
                 await stack.enter_async_context(aegras(app))
-            stack.callback(asyncio.create_task(keeper.keep(service)).cancel)
+            for work in (keeper.keep(service), announcing):
+                stack.callback(asyncio.create_task(work).cancel)
             yield
 
     app.router.lifespan_context = lifespan

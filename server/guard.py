@@ -19,8 +19,9 @@ from surestep.state.base import depth
 
 BODY_BYTES = 2_000_000
 BURST_SECONDS = 20
-OPEN = ("/health", "/live", "/ready")
-WEBHOOK = "/events"
+WEBHOOK, CONSOLE = "/events", "/console"
+_OPEN = re.compile(rf"/health|/live|/ready|{WEBHOOK}|{CONSOLE}(/|/static/[\w.-]+)?")
+"""Health, the webhook, which checks a signature, and the console's empty page."""
 _ON_A_THREAD = re.compile("/threads/([^/]+)(.*)", re.DOTALL)
 _READS = re.compile("(?:/history|/state/checkpoint)")
 _STARTS = re.compile("/runs(?:/stream|/wait)?")
@@ -75,7 +76,7 @@ class Guard:
         path, person = request.scope["path"], person_of(request, self._settings)
         if person:
             self._count(person.name)
-        elif path not in (*OPEN, WEBHOOK):
+        elif not _OPEN.fullmatch(path):
             why = "Send a token, as `Authorization: Bearer TOKEN` or as the client's api_key."
             raise HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
         body = await _body(request)

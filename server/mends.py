@@ -20,8 +20,9 @@ from tenacity import retry, retry_if_exception, stop_after_delay, wait_random_ex
 
 from surestep.server.service import Service
 from surestep.state.base import digest
-from surestep.state.errors import StorageError, ThreadBusy
+from surestep.state.errors import StorageError, ThreadBusy, UsageError
 from surestep.state.events import Occasion
+from surestep.storage import threads
 
 log = logging.getLogger("surestep")
 OUTAGE_SECONDS = 600
@@ -34,6 +35,7 @@ def mend(service: Service) -> None:
     stream_graph = _patient(run_executor._stream_graph)
 
     async def run(job: Any) -> Any:
+        await _patient(_require_owner)(service, job)
         result = await stream_graph(_vouched(_with_message_ids(job)))
         await _patient(service.announce)(job.identity.graph_id, job.identity.thread_id)
         return result
@@ -64,6 +66,13 @@ def _is_passing(error: BaseException) -> bool:
         return True
     cause = error.__cause__
     return isinstance(error, _PASSING) or (cause is not None and _is_passing(cause))
+
+
+async def _require_owner(service: Service, job: Any) -> None:
+    """Aegra gives a deleted thread's id to anyone, and knows nothing of a script's threads."""
+    thread = await service.database.aread(threads.get, job.identity.thread_id)
+    if thread and thread.owner != job.user.identity:
+        raise UsageError(f"Thread {thread.id} belongs to another user.")
 
 
 def _with_message_ids(job: Any) -> Any:

@@ -58,13 +58,12 @@ class Service:
         thread: str | None = None,
         occasion: Occasion | None = None,
         hops: int = 0,
-        **options: Any,
     ) -> str:
         """Start a run unless one was started with the same `once`. Gives the thread of either."""
         thread = thread or str(uuid.uuid4())
         extra = {"surestep_occasion": occasion.model_dump()} if occasion else {}
         user = User(identity=person.name, permissions=list(person.roles), **extra)
-        request = RunCreate(assistant_id=agent, input=given, **options)
+        request = RunCreate(assistant_id=agent, input=given)
         claim = insert(occasions).values(key=once, thread=thread, hops=hops)
         async with orm.get_session_maker()() as session:
             if not await session.scalar(claim.on_conflict_do_nothing().returning(occasions.c.key)):

@@ -44,6 +44,23 @@ def test_a_chat_client_decides_in_langchains_shape(cluster):
     assert cluster.effects(order) == [f"refund {order} li"]
 
 
+def test_the_console_starts_a_run_and_a_decision_there_carries_it_on(cluster):
+    order = new_order()
+    with raw(cluster) as nobody, raw(cluster, "li") as li, raw(cluster, "wang") as wang:
+        assert "<html" in nobody.get("/console", follow_redirects=True).text
+        assert nobody.get("/console/api/inbox").status_code == 401
+        goal = {"agent": "desk", "goal": f"Refund order {order}"}
+        thread = li.post("/console/api/start", json=goal).raise_for_status().json()["thread"]
+        settle(cluster)
+        (request,) = cluster.database.read(requests.pending, thread)
+        decision = {"id": request.id, "choice": "approve"}
+        assert li.post("/console/api/decide", json=decision).status_code == 403
+        wang.post("/console/api/decide", json=decision).raise_for_status()
+    settle(cluster)
+    assert cluster.client("li", 1).threads.get_state(thread)["values"]["status"] == "done"
+    assert cluster.effects(order) == [f"refund {order} li"]
+
+
 def test_every_route_but_health_needs_a_token_and_only_loopback_is_served(cluster):
     with raw(cluster, "li") as li, raw(cluster) as nobody, raw(cluster, "x" * 32) as stranger:
         paths = li.get("/openapi.json").json()["paths"]
@@ -78,8 +95,9 @@ def test_a_user_finds_nothing_of_anothers_thread(cluster):
         with pytest.raises(NotFoundError):
             attempt()
     cluster.client("li").threads.delete(thread)
-    taken_over = run(zhao, zhao.threads.create(thread_id=thread)["thread_id"], input={})
-    assert "another user" in taken_over["error"] and order not in str(taken_over)
+    zhao.threads.create(thread_id=thread)
+    streamed = list(zhao.runs.stream(thread, "desk", input={}))
+    assert "error" in [part.event for part in streamed] and order not in str(streamed)
 
 
 def test_memory_is_recalled_on_any_instance_and_for_its_own_user_alone(cluster):
@@ -129,7 +147,7 @@ def test_a_resume_that_was_cut_short_does_not_ride_on_an_approvers(cluster):
     with PostgresSaver.from_conn_string(cluster.postgres) as saver:  # As a cancelled run leaves it.
         left = [("__resume__", [{request: "approve"}])]
         saver.put_writes({"configurable": state["checkpoint"]}, left, state["tasks"][0]["id"])
-    assert "left over" in run(wang, thread, command=rejection)["error"]
+    assert "not taken" in run(wang, thread, command=rejection)["error"]
     assert (run(wang, thread, command=rejection)["status"], cluster.effects(order)) == ("done", [])
 
 

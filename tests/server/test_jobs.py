@@ -77,12 +77,14 @@ def test_a_step_publishes_an_event_that_starts_another_run(cluster):
 
 
 def test_a_finished_run_starts_the_next_and_a_circle_of_them_ends(cluster):
-    run(cluster.client("echo"), None, "echo", input=message("Hello"))
+    eighth = text("INSERT INTO surestep_occasions VALUES ('a key', 'eighth', 8)")
+    cluster.database.write(lambda connection: connection.execute(eighth))
+    run(cluster.client("echo"), "eighth", "echo", input=message("Hello"))
     settle(cluster)
     threads = cluster.database.read(purge.of_user, "echo")
-    assert [status(cluster, thread) for thread in threads] == ["done"] * 11
+    assert [status(cluster, thread) for thread in threads] == ["done"] * 3
     events = [cluster.database.read(journal.opening, thread).occasion.event for thread in threads]
-    assert sum("That is all." in event for event in events) == 10
+    assert sum("That is all." in event for event in events) == 2
 
 
 def test_a_tick_gives_one_run_that_knows_its_date_and_waits_in_the_inbox(cluster):

@@ -4,9 +4,19 @@ import os
 import time
 from pathlib import Path
 
-from langchain_core.embeddings import DeterministicFakeEmbedding
+from langchain_core.embeddings import Embeddings
 
 from surestep import Agent, ToolContext, publish, tool
+
+
+class Letters(Embeddings):
+    """Vectors for Chroma, with no model to download."""
+
+    def embed_query(self, text: str) -> list[float]:
+        return [text.count(letter) + 0.1 for letter in "abcdefghijklmnopqrstuvwxyz"]
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        return list(map(self.embed_query, texts))
 
 
 def _effect(what: str, order_id: str, ctx: ToolContext) -> str:
@@ -50,7 +60,6 @@ def flag(order_id: str, ctx: ToolContext) -> str:
 
 
 TOOLS = [get_order, refund, ship, forward, flag]
-VECTORS = DeterministicFakeEmbedding(size=16)
-desk = Agent("openai:scripted", TOOLS, name="desk", embeddings=VECTORS).graph
+desk = Agent("openai:scripted", TOOLS, name="desk", embeddings=Letters()).graph
 hasty = Agent("openai:scripted", TOOLS, name="hasty", memory=False, approvals_expire=1).graph
 echo = Agent("openai:scripted", name="echo", memory=False, strategy="react").graph
