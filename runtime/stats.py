@@ -18,7 +18,7 @@ from surestep.state.usage import Usage
 from surestep.storage import journal, ratings
 from surestep.storage.database import Database
 
-_ENDED = ("done", "stopped", "failed")
+_ENDED = ("done", "partial", "stopped", "failed")
 _WRONG = ("arguments", "permission", "rejected")
 
 
@@ -170,7 +170,7 @@ def _measure(entries: Sequence[journal.Entry], zone: tzinfo | None) -> _Run:
             case e.Moved():
                 run.seconds += event.seconds
             case e.Finished():
-                run.status = event.status
+                run.status = "partial" if event.status == "done" and event.reason else event.status
             case e.Resumed():
                 run.status = "unfinished"
     run.calls = list(calls.values())
@@ -194,7 +194,7 @@ def _answered(call: _Call, event: e.Answered, seen: set[tuple[str, str]]) -> Non
 
 def _tasks(runs: Sequence[_Run]) -> Tasks:
     ended = [run for run in runs if run.status in _ENDED]
-    done = sorted(len(run.turns) for run in ended if run.status == "done")
+    done = sorted(len(run.turns) for run in ended if run.status in ("done", "partial"))
     return Tasks(
         runs=len(runs),
         statuses=Counter(run.status for run in runs),

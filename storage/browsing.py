@@ -48,7 +48,7 @@ def latest_threads(
 def latest_memories(
     connection: Connection, owners: Sequence[str | None] | None, status: str, words: str
 ) -> list[Memory]:
-    """Those whose text or owner holds every word."""
+    """Those whose text or owner holds every word. Recipes and documents, being many, come last."""
     c, wanted = tables.memories.c, words.casefold().split()[:10]
     conditions = [c.status == status, c.expires.is_(None) | (c.expires > time.time())]
     conditions += [] if owners is None else [c.owner.in_([owner or "" for owner in owners])]
@@ -57,7 +57,8 @@ def latest_memories(
         for word in wanted
         if word.isascii() or word == word.upper()  # SQLite knows no other letters' cases.
     ]
-    rows = connection.scalars(select(c.memory).where(*conditions).order_by(c.at.desc()))
+    order = c.kind.in_(["recipe", "knowledge"]), c.at.desc()
+    rows = connection.scalars(select(c.memory).where(*conditions).order_by(*order))
     with rows:
         found = map(Memory.model_validate_json, rows)
         fitting = (m for m in found if all(w in f"{m} {m.owner or ''}".casefold() for w in wanted))

@@ -33,3 +33,10 @@ def test_the_suggested_budget_is_the_90th_percentile_plus_one(shop):
         agent = shop.agent(*looks, "Seen.", **PLAIN)
         agent.run("Look at A-1042 and B-2077")
     assert stats(agent.setup.database).all.suggested_budget == 3
+
+
+def test_a_run_whose_write_was_not_made_is_not_complete(shop):
+    agent = shop.agent(LOOK_UP, REFUND, "It was not refunded.", **PLAIN)
+    approve(agent, agent.run(TASK), "reject")
+    found = stats(agent.setup.database).all
+    assert (found.statuses, found.completion, found.call_accuracy) == ({"partial": 1}, 0, 1 / 2)

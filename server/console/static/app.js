@@ -9,7 +9,13 @@ import { runPage } from "./run.js";
 import { runsPage } from "./runs.js";
 
 const PAGES = new Map(
-  Object.entries({ inbox: inboxPage, runs: runsPage, run: runPage, memory: memoryPage, metrics: metricsPage }),
+  Object.entries({
+    inbox: inboxPage,
+    runs: runsPage,
+    run: runPage,
+    memory: memoryPage,
+    metrics: metricsPage,
+  }),
 );
 const [main, nav, who] = ["main", "nav", "#who"].map((name) => document.querySelector(name));
 let me, session, page;
@@ -25,7 +31,11 @@ async function open() {
   session = new AbortController();
   watchInbox(session.signal);
   nav.hidden = false;
-  fill(who, h("bdi", me.user), button("Sign out", () => (signIn(null), location.reload()), "quiet"));
+  fill(
+    who,
+    h("bdi", me.user),
+    button("Sign out", () => (signIn(null), location.reload()), "quiet"),
+  );
   route();
 }
 
@@ -59,10 +69,19 @@ function askForToken() {
   const problem = main.querySelector(".sign-in .problem");
   close();
   if (problem) return fill(problem, "That token is not known.");
-  const input = h("input", { type: "password", required: true, pattern: " *[!-~]+ *", autocomplete: "current-password" });
+  const input = h("input", {
+    type: "password",
+    required: true,
+    pattern: " *[!-~]+ *",
+    autocomplete: "current-password",
+  });
   const hint = "On your own machine, open the link that surestep console printed.";
   const onsubmit = action(() => (signIn(input.value.trim()), open()));
-  const parts = [h("h1", "Sign in"), field("Token", input, hint), h("p.problem", { role: "alert" })];
+  const parts = [
+    h("h1", "Sign in"),
+    field("Token", input, hint),
+    h("p.problem", { role: "alert" }),
+  ];
   fill(main, h("form.card.sign-in", { onsubmit }, parts, h("button.primary", "Sign in")));
   fill(who);
   nav.hidden = true;

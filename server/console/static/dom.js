@@ -1,7 +1,8 @@
 // Building the page. Every string becomes a text node, so nothing from outside is ever markup.
 
 const SHAPES = new Set(["svg", "g", "path", "rect", "text"]);
-const UNSEEN = /([^\P{C}\n]|[\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2800]|[^\P{Zs} \u3000])/u;
+const UNSEEN =
+  /([^\P{C}\n]|[\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2800]|[^\P{Zs} \u3000])/u;
 
 /** `h("a.row.done", { href }, ...children)`. Attributes are optional. */
 export function h(name, ...children) {
@@ -67,7 +68,8 @@ export function action(work, failed = toast) {
 export const button = (label, work, kind = "", failed = toast) =>
   h(`button.${kind}`, { type: "button", onclick: action(work, failed) }, label);
 
-export const field = (label, input, hint) => h("label.field", h("span", label), input, hint && h("small", hint));
+export const field = (label, input, hint) =>
+  h("label.field", h("span", label), input, hint && h("small", hint));
 export const empty = (title, text) => h("div.empty", h("strong", title), h("p", text));
 export const pill = (status, label = status) => h(`span.pill.${status}`, label);
 export const heading = (title, ...rest) => h("div.heading", h("h1", title), rest);
@@ -91,15 +93,31 @@ export function searchBox(label, search) {
     clearTimeout(timer);
     timer = setTimeout(() => search(target.value), 200);
   };
-  return h("input", { type: "search", placeholder: label, "aria-label": label, maxlength: 200, oninput });
+  return h("input", {
+    type: "search",
+    placeholder: label,
+    "aria-label": label,
+    maxlength: 200,
+    oninput,
+  });
 }
 
 /** A form in a dialog, which stays open and says why if `work` fails. */
 export function dialog(title, body, label, work, kind = "primary") {
   const problem = h("p.problem", { role: "alert" });
-  const submit = action(async () => (await work(), node.close()), (text) => fill(problem, text));
+  const submit = action(
+    async () => (await work(), node.close()),
+    (text) => fill(problem, text),
+  );
   const buttons = [button("Cancel", () => node.close()), h(`button.${kind}`, label)];
-  const form = h("form", { onsubmit: submit }, h("h2", title), body, problem, h("div.buttons.end", buttons));
+  const form = h(
+    "form",
+    { onsubmit: submit },
+    h("h2", title),
+    body,
+    problem,
+    h("div.buttons.end", buttons),
+  );
   const node = h("dialog", { onclose: () => node.remove() }, form);
   document.body.append(node);
   node.showModal();

@@ -24,15 +24,26 @@ export function graph({ nodes, edges, now, status }) {
 
   function node({ name, visits }) {
     const state = open && name === now ? `now.${status}` : visits ? "visited" : "";
-    const label = (name.length > 16 ? `${name.slice(0, 15)}…` : name) + (visits > 1 ? ` ×${visits}` : "");
+    const label =
+      (name.length > 16 ? `${name.slice(0, 15)}…` : name) + (visits > 1 ? ` ×${visits}` : "");
     return h(
       `g.${state}`,
-      h("rect", { x: (WIDTH - NODE) / 2, y: middle(name) - HEIGHT / 2, width: NODE, height: HEIGHT, rx: 12 }),
+      h("rect", {
+        x: (WIDTH - NODE) / 2,
+        y: middle(name) - HEIGHT / 2,
+        width: NODE,
+        height: HEIGHT,
+        rx: 12,
+      }),
       h("text", { x: WIDTH / 2, y: middle(name) + 4 }, label),
     );
   }
 
   const visited = nodes.filter(({ visits }) => visits).map(({ name }) => name);
-  const about = { viewBox: `0 0 ${WIDTH} ${nodes.length * PITCH - 8}`, role: "img", "aria-label": `Visited: ${visited.join(", ")}` };
+  const about = {
+    viewBox: `0 0 ${WIDTH} ${nodes.length * PITCH - 8}`,
+    role: "img",
+    "aria-label": `Visited: ${visited.join(", ")}`,
+  };
   return h("svg.graph", about, [...edges].sort((a, b) => a[2] - b[2]).map(edge), nodes.map(node));
 }

@@ -6,7 +6,10 @@ import { requestCard } from "./request.js";
 
 const cards = new Map();
 const [list, more] = [h("div.stack"), h("p.soft.more")];
-const nothing = empty("Nothing is waiting", "Approvals, questions and doubts appear here as they come.");
+const nothing = empty(
+  "Nothing is waiting",
+  "Approvals, questions and doubts appear here as they come.",
+);
 const clear = button("Clear decided", sweep, "quiet");
 nothing.hidden = clear.hidden = true;
 
@@ -18,17 +21,23 @@ export function watchInbox(signal) {
 
   async function update() {
     const open = [...cards].filter(([, card]) => !card.matches(".settled"));
-    const { total, ids, requests } = await get("inbox", { known: open.map(([id]) => id).join(" ") });
+    const { total, ids, requests } = await get("inbox", {
+      known: open.map(([id]) => id).join(" "),
+    });
     for (const request of requests.filter(({ id }) => !cards.has(id))) {
       cards.set(request.id, list.appendChild(requestCard(request, refresh)));
     }
     for (const [id, card] of open) {
-      if (!ids.includes(id) && !card.deciding && !card.matches(".settled")) card.settle("It no longer waits.");
+      if (!ids.includes(id) && !card.deciding && !card.matches(".settled"))
+        card.settle("It no longer waits.");
     }
     const badge = fill(document.getElementById("count"), String(total));
     badge.hidden = !total;
     document.title = total ? `(${total}) Surestep` : "Surestep";
-    fill(more, total > ids.length && `${total - ids.length} newer requests follow as these are decided.`);
+    fill(
+      more,
+      total > ids.length && `${total - ids.length} newer requests follow as these are decided.`,
+    );
     list.isConnected ? tidy() : sweep();
   }
 }
@@ -40,7 +49,7 @@ export function inboxPage() {
 
 function sweep() {
   for (const [id, card] of cards) {
-    if (card.matches(".settled")) cards.delete(id), card.remove();
+    if (card.matches(".settled")) (cards.delete(id), card.remove());
   }
   tidy();
 }

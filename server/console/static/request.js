@@ -3,7 +3,12 @@
 import { post } from "./api.js";
 import { action, button, exact, field, fill, h, pill, runLink, when } from "./dom.js";
 
-const KINDS = { approval: "Approval", question: "Question", doubt: "Outcome unknown", plan: "Plan" };
+const KINDS = {
+  approval: "Approval",
+  question: "Question",
+  doubt: "Outcome unknown",
+  plan: "Plan",
+};
 const CHOICES = {
   approve: ["Approve", "Approved"],
   edit: ["Edit", "Edited and approved"],
@@ -29,11 +34,21 @@ export function requestCard(request, decided, inInbox = true) {
     h(
       "div.meta",
       pill(request.kind, KINDS[request.kind]),
-      inInbox && h("a.task", { href: runLink(request.thread_id) }, request.user && h("b", h("bdi", request.user)), h("bdi", request.task)),
-      h("span.times", request.expires && ["expires ", when(request.expires), " · "], when(request.at)),
+      inInbox &&
+        h(
+          "a.task",
+          { href: runLink(request.thread_id) },
+          request.user && h("b", h("bdi", request.user)),
+          h("bdi", request.task),
+        ),
+      h(
+        "span.times",
+        request.expires && ["expires ", when(request.expires), " · "],
+        when(request.at),
+      ),
     ),
     asks ? h("p.question", request.why) : call(request),
-    !asks && h("p.why", request.why),
+    !asks && h("p.why", h("b", "Why it asks: "), request.why),
     problem,
     foot,
   );
@@ -52,24 +67,53 @@ export function requestCard(request, decided, inInbox = true) {
   function offer() {
     const does = { edit, reject };
     const choose = (choice) =>
-      button(CHOICES[choice][0], does[choice] ?? (() => decide(choice)), choice === "approve" ? "primary" : "", failed);
+      button(
+        CHOICES[choice][0],
+        does[choice] ?? (() => decide(choice)),
+        choice === "approve" ? "primary" : "",
+        failed,
+      );
     failed("");
     if (request.choices.includes("answer")) return answer();
-    fill(foot, h("div.buttons", request.choices.length ? request.choices.map(choose) : h("span.soft", "It waits for an approver.")));
+    fill(
+      foot,
+      h(
+        "div.buttons",
+        request.choices.length
+          ? request.choices.map(choose)
+          : h("span.soft", "It waits for an approver."),
+      ),
+    );
   }
 
   function form(fields, label, kind, work, other = button("Cancel", offer)) {
-    fill(foot, h("form", { onsubmit: action(work, failed) }, fields, h("div.buttons", h(`button.${kind}`, label), other)));
+    fill(
+      foot,
+      h(
+        "form",
+        { onsubmit: action(work, failed) },
+        fields,
+        h("div.buttons", h(`button.${kind}`, label), other),
+      ),
+    );
   }
 
   function answer() {
     const input = h("textarea", { rows: 2, required: true });
-    form(field("Your answer", input), "Answer", "primary", () => decide("answer", { message: input.value }), button("Reject", reject));
+    form(
+      field("Your answer", input),
+      "Answer",
+      "primary",
+      () => decide("answer", { message: input.value }),
+      button("Reject", reject),
+    );
   }
 
   function reject() {
     const input = h("input");
-    form(field("Reason", input, "Optional. The agent is told."), "Reject", "danger", () => decide("reject", { message: input.value }));
+    form(field("Reason", input, "Optional. The agent is told."), "Reject", "danger", () =>
+      decide("reject", { message: input.value }),
+    );
     input.focus();
   }
 
@@ -77,9 +121,12 @@ export function requestCard(request, decided, inInbox = true) {
     const inputs = request.form.map((about) => ({ about, input: control(about) }));
     const before = inputs.map(({ input }) => input.value);
     const changed = () => inputs.filter(({ input }, place) => input.value !== before[place]);
-    const typed = () => Object.fromEntries(changed().map(({ about, input }) => [about.name, input.value]));
+    const typed = () =>
+      Object.fromEntries(changed().map(({ about, input }) => [about.name, input.value]));
     const fields = inputs.map(({ about, input }) => field(about.name, input, about.description));
-    form(h("div.fields", fields), "Approve with changes", "primary", () => decide("edit", { typed: typed() }));
+    form(h("div.fields", fields), "Approve with changes", "primary", () =>
+      decide("edit", { typed: typed() }),
+    );
     inputs[0]?.input.focus();
   }
 
@@ -91,22 +138,44 @@ export function requestCard(request, decided, inInbox = true) {
     fill(foot, h("div.buttons", { role: "status" }, h("strong", said), link));
   };
   offer();
+  // A click that was meant for what stood here before must not decide this.
+  card.inert = true;
+  setTimeout(() => (card.inert = false), 600);
   return card;
 }
 
 function call({ tool, summary, arguments: given }) {
   const origin = ({ part, place, concern }) =>
-    h(`small.${concern ? "concern" : ""}`, part && `${part} `, place, concern && `: ${CONCERNS[concern] ?? concern}`);
+    h(
+      `small.${concern ? "concern" : ""}`,
+      part && `${part} `,
+      place,
+      concern && `: ${CONCERNS[concern] ?? concern}`,
+    );
   const row = ({ name, text, quoted, origins }) =>
-    h("div", h("dt", exact(name)), h("dd", h(`code.${quoted && tool ? "quoted" : ""}`, exact(text)), h("div.origins", origins.map(origin))));
-  return [tool && h("h2", h("code", tool), h("span.soft", summary)), h("dl.arguments", given.map(row))];
+    h(
+      "div",
+      h("dt", exact(name)),
+      h(
+        "dd",
+        h(`code.${quoted && tool ? "quoted" : ""}`, exact(text)),
+        h("div.origins", origins.map(origin)),
+      ),
+    );
+  return [
+    tool && h("h2", h("code", tool), h("span.soft", summary)),
+    h("dl.arguments", given.map(row)),
+  ];
 }
 
 function control({ type, choices, text }) {
   const numeric = type === "number" || type === "integer";
   const input =
     type === "choice"
-      ? h("select", [...new Set([text, ...choices])].map((value) => h("option", { value }, value)))
+      ? h(
+          "select",
+          [...new Set([text, ...choices])].map((value) => h("option", { value }, value)),
+        )
       : numeric || (type === "string" && text.length < 60 && !text.includes("\n"))
         ? h("input", { inputmode: numeric && "decimal" })
         : h("textarea", { rows: 4 });

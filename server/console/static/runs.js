@@ -1,7 +1,20 @@
 // The list of runs, and starting one.
 
 import { get, poll, post } from "./api.js";
-import { button, dialog, empty, field, h, heading, pill, region, runLink, searchBox, tabs, when } from "./dom.js";
+import {
+  button,
+  dialog,
+  empty,
+  field,
+  h,
+  heading,
+  pill,
+  region,
+  runLink,
+  searchBox,
+  tabs,
+  when,
+} from "./dom.js";
 
 const FILTERS = [
   ["", "All"],
@@ -17,10 +30,17 @@ export function runsPage({ me, signal }) {
   const list = h("div");
   const show = region(list, (threads) =>
     threads.length
-      ? [h("div.card.rows", threads.map(row)), threads.length >= 200 && h("p.soft.more", "These are the latest 200. Search for others.")]
+      ? [
+          h("div.card.rows", threads.map(row)),
+          threads.length >= 200 && h("p.soft.more", "These are the latest 200. Search for others."),
+        ]
       : empty("No runs here", "Those that fit appear as soon as they start."),
   );
-  const refresh = poll(signal, async () => show(await get("runs", { only, words })), () => 3000);
+  const refresh = poll(
+    signal,
+    async () => show(await get("runs", { only, words })),
+    () => 3000,
+  );
   return [
     heading("Runs", me.agents.length > 0 && button("New run", () => start(me), "primary")),
     h(
@@ -33,11 +53,21 @@ export function runsPage({ me, signal }) {
 }
 
 function row({ id, status, task, owner, updated }) {
-  return h("a.row", { href: runLink(id) }, h("span.state", pill(status)), h("bdi.what", task), h("bdi.soft.owner", owner), when(updated));
+  return h(
+    "a.row",
+    { href: runLink(id) },
+    h("span.state", pill(status)),
+    h("bdi.what", task),
+    h("bdi.soft.owner", owner),
+    when(updated),
+  );
 }
 
 function start(me) {
-  const agent = h("select", me.agents.map((value) => h("option", { value }, value)));
+  const agent = h(
+    "select",
+    me.agents.map((value) => h("option", { value }, value)),
+  );
   const [goal, user] = [h("textarea", { rows: 4, required: true, autofocus: true }), h("input")];
   const fields = [
     me.agents.length > 1 && field("Agent", agent),
@@ -45,7 +75,11 @@ function start(me) {
     me.operator && field("For user", user, "Optional. The run uses this user's memory."),
   ];
   dialog("New run", fields, "Start", async () => {
-    const { thread } = await post("start", { agent: agent.value, goal: goal.value, user: user.value });
+    const { thread } = await post("start", {
+      agent: agent.value,
+      goal: goal.value,
+      user: user.value,
+    });
     location.hash = runLink(thread);
   });
 }
