@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from surestep.models.scripted import ScriptedModel as ScriptedModel
     from surestep.models.scripted import call as call
     from surestep.runtime.agent import Agent as Agent
+    from surestep.runtime.team import Team as Team
     from surestep.server.events import publish as publish
+    from surestep.state.errors import Conflict as Conflict
     from surestep.state.errors import DecisionError as DecisionError
     from surestep.state.errors import SurestepError as SurestepError
     from surestep.state.errors import ThreadBusy as ThreadBusy
@@ -33,7 +35,15 @@ _MODULES = {
     "models.scripted": ["ScriptedModel", "call"],
     "runtime.agent": ["Agent"],
     "server.events": ["publish"],
-    "state.errors": ["DecisionError", "SurestepError", "ThreadBusy", "ToolError", "UsageError"],
+    "runtime.team": ["Team"],
+    "state.errors": [
+        "Conflict",
+        "DecisionError",
+        "SurestepError",
+        "ThreadBusy",
+        "ToolError",
+        "UsageError",
+    ],
     "state.goal": ["Goal"],
     "state.requests": ["Decision", "Request"],
     "state.run": ["Run"],

@@ -8,6 +8,7 @@ from surestep.cli.terminal import line, visible
 from surestep.state import events as e
 from surestep.state.base import shorten
 from surestep.state.calls import Call
+from surestep.state.messages import Sent
 from surestep.state.plan import Step
 from surestep.state.requests import Outcome, Request
 from surestep.state.run import describe_call
@@ -15,6 +16,7 @@ from surestep.state.run import describe_call
 STATUS_STYLES = {"done": "green", "paused": "yellow", "running": "cyan", "failed": "red"}
 _DECIDED = {"approve": "approved", "edit": "edited", "reject": "rejected", "answer": "answered"}
 _SETTLED = {"done": "took effect", "failed": "did not happen", "abandoned": "was given up on"}
+_SENT = {"result": ("✓", "green"), "status": ("✗", "red")}
 
 
 class Beat(NamedTuple):
@@ -62,6 +64,10 @@ class Story:
                 return Beat("•", "cyan", _remark(self._writes[event.write], what))
             case e.Reflected(expected=False, by_model=True):
                 return Beat("↻", "yellow", line(shorten(event.why, 300), "dim"))
+            case Sent(message=m):
+                said = shorten(" ".join(m.instruction.split()), 200)
+                mark, style = _SENT.get(m.type, ("→", "cyan"))
+                return Beat(mark, style, line(f"{m.sender} to {m.receiver}: {said}"))
             case e.Judged() if event.missing:
                 missing = shorten(" ".join(event.missing.values()), 300)
                 return Beat("↻", "yellow", line(f"Draft not accepted: {missing}", "dim"))

@@ -5,6 +5,7 @@ and has read, each at its own level of trust, and its task is not the user's wor
 are the parent's: they are pending on the parent's thread and are decided there.
 """
 
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -113,9 +114,11 @@ async def _drive(ctx: Context, worker: Worker, controls: Mapping[str, Control]) 
     """The child's graph ends where it would interrupt, and at each call to a control."""
     while True:
         await worker.graph.ainvoke({}, context=ctx.caller)
+        ctx.began = time.monotonic()
         if not (calls := ctx.calls_for_the_parent):
             return
         for state in calls:
-            await controls[state.call.tool](ctx, state)
-        if ctx.calls_for_the_parent:
+            if state.result is None:
+                await controls[state.call.tool](ctx, state)
+        if any(state.result is None for state in calls):
             return

@@ -6,8 +6,9 @@ from surestep.nodes.children import held_child, report
 from surestep.nodes.context import Context
 from surestep.nodes.remembering import remember
 from surestep.nodes.verdicts import FALSE_CLAIM
+from surestep.state.base import shorten
 from surestep.state.events import Finished, Halted
-from surestep.state.record import Record, RunState
+from surestep.state.record import Child, Record, RunState
 from surestep.state.run import run_of
 from surestep.storage.session import Session
 from surestep.tools.decisions import close_calls
@@ -28,14 +29,18 @@ async def end_run(session: Session, tools: Tools, halted: Halted | None = None) 
         session.add(Finished(status="done", answer=run.draft, reason=_not_done(run, tools)))
         return
     for child in run.open_children:
-        async with held_child(session, child.thread) as held:
-            if held.record.runs and not held.record.run.finished:
-                await end_run(held, tools, run.halted)
-                await held.commit()
-            report(session, held, tools)
+        await end_child(session, child, tools, run.halted)
     await close_calls(session, tools, run.halted.reason)
     status, reason = run.halted.status, run.halted.reason
     session.add(Finished(status=status, answer=_so_far(record, run.halted), reason=reason))
+
+
+async def end_child(session: Session, child: Child, tools: Tools, halted: Halted) -> None:
+    async with held_child(session, child.thread) as held:
+        if held.record.runs and not held.record.run.finished:
+            await end_run(held, tools, halted)
+            await held.commit()
+        report(session, held, tools)
 
 
 def _so_far(record: Record, halted: Halted) -> str:
@@ -44,7 +49,9 @@ def _so_far(record: Record, halted: Halted) -> str:
     stands = halted.rule in ("unmet", "unverified", "rejected") and run.judgements
     if stands and run.draft.strip() and FALSE_CLAIM not in run.judgements[-1].missing:
         return run.draft
-    return run_of(record).model_copy(update={"reason": halted.reason}).report
+    done = (child for child in run.children.values() if child.status == "done")
+    reports = [f"{child.worker} reported: {shorten(child.answer, 1500)}" for child in done]
+    return "\n".join([run_of(record).model_copy(update={"reason": halted.reason}).report, *reports])
 
 
 def _not_done(run: RunState, tools: Tools) -> str:

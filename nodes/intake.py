@@ -102,6 +102,14 @@ def _key(message: BaseMessage) -> str:
     return digest(message.id, message.text)
 
 
+def valid_input(goal: Any, setup: Setup) -> Goal | str:
+    """What a Python caller gave, or a `UsageError`."""
+    if not isinstance(goal, Goal | str):
+        raise UsageError(f"A goal is text or a Goal, not {type(goal).__name__}.")
+    valid = valid_goal(goal, setup)
+    return valid.task if isinstance(goal, str) else valid
+
+
 def _clients_goal(value: Any) -> Goal | str:
     if depth(value, limits.NESTING) > limits.NESTING:
         raise UsageError(f"Bad goal: it nests deeper than {limits.NESTING} levels.")

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from langgraph.constants import END
-from langgraph.errors import GraphBubbleUp
+from langgraph.errors import GraphBubbleUp, GraphDrained
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 from langgraph_sdk.auth.types import StudioUser
@@ -45,6 +45,8 @@ def wrap(node: Node, setup: Setup) -> Callable[..., Awaitable[Command[Any]]]:
                 return Command(goto="approve" if asks else END, update=refusal(error))
             await ctx.session.commit()
             if ctx.session.parent:  # Its parent asks, answers and shows state in its place.
+                if runtime.control and runtime.control.drain_requested:
+                    raise GraphDrained  # LangGraph lets a subgraph with no checkpoints run on.
                 waits = (node is approve and _is_paused(ctx)) or ctx.calls_for_the_parent
                 return Command(goto=END if waits else goto)
             if node is approve and not caller.session:

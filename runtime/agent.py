@@ -92,17 +92,13 @@ class Agent(Runner):
             strategy=strategy,
             budget=budget or Budget(),
             confirm_plan=confirm_plan,
-            approvals_expire=_duration(approvals_expire),
+            approvals_expire=duration(approvals_expire),
             always_reflect=always_reflect,
             always_judge=always_judge,
             memory=self.memory if memory else None,
             embedder=embedder,
         )
-        if setup.budget.cost and (unpriced := setup.models.unpriced()):
-            raise UsageError(
-                f"A money budget needs a price for {unpriced[0]}. Give one in "
-                "ModelOptions(prices=...), or budget tokens instead."
-            )
+        require_prices(setup)
         super().__init__(name, setup)
 
     def _wire(self) -> StateGraph[Any, Any, Any, Any]:
@@ -115,16 +111,28 @@ class Agent(Runner):
         return valid.task if isinstance(goal, str) else valid
 
 
+def require_prices(setup: Setup) -> None:
+    if setup.budget.cost and (unpriced := setup.models.unpriced()):
+        raise UsageError(
+            f"A money budget needs a price for {unpriced[0]}. Give one in "
+            "ModelOptions(prices=...), or budget tokens instead."
+        )
+
+
+def as_tool(item: Tool | BaseTool) -> Tool:
+    made = tool(item, effect="danger") if isinstance(item, BaseTool) else item
+    if not isinstance(made, Tool):
+        what = getattr(made, "__name__", type(made).__name__)
+        raise UsageError(f'{what} is not a tool. Declare it with @tool(effect="read") or such.')
+    return made
+
+
 def by_name(given: Iterable[Tool | BaseTool]) -> dict[str, Tool]:
     """Tools with distinct names, whose order rules can be met."""
     if isinstance(given, Tool | BaseTool | str):
         raise UsageError("tools must be a list, even of one.")
     tools: dict[str, Tool] = {}
-    for item in given:
-        made = tool(item, effect="danger") if isinstance(item, BaseTool) else item
-        if not isinstance(made, Tool):
-            what = getattr(made, "__name__", type(made).__name__)
-            raise UsageError(f'{what} is not a tool. Declare it with @tool(effect="read") or such.')
+    for made in map(as_tool, given):
         if tools.setdefault(made.name, made) is not made:
             raise UsageError(f"Two tools are named {made.name}. Rename one with name=...")
     for made in tools.values():
@@ -137,7 +145,7 @@ def by_name(given: Iterable[Tool | BaseTool]) -> dict[str, Tool]:
     return tools
 
 
-def _duration(given: float | timedelta | None) -> timedelta | None:
+def duration(given: float | timedelta | None) -> timedelta | None:
     if given is None:
         return None
     seconds = given.total_seconds() if isinstance(given, timedelta) else given

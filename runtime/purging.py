@@ -38,6 +38,8 @@ def purge(
         ids = database.read(rows.idle_since, since)
     elif user is not None:
         ids = database.read(rows.of_user, user)
+    elif parent := database.read(rows.parent_of, thread_id or ""):
+        raise UsageError(f"That is a worker's thread. It is deleted with thread {parent}.")
     else:
         ids = database.read(rows.with_offshoots, thread_id or "")
     found = {id: database.read(rows.hindrance, id, since is not None) for id in ids}

@@ -48,6 +48,8 @@ Update = Event | Text | Run
 class Runner(ABC):
     """Each sync method has an async twin whose name starts with `a`."""
 
+    workers: "tuple[Runner, ...]" = ()
+
     def __init__(self, name: str, setup: Setup) -> None:
         self.name = name
         self.setup = setup

@@ -199,10 +199,12 @@ def _by_variable(module: ModuleType, place: str, variable: str) -> "Runner":
 
 
 def _by_name(module: ModuleType, place: str, name: str, among: list["Runner"]) -> "Runner":
-    """With no name, the file's only agent."""
+    """With no name, the file's only agent that is not another's worker."""
     here = [r for r in among if r.setup.source.startswith(str(module.__file__))]
     here = here or [r for r in _runners if any(value is r for value in vars(module).values())]
     found = [runner for runner in here if name in ("", runner.name)]
+    workers = [worker for runner in found for worker in runner.workers]
+    found = [runner for runner in found if runner not in workers]
     if len(found) == 1:
         return found[0]
     count, named = len(found) or "no", f" named {name}" if name else ""

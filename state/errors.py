@@ -18,6 +18,10 @@ class DecisionError(UsageError):
     """A decision is malformed, or its request is unknown or already decided."""
 
 
+class Conflict(UsageError):
+    """A value in a workspace has changed since it was read."""
+
+
 class ThreadBusy(SurestepError):
     """The thread is running somewhere else."""
 

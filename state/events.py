@@ -11,6 +11,7 @@ from surestep.state.delegation import Known
 from surestep.state.errors import ModelFault
 from surestep.state.goal import Goal
 from surestep.state.memories import Memory
+from surestep.state.messages import Sent
 from surestep.state.plan import Step, Strategy
 from surestep.state.requests import Outcome, Request
 from surestep.state.usage import Budget, Spent, Usage
@@ -362,6 +363,7 @@ Event = (
     | Delegated
     | Informed
     | Returned
+    | Sent
     | Moved
     | Halted
     | Finished

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, column, delete, inspect, select, table
 
-from surestep.state.events import Started
+from surestep.state.events import Delegated, Started
 from surestep.state.writes import Write
 from surestep.storage import journal, ledger, processes, tables, threads
 from surestep.storage.database import Database
@@ -20,22 +20,42 @@ def of_user(connection: Connection, user: str) -> list[str]:
 
 
 def idle_since(connection: Connection, moment: float) -> list[str]:
+    """A worker's thread is as old as the thread that it worked for."""
     c = tables.threads.c
-    return _ids(connection, c.updated < moment, c.status != "new")
+    ids = _ids(connection, c.updated < moment, c.status != "new")
+    idle = {None, *ids}
+    return [id for id in ids if parent_of(connection, id) in idle]
+
+
+def parent_of(connection: Connection, thread_id: str) -> str | None:
+    """The thread that a worker's thread worked for, if that is still there."""
+    first = journal.opening(connection, thread_id)
+    parent = first and first.parent and threads.get(connection, first.parent.thread)
+    return parent.id if parent else None
 
 
 def with_offshoots(connection: Connection, thread_id: str) -> list[str]:
     """A thread, with the copies and workers that share its ledger."""
     c = tables.journal.c
     rooted = select(c.thread_id, c.event).where(c.seq == 0, c.event.contains('"root":"'))
-    roots = {
-        id: Started.model_validate_json(event).root for id, event in connection.execute(rooted)
-    }
-    return [thread_id, *(id for id, root in roots.items() if root == thread_id != id)]
+    found = [thread_id]
+    for id, event in connection.execute(rooted):
+        first = Started.model_validate_json(event)
+        if thread_id in (first.root, first.parent and first.parent.thread) and id != thread_id:
+            found.append(id)
+    return found
 
 
 def hindrance(connection: Connection, thread_id: str, only_finished: bool) -> str | None:
-    """Why a thread is to be kept for now."""
+    """Why a thread is to be kept for now. A thread and its workers' go together or not at all."""
+    top = parent_of(connection, thread_id) or thread_id
+    c = tables.journal.c
+    events = connection.scalars(select(c.event).where(c.thread_id == top, c.kind == "delegated"))
+    family = [top, *(Delegated.model_validate_json(event).thread for event in events)]
+    return next(filter(None, (_hindrance(connection, id, only_finished) for id in family)), None)
+
+
+def _hindrance(connection: Connection, thread_id: str, only_finished: bool) -> str | None:
     thread, writes = threads.get(connection, thread_id), _writes(connection, thread_id)
     unsettled = [write for write in writes if write.unsettled]
     at_work = threads.is_held(connection, thread_id) or (thread and thread.status == "running")

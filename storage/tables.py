@@ -130,6 +130,17 @@ announcements = Table(
     Column("due", Double, nullable=False),
 )
 
+workspaces = Table(
+    "surestep_workspaces",
+    metadata,
+    Column("thread_id", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("version", Integer, primary_key=True, autoincrement=False),
+    Column("author", Text, nullable=False),
+    Column("child", Text, nullable=False),
+    Column("value", Text, nullable=False),
+)
+
 
 def upgrade(connection: Connection) -> None:
     """Create the tables or bring them up to date, inside the caller's transaction."""

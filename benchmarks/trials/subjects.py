@@ -16,6 +16,7 @@ from langgraph.types import Command
 
 from surestep import Agent, Run, ScriptedModel, Tool, ToolContext, UsageError, call, tool
 from surestep.runtime.runner import Runner
+from trials.team import desk_team
 from trials.ticket import STEPS, Ask, Ticket
 from trials.world import World
 
@@ -144,4 +145,10 @@ class LangChain:
             yield self._agent.copy(update={"checkpointer": checkpointer})
 
 
-SUBJECTS = {"surestep": desk_agent, "langchain": LangChain}
+def on_a_team(world: World, url: str, kind: str) -> Surestep:
+    subject = Surestep(desk_team(world, url, desk_tools(world, kind)))
+    subject.name = "Team"
+    return subject
+
+
+SUBJECTS = {"surestep": desk_agent, "team": on_a_team, "langchain": LangChain}

@@ -6,6 +6,11 @@ from surestep.state import events as e
 from surestep.state.delegation import Known, Reading, Told
 from surestep.state.record import Record
 from surestep.tools.contract import Tool
+from surestep.tools.origins.evidence import Evidence
+
+RUNS = 3
+"""Of older runs only this is passed on: whether free text was read. Their values count as
+invented, and a long thread does not copy itself into each of its children."""
 
 
 def news(teller: Record, hearer: Record, tools: Mapping[str, Tool]) -> tuple[Known, ...]:
@@ -14,12 +19,17 @@ def news(teller: Record, hearer: Record, tools: Mapping[str, Tool]) -> tuple[Kno
     A task, a report or a message is a model's words, so it is never among them: it can point to
     a value, and cannot vouch for one.
     """
-    heard = {item.id for item in _known(hearer, {})}
-    return tuple({i.id: i for i in _known(teller, tools) if i.id not in heard}.values())
+    starts = [n for n, event in enumerate(teller.events) if isinstance(event, e.Started)]
+    recent = starts[-RUNS] if len(starts) > RUNS else 0
+    known = list(_known(teller, tools, recent))
+    if recent and teller.view(Evidence, tools).exposed:
+        known.append(Told(id=f"{teller.thread_id}:exposed", text="", source="free_text"))
+    heard = {item.id for item in _known(hearer, {}, 0)}
+    return tuple({item.id: item for item in known if item.id not in heard}.values())
 
 
-def _known(record: Record, tools: Mapping[str, Tool]) -> Iterator[Known]:
-    for number, event in enumerate(record.events):
+def _known(record: Record, tools: Mapping[str, Tool], start: int) -> Iterator[Known]:
+    for number, event in enumerate(record.events[start:], start):
         id = f"{record.thread_id}:{number}"
         match event:
             case e.Started(parent=None):

@@ -1,0 +1,133 @@
+"""`Team`: an orchestrator and its workers, on the team's graph."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from langchain_core.embeddings import Embeddings
+from langgraph.graph import StateGraph
+
+from surestep.graphs.team import team_graph
+from surestep.memory.store import Memories
+from surestep.models.embeddings import Embedder
+from surestep.models.roles import ModelOptions, Models, ModelSpec
+from surestep.nodes.context import Setup
+from surestep.nodes.intake import valid_input
+from surestep.nodes.team.controls import CONTROLS
+from surestep.nodes.team.crew import Crew
+from surestep.runtime import control
+from surestep.runtime.agent import Agent, require_prices
+from surestep.runtime.runner import Runner
+from surestep.runtime.sources import defining_file
+from surestep.runtime.workers import as_worker, tools_of
+from surestep.state.errors import UsageError
+from surestep.state.goal import Goal
+from surestep.state.messages import ORCHESTRATOR, Message, Sent
+from surestep.state.settings import load_settings
+from surestep.state.usage import Budget
+from surestep.storage.database import Database
+from surestep.storage.workspaces import Workspace
+
+STEPS = 60
+
+
+class Team(Runner):
+    """Splits a goal into tasks, runs them on its workers side by side, and merges the results.
+
+    Args:
+        model: The orchestrator's, given as for an `Agent`.
+        workers: Each `Agent`, with the skills by which it is given tasks. Their names must differ.
+        instructions: For the orchestrator. Each worker has its own.
+        budget: For all members together, for each user message. By default 60 steps.
+        deadline: Seconds of work for one worker on one task, or `None`.
+        questions: How often the workers on one task may ask a peer.
+        at_once: How many tasks run side by side.
+        memory, embeddings, model_options, home, database_url: As for an `Agent`. Workers use the
+            team's database and memory.
+    """
+
+    def __init__(
+        self,
+        model: ModelSpec | Mapping[str, ModelSpec] | None = None,
+        workers: Mapping[Agent, str] | None = None,
+        instructions: str = "",
+        *,
+        name: str = "team",
+        budget: Budget | None = None,
+        deadline: float | None = 600,
+        questions: int = 3,
+        at_once: int = 8,
+        memory: bool = True,
+        embeddings: str | Embeddings | None = None,
+        model_options: ModelOptions | None = None,
+        home: str | Path | None = None,
+        database_url: str | None = None,
+    ) -> None:
+        self._skills = _skills(workers)
+        self.workers: tuple[Agent, ...] = tuple(workers or ())
+        if not isinstance(budget, Budget | None):
+            raise UsageError("budget must be a Budget, such as Budget(steps=60).")
+        if not (isinstance(instructions, str) and isinstance(memory, bool)):
+            raise UsageError("instructions must be text, and memory True or False.")
+        if not (deadline is None or (type(deadline) in (int, float) and 0 < deadline < 1e10)):
+            raise UsageError("deadline must be a positive number of seconds, or None.")
+        for what, count, least in (("questions", questions, 0), ("at_once", at_once, 1)):
+            if type(count) is not int or count < least:
+                raise UsageError(f"{what} must be a whole number from {least} up.")
+        self._limits = deadline, questions, at_once
+        budget = budget or Budget()
+        if "steps" not in budget.model_fields_set:
+            budget = budget.model_copy(update={"steps": STEPS})
+        settings = load_settings(home=home, database_url=database_url)
+        database = Database(settings)
+        embedder = Embedder(settings.embedding_model if embeddings is None else embeddings)
+        self.memory = Memories(settings, database, embedder)
+        setup = Setup(
+            source=f"{defining_file()}#{name}",
+            database=database,
+            models=Models(model, settings, model_options),
+            tools=tools_of(self.workers),
+            instructions=instructions.strip(),
+            budget=budget,
+            memory=self.memory if memory else None,
+            embedder=embedder,
+        )
+        if taken := [each.name for each in CONTROLS if each.name in setup.tools]:
+            raise UsageError(f"A team has a tool {taken[0]} of its own. Rename the worker's.")
+        for member in (setup, *(agent.setup for agent in self.workers)):
+            require_prices(replace(member, budget=budget))
+        super().__init__(name, setup)
+
+    def messages(self, thread_id: str) -> list[Message]:
+        """All that the members have said to each other on a thread, oldest first."""
+        events = control.read_record(self.setup.database, thread_id).events
+        return [event.message for event in events if isinstance(event, Sent)]
+
+    def workspace(self, thread_id: str) -> Workspace:
+        """The values that the workers on a thread share, tasks' results among them."""
+        return Workspace(self.setup.database, control.valid_name(thread_id, "thread_id"))
+
+    def _wire(self) -> StateGraph[Any, Any, Any, Any]:
+        offered = CONTROLS if len(self.workers) > 1 else CONTROLS[:2]
+        workers = {agent.name: as_worker(agent, self.setup, offered) for agent in self.workers}
+        return team_graph(self.setup, Crew(workers, self._skills, *self._limits))
+
+    def _accept(self, goal: Any) -> Goal | str:
+        return valid_input(goal, self.setup)
+
+
+def _skills(workers: Mapping[Agent, str] | None) -> dict[str, str]:
+    if not (isinstance(workers, Mapping) and workers):
+        raise UsageError('Give workers with their skills: {researcher: "Finds facts in files."}.')
+    skills: dict[str, str] = {}
+    for agent, described in workers.items():
+        if not isinstance(agent, Agent):
+            what = type(agent).__name__
+            raise UsageError(f"A worker must be an Agent, not a {what}: a team has two levels.")
+        if control.valid_name(agent.name, "A worker's name") in (*skills, ORCHESTRATOR):
+            raise UsageError(f"The name {agent.name} is taken. Give each worker its own name=...")
+        if not (isinstance(described, str) and described.strip()):
+            raise UsageError(f"Describe the skills of {agent.name} in words.")
+        skills[agent.name] = " ".join(described.split())
+    return skills
