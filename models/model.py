@@ -180,7 +180,7 @@ class Model:
             except NotImplementedError:
                 raise ModelError(f"{self.name} cannot call tools: use another.", "setup") from None
         if self._options.temperature is not None and "no_temperature" not in quirks:
-            fields["temperature"] = self._options.temperature
+            fields["temperature"] = self._options.temperature if question.speaks else 0
         if streaming and "no_stream_options" not in quirks and not hasattr(client, "stream_usage"):
             fields["stream_options"] = {"include_usage": True}
         return client, fields | {"tools": tools} if tools else fields

@@ -14,7 +14,8 @@ class ModelOptions(Frozen):
     retries: int = Field(default=2, ge=0)
     """Further tries after a passing fault."""
     temperature: float | None = Field(default=0.2, ge=0, le=2)
-    """Left out if `None`, if the model refuses it, or if the model was passed as an object."""
+    """For the deciding role; others get 0. Left out if `None`, or for a model that refuses it or
+    was passed as an object."""
     requests_per_second: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     """For each model, in this process."""
     window: int | None = Field(default=None, ge=512)

@@ -65,6 +65,8 @@ def _read_answer(run: RunState) -> tuple[Any, dict[str, str]]:
         return None, {"empty": "The answer is empty."}
     if run.cut_off:
         return None, {"cut_off": "The answer was cut off. Give a shorter one."}
+    if run.draft.lstrip().startswith("<tool_response>"):
+        return None, {"echo": "The answer only repeats a result. Say it in plain words."}
     if not (schema := run.started.output_schema):
         return None, {}
     text = run.draft

@@ -80,7 +80,8 @@ def _next_step(run: RunState) -> str:
     if not (run.routed and run.routed.narrow):
         return ""
     if not (ready := " and ".join(map(str, ready_steps(run.plan)))):
-        return "Now answer the user from the results above."
+        form = "as JSON" if run.started.output_schema else "in plain words"
+        return f"Now tell the user the outcome, {form}."
     if may_end_here(run):
         done = "If the request asks for nothing more, answer the user in words."
         return f"{done} Otherwise call {ready}."

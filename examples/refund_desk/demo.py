@@ -8,7 +8,7 @@ from rich.console import Console
 from surestep import SurestepError
 from surestep.cli.live import watch
 
-console = Console(markup=False, highlight=False)
+console = Console(markup=False, highlight=False, soft_wrap=True)
 
 
 def main() -> int:
