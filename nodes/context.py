@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from langchain_core.messages import BaseMessage
@@ -17,6 +17,7 @@ from surestep.models.embeddings import Embedder
 from surestep.models.faults import Fault
 from surestep.models.roles import Models
 from surestep.nodes.children import family_usage
+from surestep.nodes.recording import Recording
 from surestep.state.calls import Reply, Role
 from surestep.state.errors import ModelError
 from surestep.state.events import Event, Halted, ModelCalled, Occasion, Warned
@@ -55,6 +56,8 @@ class Setup:
     always_judge: bool = False
     memory: Memories | None = None
     embedder: Embedder = field(default_factory=Embedder)
+    recording: Recording | None = None
+    """Set in a replay."""
 
     @cached_property
     def index(self) -> "ToolIndex":
@@ -189,6 +192,9 @@ class Context:
         began = time.monotonic()
         about |= {"model": self.setup.models.name(about["role"])}
         about |= _prompt(self.record.prompts.get(about["role"], []), messages)
+        if (recording := self.setup.recording) and not recording.live:
+            key = self.record.thread_id, about["role"], about.get("purpose", "")
+            ask = partial(recording.reply, *key)
         try:
             reply = await self.bounded(ask())
         except ModelError as error:

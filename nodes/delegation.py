@@ -104,6 +104,7 @@ async def _start(ctx: Context, parent: Session, goal: Goal, seconds: float | Non
     seconds = min(filter(None, [seconds, budget.seconds]), default=None)
     changes = {
         "root": parent.record.root,
+        "today": above.started.today,
         "parent": Parent(thread=parent.thread_id, run=above.number),
         "budget": budget.model_copy(update={"seconds": seconds}),
     }

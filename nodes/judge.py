@@ -85,6 +85,8 @@ def _read_answer(run: RunState) -> tuple[Any, dict[str, str]]:
 
 
 async def _failed_checks(ctx: Context, output: Any, unverified: list[str]) -> dict[str, str]:
+    if ctx.setup.recording:  # A check may look at real systems.
+        return ctx.setup.recording.failed_checks(ctx.record.thread_id, len(ctx.run.judgements))
     failed: dict[str, str] = {}
     for name in map(str, ctx.run.goal.checks):
         label = name.partition("#")[0]

@@ -23,6 +23,8 @@ TTL = {"preference": timedelta(days=730), "fact": timedelta(days=365)}
 
 async def recall_for_goal(ctx: Context) -> None:
     """What the user says is stored first, so that nothing which it replaces is recalled."""
+    if ctx.setup.recording:
+        return ctx.add(*ctx.setup.recording.recalled(ctx.record.thread_id))
     if not (memory := ctx.setup.memory):
         return None
     task, user = ctx.run.goal.task, ctx.run.started.user
@@ -43,6 +45,8 @@ async def recall_for_goal(ctx: Context) -> None:
 
 
 async def find_recipe(ctx: Context) -> Memory | None:
+    if ctx.setup.recording and not ctx.run.plans:
+        return ctx.setup.recording.recipe(ctx.record.thread_id)
     if not ctx.setup.memory or ctx.run.plans or not recipes.may_use(ctx.run):
         return None
     recipe = await ctx.setup.database.aread(stored.get, recipes.recipe_id(ctx.run))

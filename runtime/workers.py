@@ -17,12 +17,13 @@ def as_worker(agent: Agent, parent: Setup, controls: Iterable[Tool] = ()) -> Wor
     Call it when the parent's graph is wired, since the command may change a set-up before that.
     """
     extra = {control.name: control for control in controls}
+    own = parent.recording.adapt(agent.setup) if parent.recording else agent.setup
     setup = replace(
-        agent.setup,
+        own,
         source=parent.source,
         database=parent.database,
         memory=parent.memory if agent.setup.memory else None,
-        tools=agent.setup.tools | extra,
+        tools=own.tools | extra,
     )
     graph = agent_graph(setup).compile(checkpointer=False, name=agent.name)
     return Worker(agent.name, setup, graph, frozenset(extra))

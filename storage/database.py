@@ -37,8 +37,8 @@ class Database:
         default = URL.create("sqlite", database=str(self.home / "surestep.db"))
         self.url = _parse(given.get_secret_value()) if given else default
         self.is_sqlite = self.url.drivername == "sqlite"
-        self.traced = True
-        """Whether its runs are sent to a collector. Those of a replay are not."""
+        self.is_replay = False
+        """Its runs are replays: no real tool runs for them, and no collector hears of them."""
         self._masks, self._mask = settings.mask, Mask(None)
         self._engine: Engine | None = None
         self._new_locks()

@@ -18,7 +18,7 @@ _WAIT_SECONDS = 3
 
 def export(database: Database, record: Record, entries: Sequence[Entry], agent: str) -> None:
     """Spans leave in the background. No fault here reaches the run."""
-    off = os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true" or not database.traced
+    off = os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true" or database.is_replay
     if not (endpoint := _option("ENDPOINT")) or off or os.getenv("OTEL_TRACES_EXPORTER") == "none":
         return
     try:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from itertools import takewhile
 
 from surestep.state.calls import Result
-from surestep.state.errors import ToolError
+from surestep.state.errors import ToolError, UsageError
 from surestep.state.events import Claiming, WriteSettled
 from surestep.state.record import CallState
 from surestep.state.writes import Write
@@ -52,6 +52,8 @@ async def execute(session: Session, tools: Tools, state: CallState, ttl: timedel
     if verdict.action == "run" and isinstance(case.tool, StandIn):
         await case.tool.serve(session, case)
     elif verdict.action == "run":
+        if session.database.is_replay:
+            raise UsageError(f"A replay cannot run {case.tool.name}.")
         await (_write if case.tool.writes else _read)(session, case)
     elif verdict.action == "settle":
         await _settle_earlier(session, case)

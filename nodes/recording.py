@@ -1,0 +1,31 @@
+"""What a node asks of a recording when its run is a replay. See `evals/replay.py`."""
+
+from typing import TYPE_CHECKING, Protocol
+
+from surestep.state.calls import Reply
+from surestep.state.events import Event, Recalled
+from surestep.state.memories import Memory
+
+if TYPE_CHECKING:
+    from surestep.nodes.context import Setup
+
+
+class Recording(Protocol):
+    """It stands in for all that a run learns from outside. Workers have threads of their own."""
+
+    live: bool
+    """Models are really called."""
+
+    def adapt(self, setup: "Setup") -> "Setup":
+        """A set-up whose tools are stand-ins."""
+
+    async def reply(self, thread_id: str, role: str, purpose: str) -> Reply: ...
+
+    def recalled(self, thread_id: str) -> list[Recalled]: ...
+
+    def recipe(self, thread_id: str) -> Memory | None: ...
+
+    def failed_checks(self, thread_id: str, judgement: int) -> dict[str, str]: ...
+
+    def step(self, name: str) -> Event:
+        """How the next try at a workflow's function ended."""
