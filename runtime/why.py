@@ -9,6 +9,7 @@ from surestep.runtime.masking import read_family
 from surestep.state import events as e
 from surestep.state.base import Frozen, shorten, to_json
 from surestep.state.errors import UsageError
+from surestep.state.messages import Sent
 from surestep.state.plan import Step
 from surestep.state.record import CallState, Record, RunState
 from surestep.state.requests import Outcome, Request
@@ -161,6 +162,9 @@ def _told(
         case e.Halted():
             title = f"{event.status.capitalize()} (rule: {event.rule})"
             yield title, "bad", [("Because", event.reason)]
+        case Sent(message=message) if message.type in ("question", "handoff", "status"):
+            title = f"{message.sender} sent {message.receiver} a {message.type}"
+            yield title, "plain", [("Saying", message.instruction)]
         case e.Resumed():
             yield "Resumed", "plain", []
 

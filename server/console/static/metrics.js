@@ -87,7 +87,7 @@ function draw(stats) {
       tile(
         "Completion",
         percent(all.completion),
-        `${count(all.statuses.done ?? 0)} done, ${count(all.runs)} started`,
+        `${count(all.statuses.done ?? 0)} of ${count(all.runs - (all.statuses.unfinished ?? 0))} that ended`,
       ),
       tile(
         "Step efficiency",
