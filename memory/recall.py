@@ -54,7 +54,7 @@ def _may_undo(new: Memory, old: Memory) -> bool:
     if new.kind != "preference" or not (old.kind == "preference" or old.key) or new.at <= old.at:
         return False
     unplaced = conflicts.CHANGE.search(new.text) and not topics.mentioned(new.text)
-    return bool(unplaced and not new.tentative) or touches(new.text, old)
+    return bool(unplaced and not new.tentative) or new.cue == old.text or touches(new.text, old)
 
 
 def shown(memories: Sequence[Memory]) -> str:

@@ -1,21 +1,28 @@
 """Long-term memory's part in a run: intake recalls, plan reuses, finish remembers."""
 
 import asyncio
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any
 
+from langchain_core.messages import HumanMessage, SystemMessage
+
 from surestep.memory import filing, lessons, recipes
 from surestep.memory.corrections import corrections
 from surestep.memory.recall import recall
-from surestep.memory.statements import statements
+from surestep.memory.statements import Statement, own_sentences, statements
 from surestep.memory.store import QUERY_CHARS
-from surestep.nodes.context import Context
+from surestep.nodes.context import Context, Halt
 from surestep.state.events import Recalled, Remembered
 from surestep.state.memories import Memory
 from surestep.storage import memories as stored
 from surestep.tools.origins import Evidence
 
+PROMPT = """\
+A user stated some preferences, and has now sent a message. Give the number of the preference that \
+the message changes or takes back, or 0 if there is none."""
+_REMARK_CHARS, _COMPARED = 300, 40
 RECALL_SECONDS = 30
 _CORRECTIONS = 3
 TTL = {"preference": timedelta(days=730), "fact": timedelta(days=365)}
@@ -63,6 +70,9 @@ async def remember(ctx: Context) -> None:
     outcomes = filter(None, (record.outcomes.get(request.id) for request in run.requests))
     answers = [o for o in outcomes if o.decision.type == "answer" and o.by == run.started.user]
     new = [said for outcome in answers for said in await _said(ctx, outcome.decision.message)]
+    if not (run.halted or run.calls or run.remembered or run.started.parent):
+        with suppress(Halt):
+            new += await _indirect_correction(ctx)
     recipe = None if run.halted else recipes.learned(record)
     if recipe and not run.recipe:
         new.append(recipe)
@@ -80,7 +90,32 @@ async def _said(ctx: Context, message: str) -> list[Memory]:
     heard = statements(message)
     known = await ctx.setup.database.aread(filing.replaceable, user)
     heard += list(islice(corrections(message, heard, known), _CORRECTIONS))
-    now = datetime.now(UTC)
+    return _as_memories(ctx, heard)
+
+
+async def _indirect_correction(ctx: Context) -> list[Memory]:
+    """A remark that called for no tool may change a preference in words that no rule knows."""
+    user, remark = ctx.run.started.user, " ".join(own_sentences(ctx.run.goal.task))
+    if not (user and 0 < len(remark) <= _REMARK_CHARS):
+        return []
+    known = await ctx.setup.database.aread(filing.replaceable, user)
+    known.sort(key=lambda memory: memory.at, reverse=True)
+    texts = [m.text for m in known if m.kind == "preference" and not m.tentative][:_COMPARED]
+    if not texts:
+        return []
+    listed = "\n".join(f"{number}. {text}" for number, text in enumerate(texts, 1))
+    prompt = [SystemMessage(PROMPT), HumanMessage(f"Preferences:\n{listed}\nMessage: {remark}")]
+    fields = {"changes": {"type": "integer", "enum": list(range(len(texts) + 1))}}
+    schema = {"type": "object", "properties": fields, "required": list(fields)}
+    said = await ctx.consult("summarize", "correction", prompt, schema)
+    if not (said and said["changes"]):
+        return []
+    heard = Statement("preference", remark, own=True, tentative=True)
+    return _as_memories(ctx, [heard], cue=texts[int(said["changes"]) - 1])
+
+
+def _as_memories(ctx: Context, heard: list[Statement], cue: str = "") -> list[Memory]:
+    user, now = ctx.run.started.user, datetime.now(UTC)
     about: dict[str, Any] = {"owner": user, "source": "user", "at": now, "run": ctx.run.number}
     return [
         Memory(
@@ -92,6 +127,7 @@ async def _said(ctx: Context, message: str) -> list[Memory]:
             confidence=0.6 if said.tentative else 0.9,
             thread_id=ctx.record.thread_id,
             place=place,
+            cue=cue,
             expires=now + TTL[said.kind],
             **about,
         )

@@ -73,6 +73,10 @@ class Agent(Runner):
             raise UsageError(f"strategy must be auto, plan or react, not {strategy!r}.")
         if not isinstance(budget, Budget | None):
             raise UsageError("budget must be a Budget, such as Budget(steps=15).")
+        if not isinstance(model_options, ModelOptions | None):
+            raise UsageError(
+                "model_options must be a ModelOptions, such as ModelOptions(timeout=60)."
+            )
         if not isinstance(instructions, str):
             raise UsageError(f"instructions must be text, not {type(instructions).__name__}.")
         if confirm_plan and strategy == "react":

@@ -2,6 +2,7 @@
 
 import pytest
 
+from surestep import Agent, ScriptedModel
 from surestep.memory.statements import statements
 from surestep.memory.store import Memories
 from surestep.state.memories import Memory
@@ -123,3 +124,15 @@ def test_only_what_is_meant_to_last_is_kept(message, kept):
 )
 def test_pasted_text_is_not_taken_for_the_users_own(message):
     assert [said.own for said in statements(message)] == [False]
+
+
+@pytest.mark.parametrize(("verdict", "shown"), [(1, True), (0, False)])
+def test_a_model_spots_a_correction_in_quite_other_words(verdict, shown, monkeypatch):
+    monkeypatch.setenv("SURESTEP_EMBEDDING_MODEL", "none")
+    model = ScriptedModel(lambda _: "Ok.", summarize=[{"changes": verdict}])
+    agent = Agent(model)
+    for text in ["我喜欢听爵士乐。", "最近只对古典有兴趣。", "有什么爵士乐或别的可以推荐吗？"]:
+        agent.run(text, user="li")
+    assert [prompt.role for prompt in model.prompts].count("summarize") == 1
+    last = model.prompts[-1].text
+    assert (0 < last.find("古典") < last.find("我喜欢听爵士乐")) == shown
