@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from surestep.nodes.context import Context
+from surestep.nodes.turns import only_repeats
 from surestep.state.base import shorten
 from surestep.state.calls import Result
 from surestep.state.events import Event, Grouped, Routed
@@ -155,9 +156,14 @@ async def _ask_for_group(ctx: Context, query: str, tools: Sequence[Tool]) -> str
     return ctx.run.group or ""
 
 
+def _repeats(run: RunState) -> int:
+    return sum(bool(state.verdict and state.verdict.action == "repeat") for state in run.calls)
+
+
 def _goes_step_by_step(run: RunState) -> bool:
-    """With its plan done, `plan` leaves only the answer, unless the judge wants more."""
+    """With the plan done, only the answer is left to `plan`, and to a model that repeats."""
     if not ready_steps(run.plan):
         on_course = run.plan and all(step.status == "done" for step in run.plan)
-        return run.started.strategy == "plan" and bool(on_course) and not run.judgements
+        by_steps = run.started.strategy == "plan" and not run.judgements
+        return bool(on_course) and (by_steps or (only_repeats(run) and _repeats(run) > 1))
     return run.started.strategy == "plan" or run.stumbled

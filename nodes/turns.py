@@ -3,7 +3,7 @@
 from surestep.nodes.context import Context
 from surestep.state.events import Halted, Noted, StepEnded
 from surestep.state.plan import Step, open_steps
-from surestep.state.record import CallState
+from surestep.state.record import CallState, RunState
 from surestep.tools.loops import find_loop
 
 WARN_AT, STOP_AT = 3, 5
@@ -25,7 +25,12 @@ def close_turn(ctx: Context) -> bool:
     elif loop and loop.count >= WARN_AT:
         advice = "Change course, or answer with what you have."
         ctx.add(Noted(text=f"{loop.what} {loop.count} times. {advice}"))
-    return planned
+    return planned or only_repeats(run)
+
+
+def only_repeats(run: RunState) -> bool:
+    """The model's last turn asked for nothing but writes that it has already made."""
+    return {state.verdict and state.verdict.action for state in run.latest} == {"repeat"}
 
 
 def step_of(ctx: Context, state: CallState) -> Step | None:

@@ -68,6 +68,12 @@ def test_step_by_step_the_model_is_not_pressed_for_a_further_write(shop):
     assert (run.status, planned(run)[1]) == ("done", ("refund", "dropped"))
 
 
+def test_a_model_that_keeps_repeating_its_last_write_is_left_only_the_answer(shop):
+    run = shop.agent(MOVE, MOVE, MOVE, "Moved.", plan=[steps("set_address")]).run(TASK)
+    assert [bool(prompt.tools) for prompt in shop.prompts()] == [True, True, True, False]
+    assert (run.status, len(shop.addresses)) == ("done", 1)
+
+
 def test_react_makes_no_plan(shop):
     run = shop.agent(MOVE, "Moved.", plan=[steps("set_address")], strategy="react").run(TASK)
     assert (shop.prompts("plan"), run.usage.model_calls) == ([], 2)
