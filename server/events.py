@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, Field, JsonValue, ValidationError, model_validator
 
 from surestep.state import limits
-from surestep.state.base import depth, problems, to_json
+from surestep.state.base import clean, depth, problems, to_json
 from surestep.state.errors import UsageError
 from surestep.tools.contract import ToolContext
 from surestep.tools.extras import require
@@ -28,8 +28,10 @@ class Event(BaseModel, frozen=True):
     def _within_limits(self) -> Self:
         if depth(self.data, limits.NESTING) > limits.NESTING:
             raise ValueError(f"data nests deeper than {limits.NESTING} levels")
-        if len(to_json(self.data)) > DATA_CHARS:
+        if len(text := to_json(self.data)) > DATA_CHARS:
             raise ValueError(f"data has more than {DATA_CHARS:,} characters")
+        if clean(text) != text:
+            raise ValueError("data holds half of a surrogate pair")
         return self
 
     @classmethod

@@ -22,7 +22,8 @@ BURST_SECONDS = 20
 WEBHOOK, CONSOLE = "/events", "/console"
 _OPEN = re.compile(rf"/health|/live|/ready|{WEBHOOK}|{CONSOLE}(/|/static/[\w.-]+)?")
 """Health, the webhook, which checks a signature, and the console's empty page."""
-_ON_A_THREAD = re.compile("/threads/([^/]+)(.*)", re.DOTALL)
+_CALLERS = 100_000
+_ON_A_THREAD = re.compile("/threads/(?!search$|prune$)([^/]+)(.*)", re.DOTALL)
 _READS = re.compile("(?:/history|/state/checkpoint)")
 _STARTS = re.compile("/runs(?:/stream|/wait)?")
 _STEERS = ("input", "config", "context", "checkpoint", "checkpoint_id")
@@ -51,7 +52,7 @@ class Guard:
         owner_of: Callable[[str], Awaitable[str | None]],
     ) -> None:
         self._app, self._settings, self._owner_of = app, settings, owner_of
-        self._booked: dict[str | None, float] = {}
+        self._booked: dict[object, float] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -74,9 +75,8 @@ class Guard:
 
     async def _admit(self, request: Request) -> bytes:
         path, person = request.scope["path"], person_of(request, self._settings)
-        if person:
-            self._count(person.name)
-        elif not _OPEN.fullmatch(path):
+        self._count(person or (request.client and request.client.host))
+        if not person and not _OPEN.fullmatch(path):
             why = "Send a token, as `Authorization: Bearer TOKEN` or as the client's api_key."
             raise HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
         body = await _body(request)
@@ -85,14 +85,16 @@ class Guard:
             _user.set(user | await self._on_behalf(request, person, _parsed(body)))
         return body
 
-    def _count(self, name: str) -> None:
+    def _count(self, caller: object) -> None:
         """Each request books its share of a second, up to a burst ahead of the clock."""
         now = time.monotonic()
-        booked = max(self._booked.get(name, now), now) + 1 / self._settings.rate_limit
+        if len(self._booked) > _CALLERS:
+            self._booked.pop(next(iter(self._booked)))
+        booked = max(self._booked.get(caller, now), now) + 1 / self._settings.rate_limit
         if booked > now + BURST_SECONDS:
             why = f"More than {self._settings.rate_limit:g} requests a second. Slow down."
             raise HTTPException(429, why, {"Retry-After": "1"})
-        self._booked[name] = booked
+        self._booked[caller] = booked
 
     async def _on_behalf(self, request: Request, person: Person, body: Any) -> dict[str, str]:
         """Aegra shows a thread to its owner alone, so an approver goes in under that name."""

@@ -53,6 +53,12 @@ _BEHIND = text("""
 _STRANDED = text(
     "UPDATE runs SET lease_expires_at = now() WHERE status = 'running' AND lease_expires_at IS NULL"
 )
+# After a run that failed or was cancelled, Aegra would refuse to resume a thread that still waits.
+_STILL_WAITING = text("""
+    UPDATE thread t SET status = 'interrupted' FROM surestep_threads s
+    WHERE s.id = t.thread_id AND s.owner = t.user_id
+        AND s.status = 'paused' AND t.status IN ('idle', 'error')
+""")
 
 
 async def keep(service: Service) -> None:
@@ -80,11 +86,10 @@ async def _carry_on(service: Service) -> None:
     await service.database.awrite(_expire)
     async with orm.get_session_maker().begin() as session:
         await session.execute(_STRANDED)
+        await session.execute(_STILL_WAITING)
         behind = (await session.execute(_BEHIND)).all()
-    names = {runner.setup.source: name for name, runner in service.runners.items()}
     for thread in behind:
-        agent = thread.graph if thread.graph in service.runners else names.get(thread.agent)
-        if agent:
+        if (agent := service.agent_at(thread.agent) or thread.graph) in service.runners:
             once = digest(thread.id, thread.updated, thread.decided)
             await service.start(agent, Person(name=thread.owner), {}, once=once, thread=thread.id)
 

@@ -35,7 +35,7 @@ def mend(service: Service) -> None:
     stream_graph = _patient(run_executor._stream_graph)
 
     async def run(job: Any) -> Any:
-        await _patient(_require_owner)(service, job)
+        await _patient(_require_own_thread)(service, job)
         result = await stream_graph(_vouched(_with_message_ids(job)))
         await _patient(service.announce)(job.identity.graph_id, job.identity.thread_id)
         return result
@@ -68,11 +68,15 @@ def _is_passing(error: BaseException) -> bool:
     return isinstance(error, _PASSING) or (cause is not None and _is_passing(cause))
 
 
-async def _require_owner(service: Service, job: Any) -> None:
+async def _require_own_thread(service: Service, job: Any) -> None:
     """Aegra gives a deleted thread's id to anyone, and knows nothing of a script's threads."""
     thread = await service.database.aread(threads.get, job.identity.thread_id)
     if thread and thread.owner != job.user.identity:
         raise UsageError(f"Thread {thread.id} belongs to another user.")
+    # An approval is for one agent's tool, and not for another's of the same name.
+    own = thread and thread.status == "paused" and service.agent_at(thread.agent)
+    if own and service.runners[own] is not service.runners[job.identity.graph_id]:
+        raise UsageError(f"This thread waits in the agent {own}. Name that one.")
 
 
 def _with_message_ids(job: Any) -> Any:

@@ -11,7 +11,7 @@ from surestep.server.events import Event
 from surestep.server.guard import WEBHOOK, person_of
 from surestep.server.service import Service
 from surestep.state.errors import UsageError
-from surestep.storage import requests, tables
+from surestep.storage import browsing, requests, tables
 
 _SECRET_BYTES = 24
 _THREADS = Gauge("surestep_threads", "Threads, by the status of their latest run.", ["status"])
@@ -26,8 +26,14 @@ def routes(service: Service) -> APIRouter:
         """The requests that wait: all of them for an approver, and anyone else's own."""
         person = person_of(request, service.settings)
         assert person
-        found = service.database.read(_waiting, None if person.may_approve else person.name)
-        return [each.model_dump(mode="json") | {"choices": each.choices} for each in found]
+        found, _ = service.database.read(
+            browsing.waiting, None if person.may_approve else person.name
+        )
+        return [
+            each.model_dump(mode="json")
+            | {"choices": each.choices, "agent": service.agent_at(at.agent), "user": at.owner}
+            for each, at in found
+        ]
 
     @router.post(WEBHOOK, status_code=202)
     async def event(request: Request) -> dict[str, list[str]]:
@@ -69,15 +75,6 @@ def _webhook(service: Service) -> Webhook | None:
         pass
     how = "such as `openssl rand -base64 32` prints"
     raise UsageError(f"SURESTEP_WEBHOOK_SECRET must be {_SECRET_BYTES} bytes in base64, {how}.")
-
-
-def _waiting(connection: Connection, owner: str | None) -> list[Any]:
-    found = requests.pending(connection)
-    if owner is None:
-        return found
-    own = select(tables.threads.c.id).filter_by(owner=owner)
-    ids = set(connection.scalars(own.where(tables.threads.c.id.in_({r.thread_id for r in found}))))
-    return [request for request in found if request.thread_id in ids]
 
 
 def _measure(connection: Connection) -> None:

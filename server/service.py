@@ -48,6 +48,10 @@ class Service:
     """By their names in `langgraph.json`."""
     triggers: Triggers
 
+    def agent_at(self, source: str) -> str | None:
+        """The name of the agent that a thread remembers, unless it came from another path."""
+        return next((name for name, r in self.runners.items() if r.setup.source == source), None)
+
     async def start(
         self,
         agent: str,

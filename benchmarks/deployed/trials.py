@@ -29,10 +29,12 @@ def message(words: str) -> dict[str, Any]:
 
 
 def run(client: Client, thread: str | None, agent: str = "desk", **options: Any) -> dict[str, Any]:
-    """The last state that a run streams."""
-    parts = list(client.runs.stream(thread, agent, stream_mode="values", **options))
+    """The state that a run ends in. `runs.wait` would take up to two seconds longer."""
+    made: list[Any] = []
+    thread = thread or client.threads.create()["thread_id"]
+    parts = list(client.runs.stream(thread, agent, on_run_created=made.append, **options))
     assert not [part.data for part in parts if part.event == "error"], parts[-1]
-    return [part.data for part in parts if part.event == "values"][-1]
+    return client.runs.join(thread, made[0]["run_id"])
 
 
 def begin(client: Client, words: str) -> str:

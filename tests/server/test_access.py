@@ -28,7 +28,7 @@ def raw(cluster, name=None):
 def test_a_run_started_on_one_instance_is_approved_on_the_other_by_name(cluster):
     order, thread, request = paused(cluster)
     approver = cluster.client("陈", 1)
-    assert request in [each["id"] for each in approver.http.get("/requests")]
+    assert {each["id"]: each["agent"] for each in approver.http.get("/requests")}[request] == "desk"
     assert run(approver, thread, command=approval(request))["status"] == "done"
     assert cluster.effects(order) == [f"refund {order} li"]
     assert cluster.database.read(requests.outcomes, [request])[request].by == "陈"
@@ -138,6 +138,16 @@ def test_an_owner_cannot_approve_by_resuming_by_state_or_by_settings(cluster):
     li.threads.update_state(thread, {"pending": [], "status": "running"}, as_node="approve")
     assert run(li, thread, command={"goto": "execute"})["status"] == "paused"
     assert cluster.effects(order) == []
+
+
+def test_a_request_is_not_decided_through_another_agent_and_still_waits(cluster):
+    order, thread, request = paused(cluster)
+    wang = cluster.client("wang")
+    made = wang.runs.create(thread, "hasty", command=approval(request))
+    until(lambda: wang.threads.get(thread)["status"] == "interrupted")
+    assert "agent desk" in wang.runs.get(thread, made["run_id"])["error_message"]
+    assert cluster.effects(order) == []
+    assert run(wang, thread, command=approval(request))["status"] == "done"
 
 
 def test_a_resume_that_was_cut_short_does_not_ride_on_an_approvers(cluster):

@@ -38,6 +38,7 @@ def test_an_event_gives_one_run_however_often_and_wherever_it_is_delivered(clust
     (thread,) = {thread for reply in replies for thread in reply.json()["threads"]}
     with redis.Redis.from_url(cluster.redis_url) as client:
         client.xadd(STREAM, {"type": "order.flagged", "data": "{not json"})
+        client.xadd(STREAM, {"id": "half", "type": "order.flagged", "data": '"\\ud83d"'})
         last = client.xadd(STREAM, {"id": order, "type": "order.flagged", "data": f'"{order}"'})
         until(lambda: client.xinfo_groups(STREAM)[0]["last-delivered-id"] == last)
         until(lambda: client.xpending(STREAM, "surestep")["pending"] == 0)

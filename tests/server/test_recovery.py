@@ -31,6 +31,21 @@ def test_an_approval_that_expires_ends_its_run_without_the_effect(cluster):
     assert (shown(cluster, thread), cluster.effects(order)) == (("idle", "done"), [])
 
 
+def test_a_paused_run_with_no_thread_goes_on_once_it_is_decided(cluster):
+    order, li = trials.new_order(), cluster.client("li")
+    list(li.runs.stream(None, "desk", input=trials.message(f"Refund order {order}")))
+    (request,) = [r for r in li.http.get("/requests") if r["args"] == {"order_id": order}]
+    cluster.database.write(requests.decide, {request["id"]: Decision(type="approve")}, "wang")
+    assert shown(cluster, request["thread_id"]) == ("idle", "done")
+
+
+def test_a_message_sent_again_under_its_id_starts_nothing(cluster):
+    order, li = trials.new_order(), cluster.client("li")
+    given = {"messages": [{"role": "user", "content": f"Ship order {order}", "id": "first"}]}
+    first, second = (trials.run(li, order, input=given) for _ in range(2))
+    assert (first["status"], first["messages"]) == ("done", second["messages"])
+
+
 def test_two_resumes_at_once_give_one_decision_and_at_most_one_effect(cluster):
     assert trials.double_resumes(cluster, 4).total() == 4
 
