@@ -37,7 +37,8 @@ _TOOLS = ("refund", "ship", "forward", "flag")
 def model(request: dict[str, Any], latency: float) -> Say:
     """Plans, looks the order up, does what the user's first word says, and answers."""
     messages = request["messages"]
-    said = [m["content"] for m in messages if m["role"] == "user" and m["content"][0] != "["][-1]
+    said = next(m["content"] for m in messages if m["role"] == "user")
+    said = said.rpartition("End of memory.")[2]
     tool = next((name for name in _TOOLS if name.title() in said), None)
     if not request.get("tools") and "response_format" in request:
         steps = [{"tool": "get_order", "needs": []}, {"tool": tool, "needs": [1]}]
