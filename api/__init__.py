@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from surestep.models.scripted import call as call
     from surestep.runtime.agent import Agent as Agent
     from surestep.runtime.team import Team as Team
+    from surestep.runtime.workflow import Workflow as Workflow
     from surestep.server.events import publish as publish
     from surestep.state.errors import Conflict as Conflict
     from surestep.state.errors import DecisionError as DecisionError
@@ -36,6 +37,7 @@ _MODULES = {
     "runtime.agent": ["Agent"],
     "server.events": ["publish"],
     "runtime.team": ["Team"],
+    "runtime.workflow": ["Workflow"],
     "state.errors": [
         "Conflict",
         "DecisionError",

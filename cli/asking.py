@@ -63,11 +63,12 @@ def show_request(out: Console, request: Request) -> None:
     about = line(f"{request.id} · thread {request.thread_id}", "dim")
     out.print()
     say(out, Text.assemble((_TITLES[request.kind], "bold"), "  ", about), Text("╭ ", "yellow"))
-    if request.kind != "question":
+    of_a_step = request.subject and not request.tool
+    if request.kind != "question" or of_a_step:
         if request.tool:
             row(line(request.tool, "bold"))
         for name, value in request.args.items():
-            if request.tool:
+            if request.tool or of_a_step:
                 row(Text.assemble((exact(name)[1:-1], "cyan"), " = ", exact(value)), 2)
             elif isinstance(value, list):
                 for number, step in enumerate(value, 1):

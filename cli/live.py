@@ -133,8 +133,9 @@ def _show_ending(runner: Runner, run: Run, shown: Request | None) -> None:
     for warning in run.warnings:
         say(aside, line(f"Warning: {warning}", "yellow"))
     if run.status == "failed":
-        again = f"{run.reason} To try again: {_resume_command(runner, run.thread_id)}"
-        complain(again, "Failed")
+        again = f" To try again: {_resume_command(runner, run.thread_id)}"
+        is_undone = any(write.state == "undone" for write in run.writes)
+        complain(run.reason + ("" if is_undone else again), "Failed")
         if run.writes:
             say(aside, line(f"Writes so far: {'; '.join(map(str, run.writes))}"))
         return

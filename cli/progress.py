@@ -41,6 +41,8 @@ class Progress:
     def note(self, event: e.Event) -> None:
         if isinstance(event, e.Started):
             self.node = "plan"
+        elif isinstance(event, e.Claiming):
+            self.node = "execute"
         elif isinstance(event, e.Moved):
             self.node = event.next
             self._draft = self._draft if event.next == "judge" else ""

@@ -52,7 +52,7 @@ class Story:
                 step = self.plan[event.number]
                 self.plan[event.number] = step.model_copy(update={"status": event.status})
             case e.Proposed():
-                self.open_calls = {call.id: call for call in event.reply.calls}
+                self.open_calls |= {call.id: call for call in event.reply.calls}
             case e.Requested():
                 self._requests[event.request.id] = event.request
             case e.Decided() if event.request in self._requests:

@@ -1,6 +1,6 @@
 """The only node that interrupts. It runs no tool, and all that it writes can be written twice."""
 
-from typing import Any, Literal
+from typing import Any
 
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
@@ -15,10 +15,8 @@ from surestep.state.requests import Request
 from surestep.storage import requests
 from surestep.tools.decisions import collect, read_decision
 
-Next = Literal["execute", "decide", "route", "plan", "finish", "approve"]
 
-
-async def approve(ctx: Context) -> Next:
+async def approve(ctx: Context) -> str:
     """Comes back to itself to ask again, since LangGraph replays a node's earlier answers."""
     record = ctx.record
     await collect(ctx.session, ctx.setup.tools)
@@ -35,7 +33,9 @@ async def approve(ctx: Context) -> Next:
         except UsageError as error:
             ctx.error = str(error)
         await collect(ctx.session, ctx.setup.tools)
-    return "approve" if record.waiting else _carry_on(ctx)
+    if record.waiting:
+        return "approve"
+    return ctx.run.flow.due[0] if ctx.run.flow else _carry_on(ctx)
 
 
 def require_access(ctx: Context) -> None:
@@ -84,7 +84,7 @@ def _names_the_interrupt(given: Any) -> bool:
     return isinstance(by_interrupt, dict) and given in by_interrupt.values()
 
 
-def _carry_on(ctx: Context) -> Next:
+def _carry_on(ctx: Context) -> str:
     run = ctx.run
     last = run.requests[-1] if run.requests else None
     if run.open_calls or run.open_children or run.halted:

@@ -191,18 +191,21 @@ class Context:
             raise Halt(halted)
         began = time.monotonic()
         about |= {"model": self.setup.models.name(about["role"])}
-        about |= _prompt(self.record.prompts.get(about["role"], []), messages)
         if (recording := self.setup.recording) and not recording.live:
             key = self.record.thread_id, about["role"], about.get("purpose", "")
             ask = partial(recording.reply, *key)
+
+        def record(**how: Any) -> None:  # A parallel call may have been recorded meanwhile.
+            prompt = _prompt(self.record.prompts.get(about["role"], []), messages)
+            self.add(ModelCalled(**about, **prompt, **how, seconds=time.monotonic() - began))
+
         try:
             reply = await self.bounded(ask())
         except ModelError as error:
             spent = Reply(usage=error.usage) if isinstance(error, Fault) else None
-            about |= {"error": str(error), "fault": error.kind}
-            self.add(ModelCalled(**about, reply=spent, seconds=time.monotonic() - began))
+            record(reply=spent, error=str(error), fault=error.kind)
             raise
-        self.add(ModelCalled(**about, reply=reply, seconds=time.monotonic() - began))
+        record(reply=reply)
         return reply
 
 

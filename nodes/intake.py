@@ -30,14 +30,14 @@ _SUPERSEDED = Halted(rule="superseded", reason="A new message came first.")
 
 async def intake(ctx: Context) -> str:
     """Leads to plan or, when there is no new goal, to wherever the run left off."""
-    given, heard = _new_input(ctx)
+    if ctx.record.runs and ctx.run.flow:
+        raise UsageError(f"Thread {ctx.record.thread_id} is a workflow's, not an agent's.")
+    given, heard = new_input(ctx)
     if given is None:
         return await _carry_on(ctx)
     goal = valid_goal(given, ctx.setup)
+    require_owner(ctx)
     if ctx.record.runs:
-        if ctx.caller.user != ctx.record.runs[0].started.user:
-            thread = ctx.record.thread_id
-            raise UsageError(f"Thread {thread} belongs to another user. Pass its own as `user`.")
         if isinstance(given, str) and await _answers_a_question(ctx, goal.task):
             ctx.add(Heard(heard=heard))
             return "approve"
@@ -48,6 +48,12 @@ async def intake(ctx: Context) -> str:
     ctx.add(await opening(ctx, goal, not isinstance(given, str), heard))
     await recall_for_goal(ctx)
     return "plan"
+
+
+def require_owner(ctx: Context) -> None:
+    if ctx.record.runs and ctx.caller.user != ctx.record.runs[0].started.user:
+        thread = ctx.record.thread_id
+        raise UsageError(f"Thread {thread} belongs to another user. Pass its own as `user`.")
 
 
 def valid_goal(given: Goal | str, setup: Setup) -> Goal:
@@ -63,7 +69,7 @@ def valid_goal(given: Goal | str, setup: Setup) -> Goal:
     return goal
 
 
-def _new_input(ctx: Context) -> tuple[Goal | str | None, tuple[str, ...]]:
+def new_input(ctx: Context) -> tuple[Goal | str | None, tuple[str, ...]]:
     """The caller's goal or latest messages, with hashes by which to know them again."""
     state, heard = ctx.state, ctx.record.heard
     if ctx.caller.session:

@@ -30,7 +30,7 @@ def project(ctx: Context, node: str) -> dict[str, Any]:
         "pending": list(record.pending.values()),
         "status": record.status,
         "answer": finished.answer if finished else "",
-        "output": run.judgements[-1].output if run.judgements else None,
+        "output": run.output,
         "reason": finished.reason if finished else "",
         "usage": run.usage,
         "error": ctx.error,

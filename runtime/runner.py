@@ -13,6 +13,7 @@ from typing import Any, Literal, Self
 from langgraph.errors import GraphDrained
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
+from pydantic import BaseModel
 
 from surestep.nodes.context import Caller, Setup
 from surestep.nodes.finish import end_run
@@ -31,6 +32,8 @@ from surestep.tools.decisions import collect, read_decision
 from surestep.tools.undo import Reversal, undo_writes
 
 Decisions = Mapping[str, Decision | str | Mapping[str, Any]]
+Task = Goal | str | BaseModel | Mapping[str, Any]
+"""Text or a goal for an agent; its input for a workflow."""
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 _NODES_A_RUN = 1_000_000  # Budgets end a run, not LangGraph's recursion limit.
 
@@ -74,7 +77,7 @@ class Runner(ABC):
 
     def run(
         self,
-        goal: Goal | str,
+        goal: Task,
         *,
         thread_id: str | None = None,
         user: str | None = None,
@@ -85,7 +88,7 @@ class Runner(ABC):
 
     async def arun(
         self,
-        goal: Goal | str,
+        goal: Task,
         *,
         thread_id: str | None = None,
         user: str | None = None,
@@ -105,7 +108,7 @@ class Runner(ABC):
         await self.adecide(thread_id, {} if decisions is None else decisions, by=by)
         return await self._drive(thread_id, Caller())
 
-    def stream(self, goal: Goal | str | None = None, **options: Any) -> Iterator[Update]:
+    def stream(self, goal: Task | None = None, **options: Any) -> Iterator[Update]:
         """The journal's events and the answer's `Text` as they come, and last the `Run`.
 
         Takes the arguments of `run` or, with no goal, those of `resume`.
@@ -114,7 +117,7 @@ class Runner(ABC):
 
     async def astream(
         self,
-        goal: Goal | str | None = None,
+        goal: Task | None = None,
         *,
         thread_id: str | None = None,
         user: str | None = None,

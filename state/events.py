@@ -9,6 +9,7 @@ from surestep.state.base import Frozen
 from surestep.state.calls import Call, Origin, Reply, Result, Role
 from surestep.state.delegation import Known
 from surestep.state.errors import ModelFault
+from surestep.state.flow import Advanced, Stepped
 from surestep.state.goal import Goal
 from surestep.state.memories import Memory
 from surestep.state.messages import Sent
@@ -357,6 +358,8 @@ Event = (
     | WriteSettled
     | Reflected
     | Judged
+    | Stepped
+    | Advanced
     | Noted
     | Pinned
     | Folded

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from surestep.state import events as e
 from surestep.state.calls import Call, Origin, Result
 from surestep.state.delegation import Reading, Told
+from surestep.state.flow import Advanced, Flow, Stepped
 from surestep.state.goal import Goal
 from surestep.state.memories import Memory
 from surestep.state.plan import Step
@@ -107,10 +108,18 @@ class RunState(BaseModel):
     halted: e.Halted | None = None
     finished: e.Finished | None = None
     failed_at: str = ""
+    flow: Flow | None = None
+    """Set in a workflow's run, whose calls are proposed by code."""
 
     @property
     def goal(self) -> Goal:
         return self.started.goal
+
+    @property
+    def output(self) -> Any:
+        if self.flow:
+            return self.flow.values
+        return self.judgements[-1].output if self.judgements else None
 
     def succeeded(self, tool: str) -> bool:
         return any(state.ok for state in self.calls if state.call.tool == tool)
@@ -174,7 +183,9 @@ class Record:
         calls = self.run.open_calls
         if not calls:
             return any(request.kind != "doubt" for request in self.pending.values())
-        call = calls[0].call
+        return self.blocks(calls[0].call)
+
+    def blocks(self, call: Call) -> bool:
         return any(
             request.tool == call.tool if request.kind == "doubt" else request.call == call.id
             for request in self.pending.values()
@@ -239,7 +250,8 @@ class Record:
                 self._returned(event)
             case e.Proposed(reply=reply):
                 run = self.run
-                run.usage += Usage(steps=1)
+                run.usage += Usage(steps=0 if run.flow else 1)
+                beside = run.open_calls if run.flow else []
                 run.latest = [
                     CallState(call=call, number=number, turn=run.usage.steps)
                     for number, call in enumerate(reply.calls, len(self.calls) + 1)
@@ -247,6 +259,7 @@ class Record:
                 run.calls += run.latest
                 run.draft, run.cut_off = "" if reply.calls else reply.text, reply.cut_off
                 self.calls.update({state.call.id: state for state in run.latest})
+                run.latest = beside + run.latest
             case _:
                 _advance(self.run, event)
 
@@ -279,7 +292,7 @@ class Record:
         self.run.stumbled |= not state.ok
         if event.write:
             self.writes[event.write] = state
-        if event.ran:
+        if event.ran and not self.run.flow:
             run = self.run
             run.failures_in_a_row = 0 if state.ok else run.failures_in_a_row + 1
             run.read_only |= run.failures_in_a_row >= FAILURES_BEFORE_READ_ONLY
@@ -337,6 +350,10 @@ def _advance(run: RunState, event: e.Event) -> None:
         case e.Judged():
             run.judgements.append(event)
             run.stumbled = True
+        case Stepped() | Advanced():
+            run.flow = run.flow or Flow()
+            run.flow.apply(event)
+            run.usage += Usage(steps=int(isinstance(event, Stepped)))
         case e.Moved():
             run.next = event.next
             run.usage += Usage(seconds=event.seconds)
@@ -346,3 +363,5 @@ def _advance(run: RunState, event: e.Event) -> None:
             run.finished = event
         case e.Resumed():
             run.halted, run.finished, run.next = None, None, run.failed_at
+            if run.flow:
+                run.flow.resume()

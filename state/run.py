@@ -40,7 +40,7 @@ class Run(Frozen):
     status: Status
     answer: str = ""
     output: Any = None
-    """The answer as the goal's output model, if it has one."""
+    """The answer as the goal's output model, if it has one. For a workflow, its state."""
     reason: str = ""
     """Why the run is not done or, if it is, which writes were not made."""
     warnings: tuple[str, ...] = ()
@@ -95,7 +95,7 @@ def run_of(record: Record, run: RunState | None = None) -> Run:
         trace_id=run.started.trace_id,
         status=status,
         answer=finished.answer if finished else "",
-        output=typed_output(run, run.judgements[-1].output) if run.judgements else None,
+        output=typed_output(run, run.output),
         reason=finished.reason if finished else waiting,
         warnings=run.warnings,
         usage=run.usage,
@@ -120,7 +120,9 @@ def output_model(run: RunState) -> type[BaseModel] | None:
 def typed_output(run: RunState, data: Any) -> Any:
     model = output_model(run)
     try:
-        return model.model_validate_json(to_json(data)) if model and data is not None else data
+        if model and data is not None:
+            return model.model_validate_json(to_json(data), by_name=True)
+        return data
     except ValueError:  # The class has changed since.
         return data
 

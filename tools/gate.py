@@ -129,7 +129,7 @@ def _approved(case: Case) -> Gated | None:
 
 def _invented(case: Case) -> Gated | None:
     invented, state = _concerns(case, "invented"), case.state
-    if not invented or state.request or state.edited:
+    if not invented or state.request or state.edited or case.record.run.flow:
         return None
     if any(
         (earlier.call.tool, earlier.verdict.rule) == (case.tool.name, "invented")
@@ -165,7 +165,7 @@ def _reasons_to_ask(case: Case) -> Iterator[tuple[str, str]]:
         yield "danger", f"{tool.name} always needs approval."
     if reason := _approval_rule(case):
         yield "approval_rule", reason
-    if tool.writes and run.rejected:
+    if tool.writes and run.rejected and not run.flow:
         yield "after_rejection", "Another call for this message was rejected."
     if tool.writes and run.started.confirm_plan and tool.name not in run.confirmed:
         yield "unconfirmed", f"{tool.name} is not in a confirmed plan."

@@ -12,7 +12,11 @@ from langchain_core.messages import BaseMessage
 from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import END, START
 from langgraph.types import Command
+from pydantic import BaseModel
+from functools import partial
+from surestep import Workflow
 
 from surestep import Agent, Run, ScriptedModel, Tool, ToolContext, UsageError, call, tool
 from surestep.runtime.runner import Runner
@@ -64,6 +68,25 @@ def desk_tools(world: World, kind: str) -> list[Tool]:
 
 def desk_agent(world: World, url: str, kind: str) -> "Surestep":
     return Surestep(Agent(scripted(world), desk_tools(world, kind), database_url=url))
+
+
+class Order(BaseModel):
+    message: str
+    order_id: str = ""
+
+
+def desk_workflow(world: World, url: str, kind: str) -> "Surestep":
+    """The same steps, drawn by hand. A rejected one is passed over, as the agent does."""
+
+    def arguments(name: str, state: Order) -> dict[str, str]:
+        world.reach(f"proposing {name}")
+        return {"order_id": state.order_id}
+
+    flow = Workflow(Order, database_url=url).add_edge(START, "read").add_edge("read", STEPS[0])
+    flow.add_node("read", lambda state: {"order_id": state.message.split()[-1]})
+    for made, then in zip(desk_tools(world, kind), [*STEPS[1:], END], strict=True):
+        flow.add_tool(made, partial(arguments, made.name), otherwise=then).add_edge(made.name, then)
+    return Surestep(flow)
 
 
 class Surestep:
@@ -151,4 +174,4 @@ def on_a_team(world: World, url: str, kind: str) -> Surestep:
     return subject
 
 
-SUBJECTS = {"surestep": desk_agent, "team": on_a_team, "langchain": LangChain}
+SUBJECTS = {"surestep": desk_agent, "workflow": desk_workflow, "team": on_a_team, "langchain": LangChain}

@@ -1,0 +1,61 @@
+"""A tool step: code proposes the call, and it passes the same gate and executor as a model's."""
+
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from typing import Any
+
+from surestep.nodes.context import Halt
+from surestep.nodes.workflow.turn import Missed, Turn, Waiting
+from surestep.state.calls import Call, Reply
+from surestep.state.errors import UsageError
+from surestep.state.events import Proposed, Traced
+from surestep.state.record import CallState
+from surestep.tools import executor
+from surestep.tools.contract import Tool
+from surestep.tools.origins import Evidence
+from surestep.tools.schema import canonical
+from surestep.tools.screening import open_case
+
+
+async def use_tool(
+    tool: Tool, arguments: Callable[[Any], Any], into: str | None, turn: Turn
+) -> dict[str, Any]:
+    ctx, setup = turn.ctx, turn.ctx.setup
+    if not (state := ctx.record.calls.get(turn.key)):
+        args = _written_before(turn)
+        state = _propose(turn, tool, await turn.call(arguments) if args is None else args)
+    while state.result is None:
+        async with turn.writing if tool.writes else nullcontext():
+            if halted := ctx.limit():
+                raise Halt(halted)
+            if ctx.record.blocks(state.call) or turn.flow.failure:
+                raise Waiting
+            await executor.execute(ctx.session, setup.tools, state, setup.approvals_expire)
+    if error := state.result.error:
+        passing = error.kind in ("transient", "unexpected")
+        raise Missed(error.message, rejected=error.kind == "rejected", final=not passing)
+    vouched_for = state.result.data is None and state.result.note
+    return {into: state.result.data} if into and not vouched_for else {}
+
+
+def _written_before(turn: Turn) -> dict[str, Any] | None:
+    """If an earlier try may have taken effect, new arguments would make a second write."""
+    for number in range(turn.flow.tries.get(turn.name, 0)):
+        earlier = turn.ctx.record.calls.get(f"{turn.visit}-{number}")
+        if earlier and earlier.state not in (None, "failed"):
+            return earlier.call.args
+    return None
+
+
+def _propose(turn: Turn, tool: Tool, args: Any) -> CallState:
+    """Code's values are trusted. Once a model has improvised, each must have an origin."""
+    if not isinstance(args, Mapping):
+        raise UsageError(f"Its args must give a dict, not {type(args).__name__}.")
+    ctx, tools = turn.ctx, turn.ctx.setup.tools
+    call = Call(id=turn.key, tool=tool.name, args=canonical(dict(args)))
+    ctx.add(Proposed(reply=Reply(calls=(call,))))
+    state = ctx.record.calls[call.id]
+    if turn.flow.improvised and (case := open_case(ctx.session, tools, state)):
+        origins = ctx.record.view(Evidence, tools).trace(tool, case.arguments.canonical)
+        ctx.add(Traced(call=call.id, origins=origins))
+    return state

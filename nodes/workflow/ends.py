@@ -1,0 +1,105 @@
+"""How a workflow's run starts, carries on and ends."""
+
+from langgraph.constants import END, START
+
+from surestep.nodes.context import Context
+from surestep.nodes.finish import end_child, end_run
+from surestep.nodes.intake import new_input, opening, require_owner
+from surestep.nodes.workflow.chart import Chart
+from surestep.nodes.workflow.turn import Missed, call_on
+from surestep.nodes.workflow.wave import follow
+from surestep.state.base import to_json
+from surestep.state.delegation import Parent
+from surestep.state.errors import UsageError
+from surestep.state.events import Finished, Heard, Moved, Resumed
+from surestep.state.flow import Advanced, Flow
+from surestep.state.goal import Goal
+from surestep.state.run import run_of
+from surestep.storage import ledger
+from surestep.tools.decisions import close_calls, collect
+from surestep.tools.undo import undo_writes
+
+
+async def intake(chart: Chart, ctx: Context) -> str:
+    """New input never cuts a process off halfway. The same input again carries it on."""
+    if not ctx.caller.session and ctx.state.goal not in (None, ""):
+        ctx.state = ctx.state.model_copy(update={"goal": chart.schema.as_text(ctx.state.goal)})
+    given, heard = new_input(ctx)
+    if ctx.record.runs and not ctx.run.flow:
+        raise UsageError(f"Thread {ctx.record.thread_id} is an agent's, not a workflow's.")
+    if given is None:
+        return await _carry_on(chart, ctx)
+    text = chart.schema.as_text(given)
+    require_owner(ctx)
+    if ctx.record.runs and not ctx.run.finished:
+        if text != ctx.run.goal.task:
+            thread = ctx.record.thread_id
+            raise UsageError(f"Thread {thread} has an unfinished run. Resume it or stop it first.")
+        ctx.add(Heard(heard=heard))
+        return await _carry_on(chart, ctx)
+    try:
+        values = await call_on(chart.schema.start, text)
+        due, arrived = await follow(chart, values, [START], {})
+    except Missed as error:
+        raise UsageError(str(error).removeprefix("UsageError: ")) from None
+    await collect(ctx.session, ctx.setup.tools)
+    first = due[0] if due else "finish"
+    ctx.add(
+        await opening(ctx, Goal(task=text, output=chart.schema.model), True, heard),
+        Advanced(changes=values, due=tuple(due), arrived=arrived),
+        Moved(node="intake", next=first),
+    )
+    return first
+
+
+async def finish(ctx: Context) -> str:
+    run, session, tools = ctx.run, ctx.session, ctx.setup.tools
+    assert run.flow
+    if not run.halted:
+        answer = run.flow.values.get("answer")
+        answer = answer if isinstance(answer, str) else to_json(run.flow.values)
+        ctx.add(Finished(status="done", answer=answer, reason=_not_done(run.flow)))
+    elif run.halted.rule in ("step", "rejected"):
+        for child in run.open_children:
+            await end_child(session, child, tools, run.halted)
+        await close_calls(session, tools, run.halted.reason)
+        mine = Parent(thread=session.thread_id, run=run.number)
+        writes = [
+            write
+            for write in await session.database.aread(ledger.of_root, ctx.record.root)
+            if write.made_for == mine and write.state != "failed" and not write.undoes
+        ]
+        reversals = await undo_writes(session, tools, writes, None) if _can_undo(ctx) else []
+        reason = ". ".join([run.halted.reason.rstrip("."), *map(str, reversals)]) + "."
+        report = run_of(ctx.record).model_copy(update={"reason": reason}).report
+        ctx.add(Finished(status=run.halted.status, answer=report, reason=reason))
+    else:
+        await end_run(session, tools)
+    return END
+
+
+async def _carry_on(chart: Chart, ctx: Context) -> str:
+    if not ctx.record.runs:
+        raise UsageError("There is nothing to do: send the workflow's input as goal.")
+    run = ctx.run
+    assert run.flow
+    # Later steps would build on writes that no longer stand.
+    if run.finished and (run.finished.status != "failed" or _can_undo(ctx)):
+        await collect(ctx.session, ctx.setup.tools)
+        return "finish"
+    if gone := [name for name in run.flow.due if name not in chart.steps]:
+        raise UsageError(f"The run is at the step {gone[0]}, which this workflow does not have.")
+    if run.finished:
+        ctx.add(Resumed())
+    return run.next
+
+
+def _can_undo(ctx: Context) -> bool:
+    made = {write.tool for write in run_of(ctx.record).writes}
+    return any(tool.undo for name, tool in ctx.setup.tools.items() if name in made)
+
+
+def _not_done(flow: Flow) -> str:
+    missed = {end.step: f"{end.step} ({end.error.rstrip('.')})" for end in flow.missed}
+    listed = "; ".join([*missed.values(), *flow.arrived])
+    return f"Not done: {listed}." if listed else ""

@@ -1,0 +1,263 @@
+"""`Workflow`: a process whose steps are known, drawn as a `StateGraph` is."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import (
+    Any,
+    Generic,
+    Literal,
+    Self,
+    TypedDict,
+    Unpack,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
+
+from langchain_core.tools import BaseTool
+from langgraph.graph import StateGraph
+from pydantic import BaseModel
+
+from surestep.graphs.workflow import RESERVED, workflow_graph
+from surestep.models.roles import ModelOptions, Models, ModelSpec
+from surestep.nodes.context import Setup
+from surestep.nodes.workflow.asking import get_approval
+from surestep.nodes.workflow.calls import use_tool
+from surestep.nodes.workflow.chart import Branch, Chart, Step
+from surestep.nodes.workflow.decisions import Question, make_decision
+from surestep.nodes.workflow.turn import CODE_SECONDS
+from surestep.nodes.workflow.values import S, Schema, without_none
+from surestep.runtime.agent import Agent, as_tool, by_name, duration, require_prices
+from surestep.runtime.runner import Runner
+from surestep.runtime.sources import defining_file
+from surestep.runtime.workers import as_worker, tools_of
+from surestep.nodes.workflow.agents import hand_over
+from surestep.state.errors import UsageError
+from surestep.state.goal import Goal
+from surestep.state.settings import load_settings
+from surestep.state.usage import Budget
+from surestep.storage.database import Database
+from surestep.tools.contract import Tool
+
+STEPS = 100
+
+
+class Recovery(TypedDict, total=False):
+    retries: int
+    """Further tries after a failure, backing off."""
+    otherwise: str
+    """The step to go to, or `END`, if it fails or is rejected. Without one the run is undone."""
+
+
+class Workflow(Runner, Generic[S]):
+    """Code steers, and a model makes only the judgment calls.
+
+    Args:
+        state: A Pydantic model. Its fields with no default are the input.
+        model: For decisions, as for `Agent`. With none, a person makes them.
+        input_schema: A model of the fields that a caller may set, if those are others.
+        budget: Limits for each run. Each try at a step is one of its `steps`, 100 by default.
+
+    The other arguments are those of `Agent`.
+    """
+
+    def __init__(
+        self,
+        state: type[S],
+        model: ModelSpec | Mapping[str, ModelSpec] | None = None,
+        *,
+        name: str = "workflow",
+        input_schema: type[BaseModel] | None = None,
+        budget: Budget | None = None,
+        approvals_expire: float | timedelta | None = None,
+        model_options: ModelOptions | None = None,
+        home: str | Path | None = None,
+        database_url: str | None = None,
+    ) -> None:
+        if not isinstance(budget, Budget | None):
+            raise UsageError("budget must be a Budget, such as Budget(steps=100).")
+        limits = budget.model_dump(exclude_unset=True) if budget else {}
+        settings = load_settings(home=home, database_url=database_url)
+        self._chart, self._wired = Chart(Schema(state, input_schema)), False
+        setup = Setup(
+            source=f"{defining_file()}#{name}",
+            database=Database(settings),
+            models=Models(model, settings, model_options),
+            tools={},
+            budget=Budget(**{"steps": STEPS} | limits),
+            approvals_expire=duration(approvals_expire),
+        )
+        require_prices(setup)
+        super().__init__(name, setup)
+
+    def add_node(
+        self,
+        node: str | Callable[[S], Any],
+        action: Callable[[S], Any] | None = None,
+        *,
+        timeout: float = CODE_SECONDS,
+        **recovery: Unpack[Recovery],
+    ) -> Self:
+        """A function, sync or async, from the state to a dict of changes.
+
+        It runs again if a crash cuts it short, so side effects belong in tools.
+        """
+        name = node if isinstance(node, str) else getattr(node, "__name__", "")
+        function = action if isinstance(node, str) else node
+        if isinstance(function, Tool | BaseTool):
+            raise UsageError(f"{function.name} is a tool. Add it with add_tool, to have it gated.")
+        if not callable(function):
+            raise UsageError("add_node takes a function of the state, after a name if you like.")
+        if not isinstance(timeout, int | float) or not 0 < timeout < 1e10:
+            raise UsageError(f"The timeout of {name} must be a positive number of seconds.")
+        return self._add(Step(name, lambda turn: turn.call(function, timeout), **recovery))
+
+    def add_tool(
+        self,
+        tool: Tool | BaseTool,
+        args: Callable[[S], Mapping[str, Any]] | None = None,
+        *,
+        into: str | None = None,
+        name: str | None = None,
+        **recovery: Unpack[Recovery],
+    ) -> Self:
+        """A call through the gate and the ledger, whose result goes `into` a field.
+
+        Without `args`, the tool's parameters take the state's fields of the same names.
+        """
+        known = self.setup.tools.get(getattr(tool, "name", ""))
+        made, schema = as_tool(tool), self._chart.schema
+        if known not in (None, made):
+            raise UsageError(f"Two tools are named {made.name}. Rename one with name=...")
+        if not (args is None or callable(args)):
+            raise UsageError(f"The args of {made.name} must be a function of the state.")
+        needed = [] if args else made.parameters.schema.get("required", [])
+        schema.require(needed, f"With no args, {made.name}")
+        schema.require([into] if into else [], f"The step {name or made.name}")
+        shared = [each for each in made.parameters.names if each in schema.fields]
+        work = partial(use_tool, made, args or (lambda s: {n: getattr(s, n) for n in shared}), into)
+        asks = made.effect == "danger" or bool(made.approval)
+        self._add(Step(name or made.name, work, asks=asks, **recovery))
+        self.setup.tools[made.name] = made
+        return self
+
+    def add_decision(
+        self,
+        name: str,
+        question: str,
+        *,
+        sees: Sequence[str],
+        into: str,
+        otherwise: str | None = None,
+    ) -> Self:
+        """The model fills one field, as its type allows, seeing only `sees`.
+
+        If it is unsure or gives no valid answer, the question goes to a person.
+        """
+        self._chart.schema.require([into], f"The step {name}")
+        asked = Question(question, self._paths(name, sees), into, self._chart.schema.fields[into])
+        work, free = partial(make_decision, asked), not asked.is_closed
+        return self._add(Step(name, work, otherwise=otherwise, asks=True, improvises=free))
+
+    def add_approval(
+        self, name: str, question: str, *, shows: Sequence[str], otherwise: str | None = None
+    ) -> Self:
+        """A person sees some fields, and approves or rejects going on."""
+        work = partial(get_approval, question, self._paths(name, shows))
+        return self._add(Step(name, work, otherwise=otherwise, asks=True))
+
+    def add_agent(
+        self,
+        agent: Agent,
+        task: str,
+        *,
+        sees: Sequence[str],
+        into: str | None = None,
+        name: str | None = None,
+        **recovery: Unpack[Recovery],
+    ) -> Self:
+        """An agent works on a task, seeing only `sees`. Its answer goes `into` a field.
+
+        It shares the run's ledger and budget, and its requests are the workflow's.
+        """
+        if not (isinstance(agent, Agent) and isinstance(task, str) and task.strip()):
+            raise UsageError("add_agent takes an Agent, and its task as text.")
+        name, schema = name or agent.name, self._chart.schema
+        schema.require([into] if into else [], f"The step {name}")
+        kind = without_none(schema.fields[into].annotation) if into else str
+        if kind is not str and not (isinstance(kind, type) and issubclass(kind, BaseModel)):
+            raise UsageError(f"An agent answers with text or a Pydantic model. {into} is neither.")
+        goal = Goal(task=task, output=None if kind is str else kind)
+        tools = tools_of([agent], self.setup.tools.values())
+        require_prices(replace(agent.setup, budget=self.setup.budget))
+        worker = cache(lambda: as_worker(agent, self.setup))
+        work = partial(hand_over, worker, goal, self._paths(name, sees), into)
+        self._add(Step(name, work, asks=True, improvises=bool(into), **recovery))
+        self.setup.tools.update(tools)
+        return self
+
+    def add_edge(self, start: str | Sequence[str], end: str) -> Self:
+        """Several edges from one step run side by side. An edge from a list waits for all."""
+        sources = tuple(start) if isinstance(start, list | tuple) else (start,)
+        if not (sources and all(isinstance(name, str) for name in (*sources, end))):
+            raise UsageError('An edge takes the names of steps: add_edge("look_up", "pay").')
+        self._open().edges.append((tuple(map(str, sources)), end))
+        return self
+
+    def add_conditional_edges(
+        self,
+        source: str,
+        path: Callable[[S], Any],
+        path_map: Mapping[Any, str] | Sequence[str] | None = None,
+    ) -> Self:
+        """`path` gives the next step, a list of them, or a key of `path_map`."""
+        if not callable(path):
+            raise UsageError(f"The path after {source} must be a function of the state.")
+        returns = None
+        with suppress(NameError, TypeError):
+            returns = get_type_hints(path).get("return")
+        ways = path_map or (get_args(returns) if get_origin(returns) is Literal else ())
+        targets = ways if isinstance(ways, Mapping) else {name: name for name in ways}
+        self._open().branches.append(Branch(source, path, targets))
+        return self
+
+    def _add(self, step: Step) -> Self:
+        if not (isinstance(step.name, str) and re.fullmatch(r"[\w.-]{1,128}", step.name)):
+            raise UsageError(f"Name the step {step.name!r} with letters, digits, _ . and -.")
+        if step.name in (*RESERVED, *self._chart.steps):
+            raise UsageError(
+                f"The workflow already has a node called {step.name}. Use another name."
+            )
+        if not isinstance(step.retries, int) or step.retries < 0:
+            raise UsageError(f"The retries of {step.name} must be a whole number, 0 or more.")
+        self._open().steps[step.name] = step
+        return self
+
+    def _open(self) -> Chart:
+        if self._wired:
+            raise UsageError("A workflow cannot change once it has run or its graph was taken.")
+        return self._chart
+
+    def _paths(self, name: str, given: Sequence[str]) -> list[str]:
+        paths = [given] if isinstance(given, str) else list(given)
+        self._chart.schema.require((path.split(".")[0] for path in paths), f"The step {name}")
+        return paths
+
+    def _wire(self) -> StateGraph[Any, Any, Any, Any]:
+        by_name(self.setup.tools.values())
+        graph, self._wired = workflow_graph(self._chart, self.setup), True
+        return graph
+
+    def _accept(self, goal: Any) -> str:
+        if isinstance(goal, Goal):
+            if goal != Goal(task=goal.task):
+                raise UsageError("A workflow takes its input, not a goal's scope or criteria.")
+            goal = goal.task
+        text = self._chart.schema.as_text(goal)
+        self._chart.schema.start(text)
+        return text
