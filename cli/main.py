@@ -17,6 +17,7 @@ from surestep.cli import (
     dev,
     evaluate,
     memory,
+    new,
     options,
     purge,
     replay,
@@ -48,6 +49,7 @@ COMMANDS: list[Callable[..., None]] = [
     purge.purge,
     console.console,
     dev.dev,
+    new.new,
     serve.serve,
 ]
 

@@ -54,3 +54,4 @@ def test_the_readmes_example_runs_beside_a_users_own_modules(repository, tmp_pat
 
     assert printed == "refund {'order_id': 'A-1042', 'amount': 59}\ndone Refunded 59.\n"
     assert "approve" in run("env/bin/surestep", "--help")
+    assert "test_agent.py" in run("env/bin/surestep", "new", "project")
