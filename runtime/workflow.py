@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from datetime import timedelta
 from dataclasses import replace
+from datetime import timedelta
 from functools import cache, partial
 from pathlib import Path
 from typing import (
@@ -26,6 +26,7 @@ from pydantic import BaseModel
 from surestep.graphs.workflow import RESERVED, workflow_graph
 from surestep.models.roles import ModelOptions, Models, ModelSpec
 from surestep.nodes.context import Setup
+from surestep.nodes.workflow.agents import hand_over
 from surestep.nodes.workflow.asking import get_approval
 from surestep.nodes.workflow.calls import use_tool
 from surestep.nodes.workflow.chart import Branch, Chart, Step
@@ -36,7 +37,6 @@ from surestep.runtime.agent import Agent, as_tool, by_name, duration, require_pr
 from surestep.runtime.runner import Runner
 from surestep.runtime.sources import defining_file
 from surestep.runtime.workers import as_worker, tools_of
-from surestep.nodes.workflow.agents import hand_over
 from surestep.state.errors import UsageError
 from surestep.state.goal import Goal
 from surestep.state.settings import load_settings

@@ -283,7 +283,7 @@ class Record:
         elif decision.type == "edit":
             args = {**request.args, **(decision.args or {})}
             state.call, state.edited = state.call.model_copy(update={"args": args}), True
-        else:
+        elif not (run.flow and outcome.lapsed == "withdrawn"):  # A resume asks that again.
             run.rejected.append(state)
 
     def _answered(self, state: CallState, event: e.Answered) -> None:

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from langchain.agents import create_agent
@@ -15,10 +16,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START
 from langgraph.types import Command
 from pydantic import BaseModel
-from functools import partial
-from surestep import Workflow
 
-from surestep import Agent, Run, ScriptedModel, Tool, ToolContext, UsageError, call, tool
+from surestep import Agent, Run, ScriptedModel, Tool, ToolContext, UsageError, Workflow, call, tool
 from surestep.runtime.runner import Runner
 from trials.team import desk_team
 from trials.ticket import STEPS, Ask, Ticket
@@ -174,4 +173,9 @@ def on_a_team(world: World, url: str, kind: str) -> Surestep:
     return subject
 
 
-SUBJECTS = {"surestep": desk_agent, "workflow": desk_workflow, "team": on_a_team, "langchain": LangChain}
+SUBJECTS = {
+    "surestep": desk_agent,
+    "workflow": desk_workflow,
+    "team": on_a_team,
+    "langchain": LangChain,
+}

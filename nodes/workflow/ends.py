@@ -9,12 +9,12 @@ from surestep.nodes.workflow.chart import Chart
 from surestep.nodes.workflow.turn import Missed, call_on
 from surestep.nodes.workflow.wave import follow
 from surestep.state.base import to_json
-from surestep.state.delegation import Parent
 from surestep.state.errors import UsageError
 from surestep.state.events import Finished, Heard, Moved, Resumed
 from surestep.state.flow import Advanced, Flow
 from surestep.state.goal import Goal
 from surestep.state.run import run_of
+from surestep.state.writes import Parent
 from surestep.storage import ledger
 from surestep.tools.decisions import close_calls, collect
 from surestep.tools.undo import undo_writes

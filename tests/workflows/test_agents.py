@@ -14,7 +14,9 @@ def clerk(model, *tools):
 
 def with_clerk(agent, **options):
     flow = Workflow(Case, **options).add_node("price", lambda s: {"amount": 777})
-    return chain(flow.add_agent(agent, "Bill it.", sees=["order_id"], into="note"), "price", "clerk")
+    return chain(
+        flow.add_agent(agent, "Bill it.", sees=["order_id"], into="note"), "price", "clerk"
+    )
 
 
 def test_an_agents_request_is_the_workflows_and_its_answer_fills_the_field():

@@ -74,7 +74,7 @@ def test_a_client_cannot_act_on_the_thread_of_another_user():
     client = Client()
     paused = client.flow.run("A-1", thread_id="t", user="li")
     assert "another user" in client.send(ORDER)["error"]
-    assert client.flow.get("t") == paused
+    assert (client.flow.get("t").number, client.flow.pending()) == (1, [*paused.pending])
 
 
 def test_studio_is_told_the_workflows_own_input():

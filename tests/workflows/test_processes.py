@@ -60,14 +60,11 @@ def test_a_kill_while_undoing_repeats_no_undo(tmp_path):
     def ship() -> None:
         raise ToolError("Out of stock.")
 
+    def acting(action):
+        return lambda order_id: world.act(order_id, action)
+
     for name in ("hold", "bill"):
-        made = tool(
-            lambda order_id, name=name: world.act(order_id, name),
-            name=name,
-            effect="write",
-            undo=lambda order_id, name: world.act(order_id, f"un{name}"),
-        )
-        flow.add_tool(made)
+        flow.add_tool(tool(acting(name), name=name, effect="write", undo=acting(f"un{name}")))
     chain(flow.add_tool(tool(ship, effect="write")), "hold", "bill", "ship")
     order = killed_at("after unbill", world, flow)
     (doubt,) = flow.resume("t").pending
