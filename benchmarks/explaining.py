@@ -44,7 +44,7 @@ def cpu(work: Callable[..., object], *arguments: object) -> str:
 
 def main() -> None:
     size = select(func.sum(func.length(tables.journal.c.event)))
-    for steps in (20, 200, 2_000):
+    for steps in (20, 200):
         with tempfile.TemporaryDirectory() as folder:
             agent = recorded(folder, steps)
             database = agent.setup.database
