@@ -117,18 +117,15 @@ def _opening(
     events: Sequence[e.Event], setup: Setup, instructions: str | None, live: bool
 ) -> list[e.Event]:
     """What intake recorded. So the run keeps its user, its roles, its date and what it recalled."""
-
-    def by_intake(event: e.Event) -> bool:
-        is_last = isinstance(event, e.Moved) and event.node == "intake"
-        return is_last or event.kind in ("recalled", "remembered", "warned", "advanced")
-
     started, *rest = events
+    moved = [n for n, x in enumerate(rest) if isinstance(x, e.Moved) and x.node == "intake"]
+    by_intake = rest[: moved[0] + 1] if moved else [x for x in rest if isinstance(x, e.Recalled)]
     assert isinstance(started, e.Started)
     changes: dict[str, Any] = {"budget": started.budget.model_copy(update={"seconds": None})}
     if live:
         said = setup.instructions if instructions is None else instructions.strip()
         changes = {"instructions": said, "strategy": setup.strategy, "budget": setup.budget}
-    return [started.model_copy(update=changes), *takewhile(by_intake, rest)]
+    return [started.model_copy(update=changes), *by_intake]
 
 
 def _earlier_writes(

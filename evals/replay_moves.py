@@ -7,6 +7,7 @@ from typing import Any, Literal
 from surestep.evals.replay_tape import call_key
 from surestep.state import events as e
 from surestep.state.base import Frozen, shorten, to_json
+from surestep.state.flow import Advanced, Stepped
 from surestep.state.run import describe_call
 from surestep.tools.contract import Tool
 
@@ -72,6 +73,11 @@ def _moves(events: Iterable[e.Event]) -> Iterator[Move]:
             case e.Gated(action="ask" | "refuse" | "send_back" | "repeat"):
                 verdict = Move(kind="gate", name=f"{event.action.replace('_', ' ')} ({event.rule})")
                 found.append((wave, _step_of(event.call, wave), verdict))
+            case Stepped():
+                move = Move(kind="step", name=event.step, args=event.update, text=event.error)
+                found.append((wave, event.step, move))
+            case Advanced():
+                wave += 1
             case e.Halted():
                 out_of_time = event.rule == "budget" and "seconds" in event.reason
                 own_end = event.rule not in _FROM_OUTSIDE and not out_of_time

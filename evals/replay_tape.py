@@ -17,6 +17,7 @@ from surestep.state import events as e
 from surestep.state.base import digest
 from surestep.state.calls import Reply, Result
 from surestep.state.errors import ModelError
+from surestep.state.flow import Stepped
 from surestep.state.memories import Memory
 from surestep.state.record import CallState, RunState
 from surestep.state.usage import Usage
@@ -51,6 +52,8 @@ class Tape:
             for event in own:
                 if isinstance(event, e.ModelCalled):
                     self._queues[thread_id, event.role, event.purpose].append(event)
+                elif isinstance(event, Stepped):
+                    self._queues[event.step].append(event)
 
     def adapt(self, setup: Setup) -> Setup:
         """Of a tool's code, only its argument types and its approval rule are kept."""
@@ -103,10 +106,10 @@ class Tape:
         missing = recorded[0].missing if recorded else {}
         return {rule: why for rule, why in missing.items() if rule.startswith("check:")}
 
-    def step(self, name: str) -> e.Event:
+    def step(self, name: str) -> Stepped:
         if not (tries := self._queues[name]):
             raise Halt(OFF_THE_RECORD)
-        ended: e.Event = tries.popleft()
+        ended: Stepped = tries.popleft()
         return ended
 
     def attempted(self) -> Iterator[tuple[str, CallState]]:

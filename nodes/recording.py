@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING, Protocol
 
 from surestep.state.calls import Reply
-from surestep.state.events import Event, Recalled
+from surestep.state.events import Recalled
+from surestep.state.flow import Stepped
 from surestep.state.memories import Memory
 
 if TYPE_CHECKING:
@@ -27,5 +28,5 @@ class Recording(Protocol):
 
     def failed_checks(self, thread_id: str, judgement: int) -> dict[str, str]: ...
 
-    def step(self, name: str) -> Event:
+    def step(self, name: str) -> Stepped:
         """How the next try at a workflow's function ended."""

@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 from surestep.state import events as e
 from surestep.state.base import Frozen, digest
 from surestep.state.calls import Call
+from surestep.state.flow import Advanced, Stepped
 from surestep.state.usage import Usage
 from surestep.storage import journal, ratings
 from surestep.storage.database import Database
@@ -144,15 +145,23 @@ def _measure(entries: Sequence[journal.Entry], zone: tzinfo | None) -> _Run:
     calls: dict[str, _Call] = {}
     asked_about: dict[str, _Call] = {}
     seen: set[tuple[str, str]] = set()
-    tokens, seconds = 0, 0.0
+    tokens, seconds, by_code = 0, 0.0, False
     for *_, event in entries:
         match event:
             case e.ModelCalled(reply=reply) if reply:
                 run.usage += reply.usage
                 tokens, seconds = reply.usage.tokens, event.seconds
             case e.Proposed():
-                run.turns.append(_Turn(tokens, seconds))
-                calls |= {c.id: _Call(c.tool, run.turns[-1], _same(c)) for c in event.reply.calls}
+                turn = _Turn(tokens, seconds)
+                run.turns += [] if by_code else [turn]
+                calls |= {
+                    call.id: _Call(call.tool, turn, _same(call)) for call in event.reply.calls
+                }
+            case Advanced():
+                by_code = True
+            case Stepped():
+                run.turns.append(_Turn(tokens, seconds, useful=not event.error))
+                tokens, seconds = 0, 0.0
             case e.Requested(request=request):
                 run.asked = True
                 if request.call in calls:

@@ -9,6 +9,7 @@ from surestep.runtime.masking import read_family
 from surestep.state import events as e
 from surestep.state.base import Frozen, shorten, to_json
 from surestep.state.errors import UsageError
+from surestep.state.flow import Stepped
 from surestep.state.messages import Sent
 from surestep.state.plan import Step
 from surestep.state.record import CallState, Record, RunState
@@ -45,6 +46,7 @@ _WRITES = {
     "failed": "It did not take effect",
     "undone": "It was undone",
 }
+_THEN = {"retry": "Try it again.", "otherwise": "Take the other way.", "halt": "End the run."}
 _NEXT = {"retry": "try again", "drop": "drop the step", "replan": "plan again"}
 
 
@@ -121,7 +123,7 @@ def _told(
         case e.Finished() if run.started.parent:
             facts = [("Answer", event.answer), ("Because", event.reason)]
             yield event.status.capitalize(), "good" if event.status == "done" else "bad", facts
-        case e.Started(goal=goal) if event.explicit:
+        case e.Started(goal=goal) if event.explicit and not run.flow:
             terms = goal.model_dump(exclude={"task", "kind"}, exclude_defaults=True)
             listed = [(k.replace("_", " ").capitalize(), to_json(v)) for k, v in terms.items()]
             if listed:
@@ -146,7 +148,8 @@ def _told(
                 facts = [said, *_call_facts(state, record, run.plan, about.get(call.id, []))]
                 yield describe_call(call.tool, call.args), _tone(state), facts
         case e.Requested(request=request) if not request.call:
-            facts = [("Because", request.why), _decision(request, record)]
+            shown = ("Shown", to_json(request.args) if request.args else "")
+            facts = [("Because", request.why), shown, _decision(request, record)]
             yield "Asked a person", "waiting" if request.id in record.pending else "plain", facts
         case e.Reflected(expected=False):
             facts = [("Because", event.why), ("Judged by", "a model" if event.by_model else "code")]
@@ -165,6 +168,14 @@ def _told(
         case Sent(message=message) if message.type in ("question", "handoff", "status"):
             title = f"{message.sender} sent {message.receiver} a {message.type}"
             yield title, "plain", [("Saying", message.instruction)]
+        case e.ModelCalled(reply=reply) if reply and run.flow:
+            yield f"Asked the model for {event.purpose}", "plain", [("Model", to_json(reply.data))]
+        case Stepped(error=""):
+            changes = [("Set", f"{name} = {to_json(new)}") for name, new in event.update.items()]
+            yield f"Ended the step {event.step}", "good", changes
+        case Stepped():
+            facts = [("Because", event.error), ("Next", _THEN.get(event.then, ""))]
+            yield f"The step {event.step} did not succeed", "bad", facts
         case e.Resumed():
             yield "Resumed", "plain", []
 

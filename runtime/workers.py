@@ -1,6 +1,6 @@
 """Agents as the workers of a team or a workflow."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from surestep.graphs.agent import agent_graph
@@ -27,6 +27,18 @@ def as_worker(agent: Agent, parent: Setup, controls: Iterable[Tool] = ()) -> Wor
     )
     graph = agent_graph(setup).compile(checkpointer=False, name=agent.name)
     return Worker(agent.name, setup, graph, frozenset(extra))
+
+
+def worker_for(agent: Agent) -> Callable[[Setup], Worker]:
+    """`as_worker`, made again only when the parent's set-up is another, as it is in a replay."""
+    last: list[tuple[Setup, Worker]] = []
+
+    def made(parent: Setup) -> Worker:
+        found = next((worker for setup, worker in last if setup is parent), None)
+        last[:] = [(parent, found := found or as_worker(agent, parent))]
+        return found
+
+    return made
 
 
 def tools_of(agents: Iterable[Agent], own: Iterable[Tool] = ()) -> dict[str, Tool]:

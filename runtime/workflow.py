@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import (
     Any,
@@ -36,7 +36,7 @@ from surestep.nodes.workflow.values import S, Schema, without_none
 from surestep.runtime.agent import Agent, as_tool, by_name, duration, require_prices
 from surestep.runtime.runner import Runner
 from surestep.runtime.sources import defining_file
-from surestep.runtime.workers import as_worker, tools_of
+from surestep.runtime.workers import tools_of, worker_for
 from surestep.state.errors import UsageError
 from surestep.state.goal import Goal
 from surestep.state.settings import load_settings
@@ -115,7 +115,7 @@ class Workflow(Runner, Generic[S]):
             raise UsageError("add_node takes a function of the state, after a name if you like.")
         if not isinstance(timeout, int | float) or not 0 < timeout < 1e10:
             raise UsageError(f"The timeout of {name} must be a positive number of seconds.")
-        return self._add(Step(name, lambda turn: turn.call(function, timeout), **recovery))
+        return self._add(Step(name, lambda turn: turn.run(function, timeout), **recovery))
 
     def add_tool(
         self,
@@ -195,7 +195,7 @@ class Workflow(Runner, Generic[S]):
         goal = Goal(task=task, output=None if kind is str else kind)
         tools = tools_of([agent], self.setup.tools.values())
         require_prices(replace(agent.setup, budget=self.setup.budget))
-        worker = cache(lambda: as_worker(agent, self.setup))
+        worker = worker_for(agent)
         work = partial(hand_over, worker, goal, self._paths(name, sees), into)
         self._add(Step(name, work, asks=True, improvises=bool(into), **recovery))
         self.setup.tools.update(tools)

@@ -46,6 +46,17 @@ class Turn:
         """Names this try's call or request, so that it is found again after a pause or a crash."""
         return f"{self.visit}-{self.flow.tries.get(self.name, 0)}"
 
+    async def run(self, function: Callable[[Any], Any], seconds: float) -> Any:
+        """A step's own function. It may read real systems, so a replay serves what it gave."""
+        if not self.ctx.setup.recording:
+            return await self.call(function, seconds)
+        ended = self.ctx.setup.recording.step(self.name)
+        if ended.error and ended.then == "halt":
+            raise UsageError(ended.error)
+        if ended.error:
+            raise Missed(ended.error, final=ended.then != "retry")
+        return ended.update
+
     async def call(self, function: Callable[[Any], Any], seconds: float = CODE_SECONDS) -> Any:
         state = self.schema.load(self.flow.values)
         returned = await self.ctx.bounded(call_on(function, state, seconds))

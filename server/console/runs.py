@@ -22,6 +22,7 @@ from surestep.server.console.desk import Desk, Identity, Job
 from surestep.state import events as e
 from surestep.state.base import digest
 from surestep.state.errors import UsageError
+from surestep.state.flow import Stepped
 from surestep.state.record import Record
 from surestep.state.run import run_of
 from surestep.storage import browsing, journal, ratings, requests
@@ -175,11 +176,14 @@ def _timeline(desk: Desk, record: Record, entries: list[Entry], run: int) -> lis
 def _path(runner: Runner | None, entries: list[Entry], now: str) -> dict[str, Any]:
     """The graph with the times that each edge was taken. Without the agent, only those taken."""
     moves = [(event.node, event.next) for *_, event in entries if isinstance(event, e.Moved)]
-    taken = Counter([("intake", moves[0][0] if moves else now), *moves])
+    if not (moves and moves[0][0] == "intake"):
+        moves.insert(0, ("intake", moves[0][0] if moves else now))
+    taken = Counter(moves)
     drawn, edges = _drawn(runner) if runner else ((), ())
     edges = tuple(dict.fromkeys([*edges, *taken]))
     nodes = dict.fromkeys([*drawn, *(node for edge in edges for node in edge)])
-    visits = Counter(["intake", *(node for node, _ in moves)])
+    visits = Counter(node for node, _ in moves)
+    visits |= Counter(event.step for *_, event in entries if isinstance(event, Stepped))
     return {
         "nodes": [{"name": name, "visits": visits[name]} for name in nodes if name not in _ENDS],
         "edges": [[*edge, taken[edge]] for edge in edges if set(edge).isdisjoint(_ENDS)],

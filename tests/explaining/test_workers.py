@@ -2,9 +2,11 @@
 
 import pytest
 from crew import tasks, team, worker
+from flows import Bank, Case, chain
+from langgraph.graph import START
 from shop import LOOK_UP, REFUND, TASK, approve
 
-from surestep import UsageError, call
+from surestep import ScriptedModel, UsageError, Workflow, call
 from surestep.evals.replay import replay
 from surestep.runtime.stats import stats
 from surestep.runtime.why import explain
@@ -30,3 +32,27 @@ def test_a_teams_run_is_one_story_and_replays_with_no_worker_acting(shop):
     assert [thread.id for thread in database.read(browsing.latest_threads, None, "", "")] == ["t"]
     with pytest.raises(UsageError, match="Replay t,"):
         replay(made, shop.contexts[0].thread_id)
+
+
+@pytest.mark.parametrize("decision", ["approve", "reject"])
+def test_a_workflow_replays_with_none_of_its_functions_agents_or_undos_run(shop, decision):
+    bank, priced = Bank(), []
+
+    def price(state):
+        priced.append(1)
+        return {"amount": 59 / (len(priced) - 1)}
+
+    flow = Workflow(Case, ScriptedModel([{"answer": "faulty", "sure": True}]))
+    flow.add_node(price, retries=1).add_tool(bank.write("hold"))
+    flow.add_decision("sort", "Why?", sees=["order_id"], into="cause")
+    flow.add_agent(shop.agent(LOOK_UP, "Seen.", memory=False), "Look", sees=["order_id"])
+    flow.add_approval("review", "Pay it?", shows=["amount"]).add_tool(bank.pay(), into="receipt")
+    chain(flow, "price", "sort", "agent", "review", "pay").add_edge(START, "hold")
+    run = approve(flow, flow.run({"order_id": "A-1042"}, thread_id="t"), decision)
+    before, shop.orders = [*bank.effects, *priced], None
+    found = replay(flow, "t")
+    assert (found.differs_at, [*bank.effects, *priced]) == (None, before), found
+    assert found.replayed[-1].text == run.answer
+    told = explain(flow.setup.database, "t").model_dump_json()
+    assert all(part in told for part in ("Try it again", "faulty", "Pay it?", "by wang"))
+    assert stats(flow.setup.database).all.steps == run.usage.steps
