@@ -95,6 +95,11 @@ class Workflow(Runner, Generic[S]):
         require_prices(setup)
         super().__init__(name, setup)
 
+    @property
+    def inputs(self) -> list[str]:
+        """The fields that a caller may set."""
+        return list(self._chart.schema.inputs)
+
     def add_node(
         self,
         node: str | Callable[[S], Any],

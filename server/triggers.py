@@ -7,6 +7,7 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from surestep.runtime.runner import Runner
+from surestep.runtime.workflow import Workflow
 from surestep.server.events import Event, Name
 from surestep.server.settings import ServerSettings
 from surestep.state.base import Frozen, problems, to_json
@@ -35,7 +36,8 @@ class Trigger(Frozen):
         given = event.data
         if isinstance(given, dict):
             given = {name: given[name] for name in _inputs(runner) or () if name in given}
-        return {"goal": runner._accept(given)}, Occasion(event=shown, is_input=True)
+        runner.check(given)
+        return {"goal": given}, Occasion(event=shown, is_input=True)
 
 
 class Triggers(Frozen):
@@ -79,10 +81,9 @@ def _check(trigger: Trigger, runner: Runner, settings: ServerSettings) -> None:
     elif (goal := Goal.parse(trigger.goal)).checks or isinstance(goal.output, str):
         raise UsageError("Its goal cannot name Python code. Give output as a JSON schema.")
     else:
-        runner._accept(goal)
+        runner.check(goal)
 
 
 def _inputs(runner: Runner) -> list[str] | None:
     """The fields of a workflow's input."""
-    chart = getattr(runner, "_chart", None)
-    return list(chart.schema.inputs) if chart else None
+    return runner.inputs if isinstance(runner, Workflow) else None

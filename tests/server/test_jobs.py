@@ -13,7 +13,7 @@ from sqlalchemy import text
 from standardwebhooks import Webhook
 from waiting import until
 
-from surestep.storage import journal, purge
+from surestep.storage import journal, purge, requests
 
 pytestmark = pytest.mark.xdist_group("server")
 STREAM = "surestep:events"
@@ -75,6 +75,19 @@ def test_a_step_publishes_an_event_that_starts_another_run(cluster):
     order = new_order()
     assert run(cluster.client("li"), None, input=message(f"Flag order {order}"))["status"] == "done"
     assert until(lambda: cluster.effects(order), 60) == [f"ship {order} billing"]
+
+
+def test_one_workflow_follows_another_and_takes_its_input_from_the_event(cluster):
+    order = new_order()
+    refused = post(cluster, order, "order.broken", {"order": order})
+    assert refused.status_code == 422 and "order_id" in refused.text
+    (thread,) = post(cluster, order, "order.broken", {"order_id": order, "n": 1}).json()["threads"]
+    settle(cluster)
+    assert cluster.database.read(journal.opening, thread).words == ""
+    (request,) = cluster.database.read(requests.pending, thread)
+    run(cluster.client("wang", 1), thread, "refunding", command={"resume": {request.id: "approve"}})
+    settle(cluster)
+    assert cluster.effects(order) == [f"refund {order} billing", f"ship {order} billing"]
 
 
 def test_a_finished_run_starts_the_next_and_a_circle_of_them_ends(cluster):

@@ -5,8 +5,10 @@ import time
 from pathlib import Path
 
 from langchain_core.embeddings import Embeddings
+from langgraph.constants import END, START
+from pydantic import BaseModel
 
-from surestep import Agent, ToolContext, publish, tool
+from surestep import Agent, Tool, ToolContext, Workflow, publish, tool
 
 
 class Letters(Embeddings):
@@ -63,3 +65,15 @@ TOOLS = [get_order, refund, ship, forward, flag]
 desk = Agent("openai:scripted", TOOLS, name="desk", embeddings=Letters()).graph
 hasty = Agent("openai:scripted", TOOLS, name="hasty", memory=False, approvals_expire=1).graph
 echo = Agent("openai:scripted", name="echo", memory=False, strategy="react").graph
+
+
+class Order(BaseModel):
+    order_id: str
+
+
+def one_step(step: Tool) -> Workflow[Order]:
+    flow = Workflow(Order, name=step.name).add_tool(step)
+    return flow.add_edge(START, step.name).add_edge(step.name, END)
+
+
+refunding, shipping = one_step(refund).graph, one_step(ship).graph

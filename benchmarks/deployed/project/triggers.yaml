@@ -11,5 +11,12 @@ triggers:
     agent: echo
     user: echo
     goal: Say hello
+  - event: order.broken
+    agent: refunding
+    user: billing
+  - event: order.refunded
+    agent: shipping
+    user: billing
 publish:
+  refunding: order.refunded
   echo: echoed
