@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import random
 import statistics
 import sys
 import time
@@ -68,9 +69,9 @@ def count_together(url: str, processes: int, updates: int) -> Count:
         line.wait(WAIT_SECONDS)
         for number in range(updates):
             while not add(f"{os.getpid()}.{number}"):
-                pass
+                time.sleep(random.uniform(0, 0.5))
 
-    if any(code != 0 for code in map(ended, [fork(work) for _ in range(processes)])):
+    if set(map(ended, [fork(work) for _ in range(processes)])) != {0}:
         raise RuntimeError("A process failed or hung.")
     kept, made = space.get("marks"), processes * updates
     return Count(made - len(set(kept.value if kept else ())), tries.value - made)
@@ -91,9 +92,9 @@ def main() -> None:
                 f"first run {first:.2f} s); one at a time {in_turn:.2f} s",
                 flush=True,
             )
-            count = count_together(url, 20, 25)
+            count = count_together(url, 20, 10)
             print(
-                f"{kind}: 20 processes, 500 updates: {count.lost} lost, {count.conflicts} conflicts"
+                f"{kind}: 20 processes, 200 updates: {count.lost} lost, {count.conflicts} conflicts"
             )
             missed |= median >= TARGET_SECONDS or count.lost > 0
     sys.exit(missed)

@@ -15,7 +15,7 @@ from surestep.memory.store import Memories
 from surestep.models.embeddings import Embedder
 from surestep.models.roles import ModelOptions, Models, ModelSpec
 from surestep.nodes.context import Setup
-from surestep.nodes.intake import valid_goal
+from surestep.nodes.intake import valid_input
 from surestep.runtime.runner import Runner
 from surestep.runtime.sources import defining_file
 from surestep.state.errors import UsageError
@@ -109,10 +109,7 @@ class Agent(Runner):
         return agent_graph(self.setup)
 
     def _accept(self, goal: Any) -> Goal | str:
-        if not isinstance(goal, Goal | str):
-            raise UsageError(f"A goal is text or a Goal, not {type(goal).__name__}.")
-        valid = valid_goal(goal, self.setup)
-        return valid.task if isinstance(goal, str) else valid
+        return valid_input(goal, self.setup)
 
 
 def require_prices(setup: Setup) -> None:
