@@ -17,11 +17,12 @@ from surestep.nodes.context import Caller, Context, Setup
 from surestep.nodes.intake import opening
 from surestep.nodes.remembering import recall_for_goal
 from surestep.state.base import digest
+from surestep.state.delegation import Child
 from surestep.state.errors import UsageError
 from surestep.state.events import Delegated, Informed
 from surestep.state.goal import Goal
 from surestep.state.graph import State
-from surestep.state.record import CallState, Child, Record
+from surestep.state.record import CallState, Record
 from surestep.state.writes import Parent
 from surestep.storage.session import Session
 from surestep.tools.origins.sharing import news

@@ -7,8 +7,9 @@ from surestep.nodes.context import Context
 from surestep.nodes.remembering import remember
 from surestep.nodes.verdicts import FALSE_CLAIM
 from surestep.state.base import shorten
+from surestep.state.delegation import Child
 from surestep.state.events import Finished, Halted
-from surestep.state.record import Child, Record, RunState
+from surestep.state.record import Record, RunState
 from surestep.state.run import run_of
 from surestep.storage.session import Session
 from surestep.tools.decisions import close_calls

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+
+Status = Literal["running", "paused", "done", "stopped", "failed"]
 
 
 class Frozen(BaseModel):

@@ -2,8 +2,12 @@
 
 from typing import Any, Literal
 
-from surestep.state.base import Frozen
+from pydantic import BaseModel
+
+from surestep.state.base import Frozen, Status
 from surestep.state.calls import Call, Result, Source
+from surestep.state.requests import Request
+from surestep.state.usage import Spent, Usage
 from surestep.state.writes import WriteState
 
 
@@ -32,3 +36,57 @@ class Reading(Frozen):
 
 
 Known = Told | Reading
+
+
+class Delegated(Frozen):
+    """An agent takes up a task on a child thread."""
+
+    kind: Literal["delegated"] = "delegated"
+    key: str
+    worker: str
+    thread: str
+
+
+class Informed(Frozen):
+    """What a child's parent or peer had been told and had read, and the calls rejected so far."""
+
+    kind: Literal["informed"] = "informed"
+    known: tuple[Known, ...] = ()
+    rejected: tuple[Call, ...] = ()
+
+
+class Returned(Frozen):
+    """A child has ended, or can go no further for now."""
+
+    kind: Literal["returned"] = "returned"
+    thread: str
+    status: Status
+    answer: str = ""
+    output: Any = None
+    reason: str = ""
+    rule: str = ""
+    usage: Usage = Usage()
+    """All that it has spent so far, as is `spent`."""
+    spent: tuple[Spent, ...] = ()
+    pending: tuple[Request, ...] = ()
+    known: tuple[Known, ...] = ()
+
+
+class Child(BaseModel):
+    """An agent's work for a run, as last reported."""
+
+    worker: str
+    thread: str
+    status: Status = "running"
+    answer: str = ""
+    output: Any = None
+    reason: str = ""
+    rule: str = ""
+    """What halted it, if anything did."""
+    usage: Usage = Usage()
+    spent: tuple[Spent, ...] = ()
+    pending: tuple[Request, ...] = ()
+
+    @property
+    def open(self) -> bool:
+        return self.status in ("running", "paused")

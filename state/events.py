@@ -6,8 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter
 
 from surestep.state.base import Frozen
-from surestep.state.calls import Call, Origin, Reply, Result, Role
-from surestep.state.delegation import Known
+from surestep.state.base import Status as Status
+from surestep.state.calls import Origin, Reply, Result, Role
+from surestep.state.delegation import Delegated as Delegated
+from surestep.state.delegation import Informed as Informed
+from surestep.state.delegation import Returned as Returned
 from surestep.state.errors import ModelFault
 from surestep.state.flow import Advanced, Stepped
 from surestep.state.goal import Goal
@@ -15,10 +18,9 @@ from surestep.state.memories import Memory
 from surestep.state.messages import Sent
 from surestep.state.plan import Step, Strategy
 from surestep.state.requests import Outcome, Request
-from surestep.state.usage import Budget, Spent, Usage
+from surestep.state.usage import Budget
 from surestep.state.writes import Parent, WriteState
 
-Status = Literal["running", "paused", "done", "stopped", "failed"]
 Action = Literal["run", "send_back", "ask", "refuse", "repeat", "settle", "needs_intent"]
 
 
@@ -274,40 +276,6 @@ class Folded(Frozen):
     card: str = ""
     limit: int | None = None
     """Tokens for a prompt, once a provider has refused a longer one."""
-
-
-class Delegated(Frozen):
-    """An agent takes up a task on a child thread."""
-
-    kind: Literal["delegated"] = "delegated"
-    key: str
-    worker: str
-    thread: str
-
-
-class Informed(Frozen):
-    """What a child's parent or peer had been told and had read, and the calls rejected so far."""
-
-    kind: Literal["informed"] = "informed"
-    known: tuple[Known, ...] = ()
-    rejected: tuple[Call, ...] = ()
-
-
-class Returned(Frozen):
-    """A child has ended, or can go no further for now."""
-
-    kind: Literal["returned"] = "returned"
-    thread: str
-    status: Status
-    answer: str = ""
-    output: Any = None
-    reason: str = ""
-    rule: str = ""
-    usage: Usage = Usage()
-    """All that it has spent so far, as is `spent`."""
-    spent: tuple[Spent, ...] = ()
-    pending: tuple[Request, ...] = ()
-    known: tuple[Known, ...] = ()
 
 
 class Moved(Frozen):

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from surestep.state import events as e
 from surestep.state.calls import Call, Origin, Result
-from surestep.state.delegation import Reading, Told
+from surestep.state.delegation import Child, Reading, Told
 from surestep.state.flow import Advanced, Flow, Stepped
 from surestep.state.goal import Goal
 from surestep.state.memories import Memory
@@ -44,26 +44,6 @@ class CallState(BaseModel):
     @property
     def ok(self) -> bool:
         return self.result is not None and self.result.status == "ok"
-
-
-class Child(BaseModel):
-    """An agent's work for a run, as last reported."""
-
-    worker: str
-    thread: str
-    status: e.Status = "running"
-    answer: str = ""
-    output: Any = None
-    reason: str = ""
-    rule: str = ""
-    """What halted it, if anything did."""
-    usage: Usage = Usage()
-    spent: tuple[Spent, ...] = ()
-    pending: tuple[Request, ...] = ()
-
-    @property
-    def open(self) -> bool:
-        return self.status in ("running", "paused")
 
 
 class RunState(BaseModel):

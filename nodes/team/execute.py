@@ -14,10 +14,10 @@ from surestep.nodes.team.crew import RESULTS, SUMMARY_CHARS, Crew, reply_to, sen
 from surestep.nodes.turns import drop
 from surestep.state import limits
 from surestep.state.base import shorten
+from surestep.state.delegation import Child
 from surestep.state.events import Halted, StepEnded
 from surestep.state.messages import ORCHESTRATOR, Entry, Message
 from surestep.state.plan import Step, open_steps, ready_steps
-from surestep.state.record import Child
 from surestep.storage import workspaces
 
 _BY_A_PERSON = ("stop", "gave_up", "rejected")
