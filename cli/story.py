@@ -8,6 +8,7 @@ from surestep.cli.terminal import line, visible
 from surestep.state import events as e
 from surestep.state.base import shorten
 from surestep.state.calls import Call
+from surestep.state.flow import Stepped
 from surestep.state.messages import Sent
 from surestep.state.plan import Step
 from surestep.state.requests import Outcome, Request
@@ -35,6 +36,7 @@ class Story:
     def __init__(self) -> None:
         self.plan: dict[int, Step] = {}
         self.open_calls: dict[str, Call] = {}
+        self._tools: set[str] = set()
         self._writes: dict[str, Call] = {}
         self._requests: dict[str, Request] = {}
 
@@ -53,6 +55,7 @@ class Story:
                 self.plan[event.number] = step.model_copy(update={"status": event.status})
             case e.Proposed():
                 self.open_calls |= {call.id: call for call in event.reply.calls}
+                self._tools.update(call.tool for call in event.reply.calls)
             case e.Requested():
                 self._requests[event.request.id] = event.request
             case e.Decided() if event.request in self._requests:
@@ -62,6 +65,9 @@ class Story:
             case e.WriteSettled() if event.write in self._writes:
                 what = _SETTLED.get(event.state, f"is {event.state}")
                 return Beat("•", "cyan", _remark(self._writes[event.write], what))
+            case Stepped() if event.step not in self._tools:
+                look = ("✗", "red") if event.error else ("·", "dim")
+                return Beat(*look, line(f"{event.step}  {shorten(event.error, 300)}".strip()))
             case e.Reflected(expected=False, by_model=True):
                 return Beat("↻", "yellow", line(shorten(event.why, 300), "dim"))
             case Sent(message=m):

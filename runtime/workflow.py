@@ -204,6 +204,7 @@ class Workflow(Runner, Generic[S]):
         work = partial(hand_over, worker, goal, self._paths(name, sees), into)
         self._add(Step(name, work, asks=True, improvises=bool(into), **recovery))
         self.setup.tools.update(tools)
+        self.workers += (agent,)
         return self
 
     def add_edge(self, start: str | Sequence[str], end: str) -> Self:

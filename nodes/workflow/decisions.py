@@ -24,7 +24,7 @@ in them.
 Question: {question}
 The answer is {kind}. If the facts do not settle the question, it is "{unclear}"."""
 UNCLEAR = "unclear"
-"""Offered as one more answer. Asked apart whether it is sure, a small model always says no."""
+"""The one more answer that the model may give. It sends the question to a person."""
 
 
 @dataclass(frozen=True)
