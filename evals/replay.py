@@ -71,10 +71,11 @@ def replay(
     number = run_number(record, run)
     if parent := record.runs[0].started.parent:
         raise UsageError(f"That is a worker's thread. Replay {parent.thread}, which it worked for.")
-    tape = Tape(*_of_run(family, number), live, model)
+    stored = real.database.read(ledger.of_root, record.root)
+    tape = Tape(*_of_run(family, number), stored, live, model)
     before = [entry.event for entry in entries if entry.run < number]
     opening = _opening(tape.events[thread_id], real, instructions, live)
-    writes = _earlier_writes(real.database, family[0], number) + _held_elsewhere(tape, real.tools)
+    writes = _earlier_writes(stored, family[0], number) + _held_elsewhere(tape, real.tools)
     with tempfile.TemporaryDirectory(prefix="surestep-replay-") as folder:
         url = f"sqlite:///{folder}/replay.db"
         database = Database(load_settings(home=Path(folder), database_url=url))
@@ -129,7 +130,7 @@ def _opening(
 
 
 def _earlier_writes(
-    database: Database, thread: tuple[Record, list[Entry]], number: int
+    stored: Sequence[Write], thread: tuple[Record, list[Entry]], number: int
 ) -> list[Write]:
     """The ledger as the run found it."""
     record, entries = thread
@@ -141,7 +142,7 @@ def _earlier_writes(
         write.model_copy(update={"state": known.state})
         if (known := then.writes.get(write.key))
         else write
-        for write in database.read(ledger.of_root, record.root)
+        for write in stored
         if write.at < began and not write.undoes
     ]
 

@@ -13,10 +13,11 @@ from surestep.models.embeddings import Embedder
 from surestep.models.faults import after_spending
 from surestep.models.roles import ModelSpec
 from surestep.nodes.context import Halt, Setup
+from surestep.nodes.recording import OFF_THE_RECORD
 from surestep.state import events as e
 from surestep.state.base import digest
 from surestep.state.calls import Reply, Result
-from surestep.state.errors import ModelError
+from surestep.state.errors import ModelError, ToolError
 from surestep.state.flow import Stepped
 from surestep.state.memories import Memory
 from surestep.state.record import CallState, RunState
@@ -26,11 +27,10 @@ from surestep.storage import ledger
 from surestep.storage.session import Session
 from surestep.tools import doubts
 from surestep.tools.case import Case
-from surestep.tools.contract import Tool
+from surestep.tools.contract import Tool, ToolContext
 from surestep.tools.executor import UNKNOWN, StandIn
 from surestep.tools.screening import answer
 
-OFF_THE_RECORD = e.Halted(rule="replay", reason="The recording has nothing for what came next.")
 _REACH_OUT = ("precondition", "check", "show", "pin", "reconcile")
 
 
@@ -41,10 +41,12 @@ class Tape:
         self,
         runs: Mapping[str, RunState],
         events: Mapping[str, Sequence[e.Event]],
+        writes: Sequence[Write],
         live: bool,
         model: ModelSpec | None,
     ) -> None:
         self.runs, self.events, self.live, self._model = runs, events, live, model
+        self._undos = {write.undoes: write.result for write in writes if write.state == "failed"}
         self._queues: dict[object, deque[Any]] = defaultdict(deque)
         self._served: set[int] = set()
         self._calls: dict[str, dict[str, list[tuple[str, CallState]]]] = {}
@@ -66,7 +68,7 @@ class Tape:
             name: StandIn(
                 **{field: getattr(tool, field) for field in Tool.model_fields}
                 | inert
-                | {"undo": tool.undo and (lambda: None)}
+                | {"undo": tool.undo and self._undo}
             )
             for name, tool in setup.tools.items()
         }
@@ -118,6 +120,10 @@ class Tape:
             for state in run.calls:
                 if state.number and (state.ran or (state.claim and state.result is None)):
                     yield thread_id, state
+
+    def _undo(self, ctx: ToolContext) -> None:
+        if (result := self._undos.get(ctx.undoes)) and result.error:
+            raise ToolError(result.error.message)
 
     async def _serve(self, tools: Mapping[str, Tool], session: Session, case: Case) -> None:
         """A thread gets its own results first. A read that is repeated gets its last one again."""

@@ -13,8 +13,9 @@ from typing import Any
 from langgraph.graph.state import CompiledStateGraph
 
 from surestep.nodes.children import held_child, report
-from surestep.nodes.context import Caller, Context, Setup
+from surestep.nodes.context import Caller, Context, Halt, Setup
 from surestep.nodes.intake import opening
+from surestep.nodes.recording import OFF_THE_RECORD
 from surestep.nodes.remembering import recall_for_goal
 from surestep.state.base import digest
 from surestep.state.delegation import Child
@@ -83,6 +84,8 @@ async def delegate(
         await session.commit()
         report(parent, session, worker.setup.tools)
     await parent.commit()
+    if child.rule == OFF_THE_RECORD.rule:
+        raise Halt(OFF_THE_RECORD)
     return child
 
 

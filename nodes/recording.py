@@ -3,12 +3,14 @@
 from typing import TYPE_CHECKING, Protocol
 
 from surestep.state.calls import Reply
-from surestep.state.events import Recalled
+from surestep.state.events import Halted, Recalled
 from surestep.state.flow import Stepped
 from surestep.state.memories import Memory
 
 if TYPE_CHECKING:
     from surestep.nodes.context import Setup
+
+OFF_THE_RECORD = Halted(rule="replay", reason="The recording has nothing for what came next.")
 
 
 class Recording(Protocol):

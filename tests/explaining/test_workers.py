@@ -34,8 +34,8 @@ def test_a_teams_run_is_one_story_and_replays_with_no_worker_acting(shop):
         replay(made, shop.contexts[0].thread_id)
 
 
-@pytest.mark.parametrize("decision", ["approve", "reject"])
-def test_a_workflow_replays_with_none_of_its_functions_agents_or_undos_run(shop, decision):
+@pytest.mark.parametrize(("decision", "stuck"), [("approve", 0), ("reject", 0), ("reject", 1)])
+def test_a_workflow_replays_with_none_of_its_functions_agents_or_undos_run(shop, decision, stuck):
     bank, priced = Bank(), []
 
     def price(state):
@@ -48,6 +48,7 @@ def test_a_workflow_replays_with_none_of_its_functions_agents_or_undos_run(shop,
     flow.add_agent(shop.agent(LOOK_UP, "Seen.", memory=False), "Look", sees=["order_id"])
     flow.add_approval("review", "Pay it?", shows=["amount"]).add_tool(bank.pay(), into="receipt")
     chain(flow, "price", "sort", "agent", "review", "pay").add_edge(START, "hold")
+    bank.refuses("unhold", times=stuck)
     run = approve(flow, flow.run({"order_id": "A-1042"}, thread_id="t"), decision)
     before, shop.orders = [*bank.effects, *priced], None
     found = replay(flow, "t")
