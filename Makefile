@@ -28,7 +28,7 @@ build/server/bin/redis-server:
 
 server: $(BIN)/uv build/server/bin/redis-server
 	@$(BIN)/uv pip install --quiet --python build/server/bin/python --constraint constraints.txt \
-		--editable ".[server]"
+		--editable ".[assistant,server]"
 
 test: install postgres chromium
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)

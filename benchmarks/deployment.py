@@ -4,6 +4,7 @@ Run `make server` first. Each trial raises if a promise is broken.
 """
 
 import argparse
+import signal
 import sys
 from pathlib import Path
 
@@ -50,14 +51,13 @@ def main() -> None:
     if not (PROGRAMS / "surestep").exists():
         sys.exit(MISSING)
     sys.stdout.reconfigure(line_buffering=True)
-    if options.only != "faults":
-        with Cluster(1, LATENCY) as cluster:
-            load(cluster, options.runs)
-    with Cluster(2, LATENCY) as cluster:
-        if options.only != "faults":
-            load(cluster, options.runs)
-        if options.only != "load":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are ended.
+    if options.only != "load":
+        with Cluster(2, LATENCY) as cluster:
             faults(cluster, options.kills)
+    for instances in () if options.only == "faults" else (2, 1):
+        with Cluster(instances, LATENCY) as cluster:
+            load(cluster, options.runs)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import sys
 import tempfile
@@ -24,7 +25,7 @@ served: dict[str, Runner] = {}
 _ENTRY = "from surestep.server.launch import served\n\ngraph = served[{name!r}].graph\n"
 _TUNING = {
     "LEASE_DURATION_SECONDS": "10",
-    "HEARTBEAT_INTERVAL_SECONDS": "2",
+    "HEARTBEAT_INTERVAL_SECONDS": "3",
     "REAPER_INTERVAL_SECONDS": "2",
     "STUCK_PENDING_THRESHOLD_SECONDS": "5",
     "POSTGRES_POLL_INTERVAL_SECONDS": "1",
@@ -65,6 +66,8 @@ def serve(host: str, port: int, say: Callable[[str], None]) -> None:
             app, log_config=None, access_log=False, lifespan="on", timeout_graceful_shutdown=10
         )
         server = uvicorn.Server(options)
+        # Uvicorn raises the signal again once it has shut down.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         server.run([listener])
         if not server.started:
             raise StorageError("The server could not start. Its log says why.")

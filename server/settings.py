@@ -38,7 +38,7 @@ class ServerSettings(Settings):
     """The pages that may call the server from a browser, with commas between."""
     rate_limit: float = Field(50, gt=0, allow_inf_nan=False)
     """Requests a second, for one person on one instance."""
-    runs_at_once: int = Field(100, ge=1)
+    runs_at_once: int = Field(50, ge=1)
     """On one instance. Others wait in the queue."""
 
     @cached_property

@@ -56,7 +56,7 @@ def status(cluster: Cluster, thread: str) -> str | None:
     return found and found.status
 
 
-def settle(cluster: Cluster, seconds: float = 300) -> None:
+def settle(cluster: Cluster, seconds: float = 900) -> None:
     def idle() -> bool:
         time.sleep(0.1)
         return not cluster.database.read(lambda connection: connection.scalar(_ACTIVE))
