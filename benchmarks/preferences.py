@@ -4,10 +4,12 @@ A user says one thing, then another in a second thread, then sets a task in a th
 wins if that task's prompt no longer holds the old one, or holds the new one above it. A case
 is lost if the old one was not recalled for the task even before the change.
 
-Usage: python benchmarks/preferences.py [CASES]
+Usage: python benchmarks/preferences.py [CASES] [--model NAME]
+Without a model, which is asked about indirect corrections, it measures the rules alone.
 The rules were developed on preferences.txt, the default, and not on preferences_unseen.txt.
 """
 
+import argparse
 import sys
 import tempfile
 from collections import Counter
@@ -35,13 +37,14 @@ def outcome(agent: Agent, user: str, old: str, new: str, task: str) -> str:
     return WINS[0] if not olds else WINS[1] if max(news) < min(olds) else "OLD WINS"
 
 
-def main(path: Path) -> bool:
+def main(path: Path, model: str | None) -> bool:
     lines = path.read_text(encoding="utf-8").splitlines()
     cases = [line.split(" | ") for line in lines if line and not line.startswith("#")]
     counts: dict[str, Counter[str]] = {"English": Counter(), "Chinese": Counter()}
     echo = ScriptedModel(lambda messages: "\n".join(message.text for message in messages[1:]))
     with tempfile.TemporaryDirectory() as home:
-        agent = Agent(echo, home=home, database_url=f"sqlite:///{home}/bench.db")
+        models = {"default": echo, "summarize": model or echo}
+        agent = Agent(models, home=home, database_url=f"sqlite:///{home}/bench.db")
         for number, case in enumerate(cases):
             result = outcome(agent, f"user-{number}", *case)
             counts["English" if case[1].isascii() else "Chinese"][result] += 1
@@ -53,4 +56,7 @@ def main(path: Path) -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(not main(Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).with_suffix(".txt")))
+    parser = argparse.ArgumentParser()
+    parser.add_argument("path", nargs="?", type=Path, default=Path(__file__).with_suffix(".txt"))
+    parser.add_argument("--model")
+    sys.exit(not main(**vars(parser.parse_args())))
