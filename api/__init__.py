@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from surestep.server.events import publish as publish
     from surestep.state.errors import Conflict as Conflict
     from surestep.state.errors import DecisionError as DecisionError
+    from surestep.state.errors import Interrupted as Interrupted
+    from surestep.state.errors import StorageError as StorageError
     from surestep.state.errors import SurestepError as SurestepError
     from surestep.state.errors import ThreadBusy as ThreadBusy
     from surestep.state.errors import ToolError as ToolError
