@@ -43,6 +43,8 @@ _MODULES = {
     "state.errors": [
         "Conflict",
         "DecisionError",
+        "Interrupted",
+        "StorageError",
         "SurestepError",
         "ThreadBusy",
         "ToolError",
