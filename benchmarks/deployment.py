@@ -32,8 +32,8 @@ def load(cluster: Cluster, runs: int) -> None:
     )
 
 
-def faults(cluster: Cluster, kills: int) -> None:
-    print("50 double resumes, decided as:", dict(trials.double_resumes(cluster, 50)))
+def faults(cluster: Cluster, resumes: int, kills: int) -> None:
+    print(f"{resumes} double resumes, decided as:", dict(trials.double_resumes(cluster, resumes)))
     for service in ("postgres", "redis"):
         ended = trials.restart_under_load(cluster, service, 40)
         print(f"Restart of {service}, accepted runs ended as:", dict(ended))
@@ -45,6 +45,7 @@ def faults(cluster: Cluster, kills: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--resumes", type=int, default=50)
     parser.add_argument("--kills", type=int, default=3)
     parser.add_argument("--only", choices=["load", "faults"])
     options = parser.parse_args()
@@ -54,7 +55,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are ended.
     if options.only != "load":
         with Cluster(2, LATENCY) as cluster:
-            faults(cluster, options.kills)
+            faults(cluster, options.resumes, options.kills)
     for instances in () if options.only == "faults" else (2, 1):
         with Cluster(instances, LATENCY) as cluster:
             load(cluster, options.runs)

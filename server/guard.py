@@ -1,9 +1,11 @@
 """What every request passes first: the token, the limits, and what an approver may reach."""
 
+import asyncio
 import json
 import re
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from contextvars import ContextVar
 from typing import Any
 
@@ -22,6 +24,8 @@ BURST_SECONDS = 20
 WEBHOOK, CONSOLE = "/events", "/console"
 _OPEN = re.compile(rf"/health|/live|/ready|{WEBHOOK}|{CONSOLE}(/|/static/[\w.-]+)?")
 """Health, the webhook, which checks a signature, and the console's empty page."""
+_AT_ONCE = 12
+"""More requests would take the connections that the runs at work need for their leases."""
 _CALLERS = 100_000
 _ON_A_THREAD = re.compile("/threads/(?!search$|prune$)([^/]+)(.*)", re.DOTALL)
 _READS = re.compile("(?:/history|/state/checkpoint)")
@@ -52,6 +56,7 @@ class Guard:
         owner_of: Callable[[str], Awaitable[str | None]],
     ) -> None:
         self._app, self._settings, self._owner_of = app, settings, owner_of
+        self._turns = asyncio.Semaphore(_AT_ONCE)
         self._booked: dict[object, float] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -71,7 +76,24 @@ class Guard:
         async def again() -> Message:
             return unread.pop() if unread else await receive()
 
-        return await self._app(scope, again, send)
+        answered, turn = False, AsyncExitStack()
+        if scope["method"] == "POST" and scope["path"].startswith(("/threads", "/runs", WEBHOOK)):
+            await turn.enter_async_context(self._turns)
+
+        async def noted(message: Message) -> None:
+            nonlocal answered
+            answered = message["type"] == "http.response.body" and not message.get("more_body")
+            await turn.aclose()
+            await send(message)
+
+        try:
+            return await self._app(scope, again, noted)
+        except Exception:
+            # Logged and answered already. Uvicorn would reset the client's next request.
+            if not answered:
+                raise
+        finally:
+            await turn.aclose()
 
     async def _admit(self, request: Request) -> bytes:
         path, person = request.scope["path"], person_of(request, self._settings)

@@ -63,7 +63,12 @@ def serve(host: str, port: int, say: Callable[[str], None]) -> None:
         app = application(Service(settings, database, served, triggers))
         say(f"Serving {', '.join(served)} on {host}, port {port}.")
         options = uvicorn.Config(
-            app, log_config=None, access_log=False, lifespan="on", timeout_graceful_shutdown=10
+            app,
+            log_config=None,
+            access_log=False,
+            lifespan="on",
+            timeout_graceful_shutdown=10,
+            timeout_keep_alive=75,
         )
         server = uvicorn.Server(options)
         # Uvicorn raises the signal again once it has shut down.

@@ -86,7 +86,11 @@ def put(connection: Connection, given: Sequence[Memory]) -> None:
     for at in range(0, len(rows), _BATCH):
         batch = rows[at : at + _BATCH]
         _delete(connection, memories.c.id.in_([row["id"] for row in batch]))
-        connection.execute(memories.insert(), batch)
+        if others := [row for row in batch if row["kind"] != "recipe"]:
+            connection.execute(memories.insert(), others)
+        for row in batch:
+            if row["kind"] == "recipe":  # No revision keeps its writers apart, and any will do.
+                insert_if_new(connection, memories, **row)
 
 
 def delete(connection: Connection, id: str) -> Memory | None:

@@ -141,7 +141,8 @@ def restart_under_load(cluster: Cluster, service: str, count: int) -> Counter[st
             assert doubt["kind"] == "doubt"
             word = "happened" if cluster.effects(shipped) else "not_happened"
             state = run(wang, each_thread, command={"resume": {doubt["id"]: word}})
-        assert (state["status"], cluster.effects(shipped)) == ("done", [f"ship {shipped} li"])
+        found = state["status"], cluster.effects(shipped)
+        assert found == ("done", [f"ship {shipped} li"]), (found, state)
     assert run(wang, thread, command={"resume": {request: "approve"}})["status"] == "done"
     assert cluster.effects(order) == [f"refund {order} li"]
     return ended

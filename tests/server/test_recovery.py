@@ -2,6 +2,7 @@
 
 import pytest
 from deployed import trials
+from sqlalchemy import text
 from waiting import until
 
 from surestep import Decision
@@ -44,6 +45,12 @@ def test_a_message_sent_again_under_its_id_starts_nothing(cluster):
     given = {"messages": [{"role": "user", "content": f"Ship order {order}", "id": "first"}]}
     first, second = (trials.run(li, order, input=given) for _ in range(2))
     assert (first["status"], first["messages"]) == ("done", second["messages"])
+
+
+def test_runs_that_learn_the_same_plan_at_once_all_finish(cluster):
+    forget = text("DELETE FROM surestep_memories WHERE kind = 'recipe'")
+    cluster.database.write(lambda connection: connection.execute(forget))
+    assert trials.at_once(cluster, 8) > 0
 
 
 def test_two_resumes_at_once_give_one_decision_and_at_most_one_effect(cluster):
