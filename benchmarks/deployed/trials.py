@@ -64,7 +64,7 @@ def settle(cluster: Cluster, seconds: float = 900) -> None:
     until(idle, seconds)
 
 
-def each(work: Callable[[Any], Any], items: Iterable[Any], at_once: int = 50) -> list[Any]:
+def each(work: Callable[[Any], Any], items: Iterable[Any], at_once: int = 16) -> list[Any]:
     with ThreadPoolExecutor(at_once) as pool:
         return list(pool.map(work, items))
 
@@ -152,7 +152,7 @@ def at_once(cluster: Cluster, count: int) -> float:
     """The seconds until all of the runs are done."""
     orders, began = [new_order() for _ in range(count)], time.monotonic()
     clients = itertools.cycle([cluster.client("li", number) for number in cluster.instances])
-    started = each(lambda order: begin(next(clients), f"Ship order {order}"), orders, count)
+    started = each(lambda order: begin(next(clients), f"Ship order {order}"), orders)
     settle(cluster)
     seconds = time.monotonic() - began
     for order, thread in zip(orders, started, strict=True):
