@@ -10,12 +10,15 @@ import os
 import pty
 import re
 import select
+import signal
 import sys
 import tempfile
 import termios
 import time
 from pathlib import Path
 from typing import NamedTuple
+
+import psutil
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
@@ -60,7 +63,8 @@ class Terminal:
         termios.tcsetwinsize(self._near, (30, 100))
         self.raw, self._read_to = b"", 0
         streams = [os.ttyname(self._far)] * 3
-        self.process = _start(words, streams, {"TERM": "xterm-256color"} | environment)
+        screen = {"TERM": "xterm-256color", "COLUMNS": "100", "LINES": "30"}
+        self.process = _start(words, streams, screen | environment)
 
     def __enter__(self):
         return self
@@ -84,6 +88,8 @@ class Terminal:
         return self
 
     def types(self, keys):
+        """Readline misses a Ctrl-C that comes between its prompt and its wait."""
+        wait_until(lambda: psutil.Process(self.process.pid).status() != psutil.STATUS_RUNNING)
         os.write(self._near, keys.encode())
         return self
 
@@ -108,6 +114,7 @@ def _main(words, streams, environment):
     from surestep.cli.main import main
 
     gc.freeze()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     os.environ.clear()
     os.environ.update(environment)
     os.setsid()  # The first terminal that it opens is then its own, and Ctrl-C reaches it.

@@ -107,6 +107,7 @@ def test_a_question_a_doubt_a_rejection_and_a_stop_on_a_phone(shop, serve, page)
     ended = ["done", "done", "done", "stopped"]
     wait_until(lambda: [agent.get(run.thread_id).status for run in runs] == ended)
     assert len(shop.refunds) == 1 and "太晚了" in agent.get(runs[2].thread_id).reason
+    expect(page).to_have_title("Surestep")
     for name, shown in {"Runs": ".row", "Metrics": "table", "Inbox": ".empty"}.items():
         assert page.evaluate("() => document.documentElement.scrollWidth") <= 360
         go(page, name)

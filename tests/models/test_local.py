@@ -63,8 +63,8 @@ def test_a_converted_model_answers_with_no_key_and_for_free(tiny):
 def test_a_seed_makes_sampling_repeatable(weights, desk, monkeypatch):
     def name(seed):
         monkeypatch.setenv("SURESTEP_SEED", str(seed))
-        schema = {"type": "string", "minLength": 20, "maxLength": 20}
-        return desk(f"local:{TINY}", temperature=2).structured(schema).data
+        asked = HumanMessage("Write one short sentence about a cat.")
+        return desk(f"local:{TINY}", temperature=1).chat(asked, tools=()).text
 
     assert name(1) != name(2) == name(2)
 
