@@ -61,21 +61,22 @@ class ToolIndex:
         if not places or not k:
             return Ranking([], sure=True)
         query = query[:_QUERY_CHARS]
-        scores, cosines = self._scores(query)
-        if len(clauses := _clauses(query)) > 1:
-            scores += np.max([self._scores(clause)[0] for clause in clauses], axis=0)
+        clauses = _clauses(query)
+        scores, cosines = self._scores(query, clauses if clauses[1:] else [query])
+        if clauses[1:]:
+            scores += np.max([self._scores(clause, [clause])[0] for clause in clauses], axis=0)
         chosen = [self.tools[places[n]] for n in best(scores[places], k)]
         close = cosines[places].max() >= _CLOSE_IN_MEANING
         return Ranking(chosen, bool(close) or len(places) <= k or _speaks_of(query, chosen[0]))
 
-    def _scores(self, query: str) -> tuple[Array, Array]:
+    def _scores(self, query: str, parts: list[str]) -> tuple[Array, Array]:
         """Each tool's score, the highest being 1, and its cosine with the query."""
         with self._building:
             lexicon = self._lexicon = self._lexicon or Lexicon(map(_words, self.tools), k1=2)
         scores = standardized(lexicon.scores(terms(query)))
         cosines = np.zeros_like(scores)
         grasp = self.embedder.grasp(query)
-        if grasp > 0.5 and (vector := self.embedder.query(query)) is not None:
+        if grasp > 0.5 and (vector := self._meaning(parts)) is not None:
             with self._building:
                 if self._vectors is None:
                     self._vectors = self._embed()
@@ -83,6 +84,12 @@ class ToolIndex:
                 cosines = np.einsum("ij,j->i", self._vectors, vector)  # BLAS would spin threads.
                 scores += _MEANING_WEIGHT * grasp * standardized(cosines)
         return scores / max(float(scores.max()), 1e-6), cosines
+
+    def _meaning(self, parts: list[str]) -> Array | None:
+        """The mean of the parts' vectors, so that no word goes through the model twice."""
+        vectors = ((self.embedder.query(part), len(part)) for part in parts)
+        weighted = [vector * length for vector, length in vectors if vector is not None]
+        return unit(np.sum(weighted, axis=0)) if weighted else None
 
     def _embed(self) -> Array | None:
         """A tool's vector is the mean of two: with its parameters and without."""
