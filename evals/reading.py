@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from surestep.evals.cases import Case, Expected, Suite
-from surestep.evals.documents import Lines, Mistake, read_json_lines, read_yaml
+from surestep.state.documents import Lines, Mistake, read_json_lines, read_yaml
 from surestep.state.errors import UsageError
 
 FILE_BYTES = 20_000_000

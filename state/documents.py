@@ -1,32 +1,33 @@
-"""JSON and YAML that people write by hand."""
+"""YAML and JSON that people write by hand, as plain values that remember their lines."""
 
 import json
-from collections import Counter
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import yaml
 
 from surestep.state import limits
+from surestep.state.base import clean, depth
 from surestep.state.errors import UsageError
 
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, which YAML would drop silently, and aliases, which can explode."""
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):
-            raise ValueError("aliases (*name) are not supported")
-        return super().compose_node(parent, index)
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        _once_each([(str(key.value), None) for key, _ in node.value])
-        return super().construct_mapping(node, deep)
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?")
+_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_COMMENT = re.compile(r"[ \t]+#[^\s#]")
+_TOO_DEEP = "it is nested too deeply"
 
 
-def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
-        raise ValueError(f"the key {repeated[0]} is given twice")
-    return dict(pairs)
+class Mistake(Exception):
+    def __init__(self, line: int, problem: str) -> None:
+        self.line, self.problem = line, problem
+
+
+class Lines(dict[tuple[str | int, ...], int]):
+    """The line of each value, by its path."""
+
+    def of(self, path: Sequence[str | int]) -> int:
+        paths = (tuple(path[:length]) for length in range(len(path), -1, -1))
+        return next((self[each] for each in paths if each in self), 1)
 
 
 def parse_document(text: str, name: str) -> Any:
@@ -36,8 +37,92 @@ def parse_document(text: str, name: str) -> Any:
     try:
         if name.lower().endswith(".json"):
             return json.loads(text, object_pairs_hook=_once_each)
-        return yaml.load(text, _Loader)
-    except RecursionError:
-        raise UsageError(f"{name} is nested too deeply.") from None
-    except (ValueError, yaml.YAMLError) as error:
-        raise UsageError(f"{name}: {' '.join(str(error).split())}") from None
+        return read_yaml(text)[0]
+    except Mistake as mistake:
+        raise UsageError(f"{name}, line {mistake.line}: {mistake.problem}") from None
+    except (ValueError, RecursionError) as error:
+        problem = error if isinstance(error, ValueError) else _TOO_DEEP
+        raise UsageError(f"{name}: {problem}") from None
+
+
+def read_yaml(text: str) -> tuple[Any, Lines]:
+    """Only JSON's numbers and words are not text, so `no`, `007` and `12:30` stay as typed."""
+    lines = Lines()
+    events: Iterator[Any] = yaml.parse(text, yaml.SafeLoader)
+
+    def value(event: Any, path: tuple[str | int, ...]) -> Any:
+        line = event.start_mark.line + 1
+        lines.setdefault(path, line)
+        if len(path) > limits.NESTING:
+            raise Mistake(line, _TOO_DEEP)
+        if isinstance(event, yaml.AliasEvent):
+            raise Mistake(line, "aliases (*name) are not supported")
+        if isinstance(event, yaml.ScalarEvent):
+            return _scalar(event, text)
+        if isinstance(event, yaml.SequenceStartEvent):
+            return [value(item, (*path, number)) for number, item in enumerate(members())]
+        found: dict[str, Any] = {}
+        for key in members():
+            line, item = key.start_mark.line + 1, next(events)
+            if not isinstance(key, yaml.ScalarEvent):
+                raise Mistake(line, "a key must be text")
+            if key.value in found:
+                raise Mistake(line, f"the key {key.value} is given twice")
+            if event.flow_style and item.start_mark.index == item.end_mark.index:
+                raise Mistake(line, f"{key.value} has no value. Put text with commas in quotes")
+            lines[(*path, key.value)] = line
+            found[key.value] = value(item, (*path, key.value))
+        return found
+
+    def members() -> Iterator[Any]:
+        while not isinstance(event := next(events), yaml.CollectionEndEvent):
+            yield event
+
+    try:
+        roots = (event for event in events if isinstance(event, yaml.NodeEvent))
+        found = next((value(root, ()) for root in roots), None)
+        more: Any = next((root for root in roots if getattr(root, "value", True)), None)
+        if more:
+            raise Mistake(more.start_mark.line + 1, "a file holds one document: remove the ---")
+    except yaml.MarkedYAMLError as error:
+        line = getattr(error.problem_mark, "line", 0) + 1
+        raise Mistake(line, f"not YAML: {error.problem}") from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise Mistake(line, "it holds a control character. Save it as UTF-8 text") from None
+    return found, lines
+
+
+def _scalar(event: Any, text: str) -> Any:
+    written, end = event.value, event.end_mark
+    if event.style or event.tag:
+        return clean(written.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+    if _COMMENT.match(text, end.index):
+        raise Mistake(end.line + 1, "the text after # would be lost. Put the value in quotes")
+    if _NUMBER.fullmatch(written):
+        return float(written) if "." in written else int(written)
+    return _WORDS.get(written.lower(), written)
+
+
+def read_json_lines(text: str) -> Iterator[tuple[int, Any]]:
+    for line, row in enumerate(text.split("\n"), 1):
+        if not row.strip():
+            continue
+        try:
+            value = json.loads(row, object_pairs_hook=_once_each)
+            json.dumps(
+                value, ensure_ascii=False, allow_nan=False
+            ).encode()  # NaN, half a character.
+        except RecursionError:
+            raise Mistake(line, _TOO_DEEP) from None
+        except ValueError as error:
+            raise Mistake(line, f"not one JSON value: {getattr(error, 'msg', error)}") from None
+        if depth(value, limits.NESTING) > limits.NESTING:
+            raise Mistake(line, _TOO_DEEP)
+        yield line, value
+
+
+def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("a key is given twice")
+    return found

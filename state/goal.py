@@ -98,4 +98,4 @@ class Goal(Frozen):
             text = Path(path).read_text(encoding="utf-8-sig")
         except (OSError, UnicodeDecodeError) as error:
             raise UsageError(f"Cannot read {path} as UTF-8 text: {error}") from None
-        return cls.parse(parse_document(text, str(path)), str(path))
+        return cls.parse(parse_document(text, str(path)) or "", str(path))

@@ -1,4 +1,4 @@
-"""Never endless: finding repetition that gets nowhere. Pure rules; see docs/origins.md."""
+"""Never endless: finding repetition that gets nowhere. Pure rules; see docs/limits.md."""
 
 import re
 from itertools import groupby

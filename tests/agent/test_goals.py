@@ -141,6 +141,8 @@ def test_a_goal_loads_from_a_file_however_it_was_saved(tmp_path, name, text):
         (b"task: a\ntask: b\n", "task is given twice"),
         (b"task: a\nmustrun: b\n", "mustrun"),
         (b"task: [a\n", "line"),
+        (b"task: Refund order #1042\n", "text after # would be lost"),
+        (b"\n", "is empty"),
         (b"task: &a x\nscope: *a\n", "aliases"),
         ("task: 退款".encode("gbk"), "UTF-8"),
         (b"task: a\nmust_run: b\nforbidden_tools: b\n", "scope forbids"),
