@@ -48,7 +48,7 @@ def prompt_limit(ctx: Context) -> int:
 
 
 def may_end_here(run: RunState) -> bool:
-    """Small models plan more writes than were asked for, but see that once the first is made."""
+    """Small models plan more writes than were asked for, so none past the first is pressed for."""
     ready = ready_steps(run.plan) if run.routed and run.routed.narrow else []
     made = any(step.writes and step.status == "done" for step in run.plan)
     return made and any(step.writes and step.tool not in run.goal.must_run for step in ready)

@@ -5,7 +5,7 @@ import sys
 from agent import agent, desk, model
 from rich.console import Console
 
-from surestep import SurestepError
+from surestep import Goal, SurestepError
 from surestep.cli.live import watch
 
 console = Console(markup=False, highlight=False, soft_wrap=True)
@@ -21,7 +21,9 @@ def main() -> int:
     ]
     for number, ticket in enumerate(tickets, 1):
         console.print(f"\nTicket {number}: {ticket}", style="bold")
-        if watch(agent, ticket).status not in ("done", "paused"):
+        # Neither ticket asks for a text, and a small model would send one all the same.
+        goal = Goal(task=ticket, forbidden_tools=["notify_by_sms"])
+        if watch(agent, goal).status not in ("done", "paused"):
             return 1
     (address,) = desk.query("SELECT address FROM orders WHERE id = ?", on_its_way)[0]
     paid = desk.query("SELECT cents FROM payments WHERE order_id = ?", delivered)
