@@ -1,7 +1,6 @@
 """`Team`: an orchestrator and its workers, on the team's graph."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,24 +8,19 @@ from langchain_core.embeddings import Embeddings
 from langgraph.graph import StateGraph
 
 from surestep.graphs.team import team_graph
-from surestep.memory.store import Memories
-from surestep.models.embeddings import Embedder
-from surestep.models.roles import ModelOptions, Models, ModelSpec
-from surestep.nodes.context import Setup
+from surestep.models.roles import ModelOptions, ModelSpec
 from surestep.nodes.intake import valid_input
 from surestep.nodes.team.controls import CONTROLS
 from surestep.nodes.team.crew import Crew
 from surestep.runtime import control
-from surestep.runtime.agent import Agent, require_prices
+from surestep.runtime.agent import Agent
 from surestep.runtime.runner import Runner
-from surestep.runtime.sources import defining_file
+from surestep.runtime.setups import require_prices, set_up
 from surestep.runtime.workers import as_worker, tools_of
 from surestep.state.errors import UsageError
 from surestep.state.goal import Goal
 from surestep.state.messages import ORCHESTRATOR, Message, Sent
-from surestep.state.settings import load_settings
 from surestep.state.usage import Budget
-from surestep.storage.database import Database
 from surestep.storage.workspaces import Workspace
 
 STEPS = 60
@@ -66,37 +60,29 @@ class Team(Runner):
     ) -> None:
         self._skills = _skills(workers)
         self.workers: tuple[Agent, ...] = tuple(workers or ())
-        if not isinstance(budget, Budget | None):
-            raise UsageError("budget must be a Budget, such as Budget(steps=60).")
-        if not (isinstance(instructions, str) and isinstance(memory, bool)):
-            raise UsageError("instructions must be text, and memory True or False.")
         if not (deadline is None or (type(deadline) in (int, float) and 0 < deadline < 1e10)):
             raise UsageError("deadline must be a positive number of seconds, or None.")
         for what, count, least in (("questions", questions, 0), ("at_once", at_once, 1)):
             if type(count) is not int or count < least:
                 raise UsageError(f"{what} must be a whole number from {least} up.")
         self._limits = deadline, questions, at_once
-        budget = budget or Budget()
-        if "steps" not in budget.model_fields_set:
-            budget = budget.model_copy(update={"steps": STEPS})
-        settings = load_settings(home=home, database_url=database_url)
-        database = Database(settings)
-        embedder = Embedder(settings.embedding_model if embeddings is None else embeddings)
-        self.memory = Memories(settings, database, embedder)
-        setup = Setup(
-            source=f"{defining_file()}#{name}",
-            database=database,
-            models=Models(model, settings, model_options),
-            tools=tools_of(self.workers),
-            instructions=instructions.strip(),
+        setup, self.memory = set_up(
+            name,
+            model,
+            tools_of(self.workers),
+            instructions,
             budget=budget,
-            memory=self.memory if memory else None,
-            embedder=embedder,
+            steps=STEPS,
+            memory=memory,
+            embeddings=embeddings,
+            model_options=model_options,
+            home=home,
+            database_url=database_url,
         )
         if taken := [each.name for each in CONTROLS if each.name in setup.tools]:
             raise UsageError(f"A team has a tool {taken[0]} of its own. Rename the worker's.")
-        for member in (setup, *(agent.setup for agent in self.workers)):
-            require_prices(replace(member, budget=budget))
+        for agent in self.workers:
+            require_prices(setup.budget, agent.setup.models)
         super().__init__(name, setup)
 
     def messages(self, thread_id: str) -> list[Message]:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -24,8 +23,7 @@ from langgraph.graph import StateGraph
 from pydantic import BaseModel
 
 from surestep.graphs.workflow import RESERVED, workflow_graph
-from surestep.models.roles import ModelOptions, Models, ModelSpec
-from surestep.nodes.context import Setup
+from surestep.models.roles import ModelOptions, ModelSpec
 from surestep.nodes.workflow.agents import hand_over
 from surestep.nodes.workflow.asking import get_approval
 from surestep.nodes.workflow.calls import use_tool
@@ -33,15 +31,13 @@ from surestep.nodes.workflow.chart import Branch, Chart, Step
 from surestep.nodes.workflow.decisions import Question, make_decision
 from surestep.nodes.workflow.turn import CODE_SECONDS
 from surestep.nodes.workflow.values import S, Schema, without_none
-from surestep.runtime.agent import Agent, as_tool, by_name, duration, require_prices
+from surestep.runtime.agent import Agent
 from surestep.runtime.runner import Runner
-from surestep.runtime.sources import defining_file
+from surestep.runtime.setups import as_tool, by_name, require_prices, set_up
 from surestep.runtime.workers import tools_of, worker_for
 from surestep.state.errors import UsageError
 from surestep.state.goal import Goal
-from surestep.state.settings import load_settings
 from surestep.state.usage import Budget
-from surestep.storage.database import Database
 from surestep.tools.contract import Tool
 
 STEPS = 100
@@ -79,20 +75,18 @@ class Workflow(Runner, Generic[S]):
         home: str | Path | None = None,
         database_url: str | None = None,
     ) -> None:
-        if not isinstance(budget, Budget | None):
-            raise UsageError("budget must be a Budget, such as Budget(steps=100).")
-        limits = budget.model_dump(exclude_unset=True) if budget else {}
-        settings = load_settings(home=home, database_url=database_url)
         self._chart, self._wired = Chart(Schema(state, input_schema)), False
-        setup = Setup(
-            source=f"{defining_file()}#{name}",
-            database=Database(settings),
-            models=Models(model, settings, model_options),
-            tools={},
-            budget=Budget(**{"steps": STEPS} | limits),
-            approvals_expire=duration(approvals_expire),
+        setup, _ = set_up(
+            name,
+            model,
+            {},
+            budget=budget,
+            steps=STEPS,
+            approvals_expire=approvals_expire,
+            model_options=model_options,
+            home=home,
+            database_url=database_url,
         )
-        require_prices(setup)
         super().__init__(name, setup)
 
     @property
@@ -199,7 +193,7 @@ class Workflow(Runner, Generic[S]):
             raise UsageError(f"An agent answers with text or a Pydantic model. {into} is neither.")
         goal = Goal(task=task, output=None if kind is str else kind)
         tools = tools_of([agent], self.setup.tools.values())
-        require_prices(replace(agent.setup, budget=self.setup.budget))
+        require_prices(self.setup.budget, agent.setup.models)
         worker = worker_for(agent)
         work = partial(hand_over, worker, goal, self._paths(name, sees), into)
         self._add(Step(name, work, asks=True, improvises=bool(into), **recovery))

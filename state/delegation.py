@@ -55,27 +55,9 @@ class Informed(Frozen):
     rejected: tuple[Call, ...] = ()
 
 
-class Returned(Frozen):
-    """A child has ended, or can go no further for now."""
+class Standing(BaseModel):
+    """How far a child has got."""
 
-    kind: Literal["returned"] = "returned"
-    thread: str
-    status: Status
-    answer: str = ""
-    output: Any = None
-    reason: str = ""
-    rule: str = ""
-    usage: Usage = Usage()
-    """All that it has spent so far, as is `spent`."""
-    spent: tuple[Spent, ...] = ()
-    pending: tuple[Request, ...] = ()
-    known: tuple[Known, ...] = ()
-
-
-class Child(BaseModel):
-    """An agent's work for a run, as last reported."""
-
-    worker: str
     thread: str
     status: Status = "running"
     answer: str = ""
@@ -84,8 +66,22 @@ class Child(BaseModel):
     rule: str = ""
     """What halted it, if anything did."""
     usage: Usage = Usage()
+    """All that it has spent so far, as is `spent`."""
     spent: tuple[Spent, ...] = ()
     pending: tuple[Request, ...] = ()
+
+
+class Returned(Standing, Frozen):
+    """A child has ended, or can go no further for now."""
+
+    kind: Literal["returned"] = "returned"
+    known: tuple[Known, ...] = ()
+
+
+class Child(Standing):
+    """An agent's work for a run, as last reported."""
+
+    worker: str
 
     @property
     def open(self) -> bool:

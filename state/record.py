@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from surestep.state import events as e
 from surestep.state.calls import Call, Origin, Result
-from surestep.state.delegation import Child, Reading, Told
+from surestep.state.delegation import Child, Reading, Standing, Told
 from surestep.state.flow import Advanced, Flow, Stepped
 from surestep.state.goal import Goal
 from surestep.state.memories import Memory
@@ -287,7 +287,7 @@ class Record:
         run.usage += event.usage.since(child.usage)
         run.spent += event.spent[len(child.spent) :]
         run.said += _users(event)
-        for name in Child.model_fields.keys() - {"worker"}:
+        for name in Standing.model_fields:
             setattr(child, name, getattr(event, name))
         for read in (item for item in event.known if isinstance(item, Reading)):
             state = CallState(turn=0, **{k: v for k, v in read if k in CallState.model_fields})

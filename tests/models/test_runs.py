@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 from endpoint import error
+from flows import Case
 
-from surestep import Agent, UsageError
+from surestep import Agent, Team, UsageError, Workflow
 
 KEY = "my-very-private-key"
 
@@ -39,5 +40,11 @@ def test_a_dead_endpoint_fails_the_run_with_its_address(desk, monkeypatch):
 
 
 def test_options_of_the_wrong_type_are_refused():
-    with pytest.raises(UsageError, match="ModelOptions"):
-        Agent("openai:house", model_options={"timeout": 5})
+    wrong = {"model": "openai:house", "model_options": {"timeout": 5}}
+    for kind, more in (
+        (Agent, {}),
+        (Team, {"workers": {Agent(): "All."}}),
+        (Workflow, {"state": Case}),
+    ):
+        with pytest.raises(UsageError, match="model_options must be a ModelOptions, not dict"):
+            kind(**wrong, **more)
