@@ -8,10 +8,17 @@ from pathlib import Path
 import pytest
 from endpoint import Endpoint
 
+from surestep import call
 from surestep.graphs.agent import EDGES
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+APPROVED = "refund {'order_id': 'A-1042', 'amount': 59}\ndone Done.\n"
+PRINTED = {
+    "README.md": APPROVED,
+    "README.zh.md": APPROVED,
+    "from-create-agent.md": "Refunded 59.0\nDone.\n" * 2,
+}
 
 
 def examples(page):
@@ -30,17 +37,30 @@ def keep_to(address, monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", guarded)
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_a_pages_examples_run_in_order(page, monkeypatch):
+def refunding(request):
+    """The model of the examples that name one: it refunds an order if it has the tools."""
+    offered = {tool["function"]["name"] for tool in request.get("tools", [])}
+    calls = [call("get_order", order_id="A-1042"), call("refund", order_id="A-1042", amount=59)]
+    made = sum(message["role"] == "tool" for message in request["messages"])
+    return calls[made] if "refund" in offered and made < len(calls) else "Done."
+
+
+def run_examples(page, monkeypatch):
     Path("example.py").write_text("\n".join(examples(page)), "utf-8")
-    with Endpoint(lambda request: "Done.") as endpoint:
+    with Endpoint(refunding) as endpoint:
         keep_to(endpoint.server_address, monkeypatch)
         monkeypatch.setenv("SURESTEP_EMBEDDING_MODEL", "none")
         for provider in ("OPENAI", "DEEPSEEK", "DASHSCOPE", "OLLAMA"):
             monkeypatch.setenv(f"{provider}_BASE_URL", endpoint.url)
             monkeypatch.setenv(f"{provider}_API_KEY", "sk-scripted")
-        defined = runpy.run_path("example.py")
+        return runpy.run_path("example.py")
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def test_a_pages_examples_run_in_order(page, monkeypatch, capsys):
+    defined = run_examples(page, monkeypatch)
     assert [name for name in defined if not name.startswith("__")]
+    assert capsys.readouterr().out.startswith(PRINTED.get(page.name, ""))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
