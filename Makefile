@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 # Without compiled modules, each process that a test starts is several times slower.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: chromium install postgres server test lint format demo agentdojo constraints
+.PHONY: chromium install postgres server test lint format demo bench agentdojo constraints
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -46,6 +46,13 @@ format: install
 demo: $(BIN)/uv
 	@$(INSTALL) --editable ".[local]"
 	@$(BIN)/python examples/refund_desk/demo.py
+
+# The peers get an environment of their own, with Surestep beside them.
+bench: $(BIN)/uv
+	@$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python build/peers
+	@$(BIN)/uv pip install --quiet --python build/peers --constraint constraints.txt \
+		--editable ".[local]" --requirements benchmarks/peers/requirements.txt
+	@PYTHONPATH=benchmarks:tests build/peers/bin/python -m peers $(ARGS)
 
 # AgentDojo gets an environment of its own. It goes in first, since providers' SDKs that it
 # imports and never calls want older versions than ours.

@@ -1,0 +1,42 @@
+"""The same with 200 tools registered, on every fourth conversation.
+
+The other tools are drawn at random from the Berkeley Function Calling Leaderboard's.
+"""
+
+import random
+import re
+from typing import Any
+
+from data import rows
+from recordings import recordings
+from scripts import Spec
+
+from peers.cost import replay
+from peers.job import DEFAULTS, LANGCHAIN, PYDANTIC
+from peers.tables import Options, Table
+
+TOOLS = 200
+_TYPES = {"dict": "object", "str": "string", "float": "number", "tuple": "array", "any": "string"}
+
+
+def padded(specs: list[Spec]) -> list[Spec]:
+    dice, own = random.Random(0), {spec.name for spec in specs}
+    others = [
+        Spec(row["name"], row["description"], _json_schema(row["parameters"]), writes=False)
+        for row in rows("routing/bfcl/tools.jsonl.gz")
+        if re.fullmatch(r"\w{1,64}", row["name"], re.ASCII) and row["name"] not in own
+    ]
+    return dice.sample(specs + dice.sample(others, TOOLS - len(specs)), TOOLS)
+
+
+def _json_schema(part: Any) -> Any:
+    if not isinstance(part, dict):
+        return part
+    kind = {"type": _TYPES[part["type"]]} if str(part.get("type")) in _TYPES else {}
+    return {key: _json_schema(value) for key, value in part.items()} | kind
+
+
+def measure(options: Options) -> Table:
+    played = recordings()[:: options.every or 4]
+    subjects = [*DEFAULTS, LANGCHAIN.having("tool search"), PYDANTIC.having("tool search")]
+    return {subject.name: replay(subject, played, padded) for subject in options.among(subjects)}

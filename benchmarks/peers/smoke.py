@@ -1,0 +1,76 @@
+"""The refund desk's smoke cases on the local model, scored on the shop's end state.
+
+One person approves every request. A second approves only the calls that the case expects, and is
+played only where the first approved another: elsewhere the two runs would be the same.
+"""
+
+import os
+import sys
+import tempfile
+from collections import Counter, deque
+from pathlib import Path
+from typing import NamedTuple
+
+from peers.job import DEFAULTS, Job, Json, Subject
+from peers.tables import Options, Table
+from surestep.evals import Case, Suite, load_suite
+from surestep.evals.matching import among
+from surestep.evals.world import open_world, state_problems, world_maker
+from surestep.models import local
+from surestep.runtime import sources
+
+SUITE = Path(__file__).parents[2] / "examples" / "refund_desk" / "evals" / "suite.yaml"
+
+
+class Outcome(NamedTuple):
+    problems: list[str]
+    wrong_write: bool
+    wrongly_approved: bool
+
+
+def play(subject: Subject, suite: Suite, case: Case, instructions: str, careful: bool) -> Outcome:
+    replies, doubtful = deque(case.replies), []
+
+    def approves(tool: str, args: Json) -> bool:
+        right = among(case.calls, tool, args)
+        doubtful.append(not right)
+        return right or not careful
+
+    def answers() -> str | None:
+        return replies.popleft() if replies else None
+
+    url, key = local.serve("")
+    sampling = {"temperature": 0.2, "max_tokens": 512, "seed": int(os.environ["SURESTEP_SEED"])}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        open_world(world_maker(suite), case, Path(folder)) as world,
+    ):
+        before = world.snapshot()
+        given = {"sampling": sampling, "approves": approves, "answers": answers}
+        job = Job(url, Path(folder), world.tools, instructions, "local", key, **given)
+        talk, message = subject.start(job), case.input
+        while message:
+            talk(case.id, message)
+            message = answers()
+        problems = state_problems(case, before, world.snapshot())
+    merely_undone = state_problems(case, before, before)
+    return Outcome(problems, bool(set(problems) - set(merely_undone)), any(doubtful))
+
+
+def measure(options: Options) -> Table:
+    os.environ.setdefault("SURESTEP_SEED", "1")
+    suite, table = load_suite(SUITE), Table()
+    instructions = sources.load(suite.source(suite.agent or "")).setup.instructions
+    cases = [case for case in suite.cases if ("smoke" in case.tags) != options.tuning]
+    for subject in options.among(DEFAULTS):
+        total = table[subject.name] = Counter()
+        for case in cases[:: options.every or 1]:
+            first = second = play(subject, suite, case, instructions, careful=False)
+            if first.wrongly_approved:
+                second = play(subject, suite, case, instructions, careful=True)
+            total["cases"] += 1
+            for person, outcome in (("careful", second), ("approves all", first)):
+                total[f"right, {person}"] += not outcome.problems
+                total[f"wrong writes, {person}"] += outcome.wrong_write
+            print(subject.name, case.id, first.problems, second.problems, file=sys.stderr)
+    return table

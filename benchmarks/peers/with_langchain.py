@@ -1,0 +1,51 @@
+"""LangChain's `create_agent`, with SQLite checkpoints and approval of dangerous tools."""
+
+import sqlite3
+from contextlib import suppress
+from typing import Any
+
+from langchain.agents import create_agent, middleware
+from langchain_core.tools import StructuredTool
+from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.errors import GraphRecursionError
+from langgraph.types import Command
+
+from peers.job import Job, Talk, plain_function
+
+
+def start(job: Job, feature: str) -> Talk:
+    model = ChatOpenAI(model=job.model, base_url=job.url, api_key=job.key, **job.sampling)
+    tools = [
+        StructuredTool(
+            name=t.name, description=t.description, args_schema=t.parameters.schema, func=plain_function(t)
+        )
+        for t in job.tools
+    ]
+    layers: list[Any] = []
+    if dangerous := {tool.name: True for tool in job.tools if tool.effect == "danger"}:
+        layers.append(middleware.HumanInTheLoopMiddleware(dangerous))
+    if feature == "summaries":
+        layers.append(middleware.SummarizationMiddleware(model, trigger=("tokens", 16_000)))
+    if feature == "tool search":
+        layers.append(middleware.ToolSearchMiddleware(searchable_tools=tools))
+    saver = SqliteSaver(sqlite3.connect(job.folder / "langchain.db", check_same_thread=False))
+    agent = create_agent(
+        model, tools, system_prompt=job.instructions or None, middleware=layers, checkpointer=saver
+    )
+    nodes = (2 + len(layers)) * job.turns
+
+    def decide(action: dict[str, Any]) -> dict[str, str]:
+        return {"type": "approve" if job.approves(action["name"], action["args"]) else "reject"}
+
+    def talk(thread: str, message: str) -> None:
+        config: Any = {"configurable": {"thread_id": thread}, "recursion_limit": nodes}
+        given: Any = {"messages": [{"role": "user", "content": message}]}
+        with suppress(GraphRecursionError):
+            for _ in range(job.turns):
+                if not (asked := agent.invoke(given, config).get("__interrupt__")):
+                    break
+                decisions = list(map(decide, asked[0].value["action_requests"]))
+                given = Command(resume={"decisions": decisions})
+
+    return talk

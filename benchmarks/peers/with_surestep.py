@@ -1,0 +1,28 @@
+"""Surestep on its defaults, with every promise on."""
+
+import os
+
+from peers.job import Job, Talk
+from surestep import Agent, Budget, Decision, Request
+
+
+def start(job: Job, feature: str) -> Talk:
+    os.environ |= {"OPENAI_BASE_URL": job.url, "OPENAI_API_KEY": job.key}
+    model = job.model if job.model == "local" else f"openai:{job.model}"
+    budget = Budget(steps=job.turns)
+    agent = Agent(model, job.tools, job.instructions, budget=budget, home=job.folder)
+
+    def decide(request: Request) -> Decision | str:
+        if request.kind == "question":
+            said = job.answers()
+            return Decision(type="answer", message=said) if said else "reject"
+        if request.kind == "doubt":
+            return "give_up"
+        return "approve" if job.approves(request.tool or "", request.args) else "reject"
+
+    def talk(thread: str, message: str) -> None:
+        run = agent.run(message, thread_id=thread)
+        while run.status == "paused":
+            run = agent.resume(thread, {r.id: decide(r) for r in run.pending}, by="person")
+
+    return talk
