@@ -39,8 +39,9 @@ def trial(world: World, subject: Subject, arm: Callable[[], None], undoes: bool)
     code = ended(fork(doomed))
     if code == 0:
         return None
-    found = _carry_on(world, subject, ticket, undoes)
-    return found if code == -signal.SIGKILL else found | {"unfinished"}
+    if code != -signal.SIGKILL:
+        raise RuntimeError(f"The process hung or failed before its kill: exit code {code}.")
+    return _carry_on(world, subject, ticket, undoes)
 
 
 def _carry_on(world: World, subject: Subject, ticket: Ticket, undoes: bool) -> set[str]:

@@ -5,6 +5,7 @@ at the folder under a file lock, and one that finds another's stamp in it opens 
 """
 
 import base64
+import ctypes
 import os
 import shutil
 import sqlite3
@@ -12,6 +13,7 @@ import threading
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
@@ -135,9 +137,12 @@ class Folder(Index):
 
     def __init__(self, home: Path) -> None:
         self._path, self._stamp = home / "chroma", home / "chroma.stamp"
+        self._begin()
+
+    def _begin(self) -> None:
         super().__init__(str(self._path))
         self._threads = threading.RLock()
-        self._processes = FileLock(home / "chroma.lock", timeout=6 * _WAIT_SECONDS)
+        self._processes = FileLock(self._path.with_suffix(".lock"), timeout=6 * _WAIT_SECONDS)
         self._seen = ""
 
     def drop(self, prefix: str) -> None:
@@ -192,6 +197,11 @@ class Folder(Index):
         import chromadb
         from chromadb.api.shared_system_client import SharedSystemClient
 
+        if _first_to_connect() != os.getpid():
+            raise StorageError(
+                "Embedded Chroma does not work in a fork of a process that used it. "
+                "Start processes with spawn, or set SURESTEP_CHROMA_URL."
+            )
         self._path.mkdir(mode=0o700, exist_ok=True)
         settings = chromadb.config.Settings(anonymized_telemetry=False)
         try:
@@ -200,6 +210,12 @@ class Folder(Index):
             # Chroma would hand the half-started system to every later client of this path.
             SharedSystemClient._identifier_to_system.pop(str(self._path), None)
             raise
+
+    def after_fork(self) -> None:
+        """Chroma's threads stay in the parent, so a child that used or freed it would hang."""
+        if self._client:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._client))
+        self._begin()
 
     def _close(self) -> None:
         client, self._client = self._client, None
@@ -212,6 +228,8 @@ class Folder(Index):
 
 _folders: WeakValueDictionary[str, Folder] = WeakValueDictionary()
 _making = threading.Lock()
+_first_to_connect = cache(os.getpid)
+os.register_at_fork(after_in_child=lambda: [each.after_fork() for each in _folders.values()])
 
 
 def folder(home: Path) -> Folder:

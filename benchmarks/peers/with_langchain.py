@@ -18,7 +18,10 @@ def start(job: Job, feature: str) -> Talk:
     model = ChatOpenAI(model=job.model, base_url=job.url, api_key=job.key, **job.sampling)
     tools = [
         StructuredTool(
-            name=t.name, description=t.description, args_schema=t.parameters.schema, func=plain_function(t)
+            name=t.name,
+            description=t.description,
+            args_schema=t.parameters.schema,
+            func=plain_function(t),
         )
         for t in job.tools
     ]

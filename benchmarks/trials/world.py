@@ -1,5 +1,6 @@
 """The world outside the agent: effects that outlive a process, and ways for processes to die."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -62,6 +63,7 @@ def fork(work: Callable[[], object]) -> BaseProcess:
     """A child has all that its parent imported, so it starts in milliseconds."""
 
     def run() -> None:
+        gc.freeze()  # Freeing the parent's garbage, such as a DuckDB connection, can crash it.
         work()
         os._exit(0)
 

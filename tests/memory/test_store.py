@@ -10,6 +10,7 @@ import httpx
 import numpy as np
 import pytest
 from tenacity import Retrying, stop_after_delay, wait_fixed
+from trials.world import ended, fork
 
 from surestep.memory.store import Memories
 from surestep.models.embeddings import Embedder
@@ -253,3 +254,15 @@ print({"chromadb", "onnxruntime", "huggingface_hub"} & set(sys.modules))
 def test_a_bad_memory_is_refused_with_its_cause(arguments, complaint):
     with pytest.raises(UsageError, match=complaint):
         Memories().add(**{"text": "A fact.", **arguments})
+
+
+def test_a_fork_of_a_process_that_used_the_index_ranks_by_words_and_does_not_hang(memory):
+    assert texts(memory.search(ABOUT_DOG, user="li")) == [DOG]
+
+    def child():
+        memory.add("I ride a bicycle to work.", user="li")
+        assert "bicycle" in memory.search("my bicycle", user="li")[0].text
+        assert "spawn" in memory.problem
+
+    assert ended(fork(child)) == 0
+    assert "bicycle" in memory.search("how I commute", user="li")[0].text
