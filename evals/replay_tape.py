@@ -28,8 +28,8 @@ from surestep.storage.session import Session
 from surestep.tools import doubts
 from surestep.tools.case import Case
 from surestep.tools.contract import Tool, ToolContext
-from surestep.tools.executor import UNKNOWN, StandIn
-from surestep.tools.screening import answer
+from surestep.tools.executor import UNKNOWN
+from surestep.tools.screening import StandIn, answer
 
 _REACH_OUT = ("precondition", "check", "show", "pin", "reconcile")
 
@@ -49,6 +49,7 @@ class Tape:
         self._undos = {write.undoes: write.result for write in writes if write.state == "failed"}
         self._queues: dict[object, deque[Any]] = defaultdict(deque)
         self._served: set[int] = set()
+        self._objections: dict[tuple[str, str], str] = {}
         self._calls: dict[str, dict[str, list[tuple[str, CallState]]]] = {}
         for thread_id, own in events.items():
             for event in own:
@@ -56,6 +57,8 @@ class Tape:
                     self._queues[thread_id, event.role, event.purpose].append(event)
                 elif isinstance(event, Stepped):
                     self._queues[event.step].append(event)
+                elif isinstance(event, e.Gated) and event.rule == "precheck":
+                    self._objections[thread_id, event.call] = event.why
 
     def adapt(self, setup: Setup) -> Setup:
         """Of a tool's code, only its argument types and its approval rule are kept."""
@@ -63,12 +66,12 @@ class Tape:
             "function": _never,
             "idempotent": False,
         }
-        inert["serve"] = partial(self._serve, setup.tools)
+        inert |= {"serve": partial(self._serve, setup.tools), "objections": self._objections}
         tools: dict[str, Tool] = {
             name: StandIn(
                 **{field: getattr(tool, field) for field in Tool.model_fields}
                 | inert
-                | {"undo": tool.undo and self._undo}
+                | {"undo": tool.undo and self._undo, "precheck": tool.precheck and _never}
             )
             for name, tool in setup.tools.items()
         }

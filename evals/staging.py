@@ -62,7 +62,7 @@ class Stage:
 
         # As with a `partial`, this is where the function's return annotation is looked for.
         vars(staged)["func"] = getattr(tool.function, "func", tool.function)
-        idle = () if real else (*_AFTER_A_WRITE, *["precondition"] * bool(canned))
+        idle = () if real else (*_AFTER_A_WRITE, "precheck", *["precondition"] * bool(canned))
         fields: dict[str, Any] = {
             name: None if name in idle else getattr(tool, name) for name in Tool.model_fields
         }

@@ -18,7 +18,7 @@ from surestep.tools.guard import Guard
 
 Hook = Callable[..., Any]
 Returns = Literal["auto", "records", "free_text", "derived"]
-_HOOKS = ("approval", "precondition", "check", "show", "pin", "reconcile", "undo")
+_HOOKS = ("approval", "precheck", "precondition", "check", "show", "pin", "reconcile", "undo")
 _ON_RESULT = ("check", "show", "pin", "undo")
 
 
@@ -52,6 +52,7 @@ class Options(TypedDict, total=False):
     returns: Returns
     sends: bool
     approval: Hook
+    precheck: Hook
     precondition: Hook
     check: Hook
     show: Hook
@@ -98,6 +99,8 @@ class Tool(Frozen):
     """A read that sends its arguments out. By default, one that is given a link."""
     approval: Hook | None = None
     """True, or a reason, when these arguments need a person."""
+    precheck: Hook | None = None
+    """Checked before a person is asked about a write: `True`, or why it would fail. Only reads."""
     precondition: Hook | None = None
     """Checked just before a write runs: `True`, or `False` or what is wrong."""
     check: Hook | None = None
@@ -212,7 +215,7 @@ def _mistake(made: Tool) -> str | None:
         return "give it a name of letters, digits, _ . and -, with name=..."
     if stray := set(made.once_per) - set(names):
         return f"once_per names {min(stray)}, which is not one of its parameters."
-    for option in ("once_per", "reconcile", "undo", "precondition"):
+    for option in ("once_per", "reconcile", "undo", "precheck", "precondition"):
         if getattr(made, option) and not made.writes:
             return f'{option} is for writes, but its effect is "read".'
     if made.cache and made.writes:

@@ -1,7 +1,6 @@
 """The one executor. Reads run side by side; a write runs alone, gated again and in the ledger."""
 
 import time
-from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from itertools import takewhile
 
@@ -14,19 +13,13 @@ from surestep.storage.session import Session
 from surestep.tools import attempts, cache, doubts, hooks, invoke
 from surestep.tools.case import Case
 from surestep.tools.contract import Tool
-from surestep.tools.screening import Tools, answer, ask_about, open_case, screen, trace
+from surestep.tools.screening import StandIn, Tools, answer, ask_about, open_case, screen, trace
 
 UNKNOWN = Result.failed(
     "unknown_outcome",
     "It is not known whether this took effect.",
     "Do not repeat it. Tell the user that a person has to check.",
 )
-
-
-class StandIn(Tool):
-    """A tool in a replay. It passes the same gate, and then `serve` answers in its place."""
-
-    serve: Callable[[Session, Case], Awaitable[None]]
 
 
 def leading_reads(session: Session, tools: Tools) -> list[CallState]:

@@ -4,7 +4,7 @@ import asyncio
 import difflib
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -18,13 +18,22 @@ from surestep.state.requests import Kind, Request
 from surestep.state.writes import Write
 from surestep.storage import ledger, threads
 from surestep.storage.session import Session
+from surestep.tools import attempts, invoke
 from surestep.tools.case import Case
-from surestep.tools.contract import Tool
+from surestep.tools.contract import Hook, Tool
 from surestep.tools.controls import QUESTIONS
 from surestep.tools.gate import gate, is_usable, turn_away
 from surestep.tools.origins import Evidence
 
 Tools = Mapping[str, Tool]
+
+
+class StandIn(Tool):
+    """A tool in a replay. It passes the same gate, and then `serve` answers in its place."""
+
+    serve: Callable[[Session, Case], Awaitable[None]]
+    objections: Mapping[tuple[str, str], str]
+    """What its precheck said, by thread and call."""
 
 
 def open_case(session: Session, tools: Tools, state: CallState) -> Case | None:
@@ -67,6 +76,12 @@ async def screen(session: Session, case: Case) -> Gated:
             break
         await asyncio.sleep(0.05)
     verdict = gate(case)
+    if verdict.action == "ask" and case.tool.precheck:
+        if _follows_another_tool(case):
+            return Gated(call=verdict.call, action="send_back", rule="not_yet")
+        if why := await _objection(session, case, case.tool.precheck):
+            hint = "Nobody was asked. Put that right first, or tell the user."
+            verdict = turn_away(case.state, "send_back", "precheck", "arguments", why, hint)
     record_verdict(session, verdict)
     return verdict
 
@@ -107,6 +122,23 @@ def ask(session: Session, kind: Kind, why: str, ttl: timedelta | None, **about: 
         **about,
     )
     session.add(Requested(request=request))
+
+
+def _follows_another_tool(case: Case) -> bool:
+    """That may make what this one needs. It stays open, to be screened when its turn comes."""
+    run = case.record.run
+    earlier = (s.call.tool for s in run.open_calls if s.number < case.state.number)
+    return not run.flow and any(name != case.tool.name for name in earlier)
+
+
+async def _objection(session: Session, case: Case, precheck: Hook) -> str | None:
+    call, tool = case.state.call, case.tool
+    if isinstance(tool, StandIn):
+        return tool.objections.get((session.thread_id, call.id))
+    values = attempts.hook_values(session, tool, call.args, "")
+    return invoke.objection(
+        await invoke.call_hook(precheck, values, tool.timeout), "It would fail."
+    )
 
 
 def _related(connection: Connection, case: Case) -> tuple[tuple[Write, ...], bool]:

@@ -116,12 +116,15 @@ def test_a_deletion_is_approved_only_in_its_own_folder_and_can_be_undone(tmp_pat
     assert (surestep("undo", "t", *home).code, Path("old.txt").read_text()) == (0, "here")
 
 
-def test_nobody_is_asked_about_a_path_outside_the_folder():
-    with model(call("delete_files", paths=["../not-there.txt"]), "I cannot.") as endpoint:
+@pytest.mark.parametrize(
+    ("path", "cause"), [("../gone.txt", "outside the workspace"), ("gone.txt", "no file")]
+)
+def test_nobody_is_asked_about_a_deletion_that_must_fail(path, cause):
+    with model(call("delete_files", paths=[path]), "I cannot.") as endpoint:
         settings(endpoint)
-        run = surestep("run", "Delete ../not-there.txt", "--json").json
+        run = surestep("run", f"Delete {path}", "--json").json
     assert run["pending"] == []
-    assert "outside the workspace" in run["calls"][0]["result"]["error"]["message"]
+    assert cause in run["calls"][0]["result"]["error"]["message"]
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,10 @@ from pathlib import Path
 import pytest
 from aiosmtpd.smtp import AuthResult
 
+from surestep import Agent, ScriptedModel, call
+from surestep.evals.replay import replay
 from surestep.state.errors import ToolError, UsageError
-from surestep.tools.builtin import mail, mail_tools
+from surestep.tools.builtin import file_tools, mail, mail_tools
 from surestep.tools.contract import ToolContext
 
 
@@ -82,3 +84,35 @@ def test_a_bad_url_is_refused_without_showing_its_password():
     with pytest.raises(UsageError) as refusal:
         mail_tools("smtp://desk:hunter2@host:port", "desk@example.com")
     assert "hunter2" not in str(refusal.value)
+
+
+def mailer(postbox, *replies):
+    tools = [*file_tools(), *mail_tools(postbox.url, "desk@example.com")]
+    return Agent(ScriptedModel(replies), tools, strategy="react", embeddings="none")
+
+
+TASK = "Write notes.txt and mail it to ops@example.com"
+MAIL = call("send_mail", to="ops@example.com", subject="", body="", attachment_paths="notes.txt")
+WRITE = call("write_file", path="notes.txt", content="Hello")
+
+
+def test_nobody_is_asked_about_a_mail_until_its_attachment_exists(postbox):
+    agent = mailer(postbox, MAIL, WRITE, MAIL, "Sent.")
+    run = agent.run(TASK, thread_id="t")
+    assert run.calls[0].result.error.message == "There is no file notes.txt."
+    assert agent.resume("t", {run.pending[0].id: "approve"}).status == "done"
+    assert len(postbox.mails) == 1
+    assert replay(agent, "t").differs_at is None
+
+
+@pytest.mark.parametrize(("path", "asked"), [("notes.txt", 1), ("other.txt", 0)])
+def test_an_attachment_may_be_written_by_the_same_reply(postbox, path, asked):
+    agent = mailer(postbox, [call("write_file", path=path, content="Hello"), MAIL], "Over.")
+    assert len(agent.run(TASK, thread_id="t").pending) == asked
+    assert replay(agent, "t").differs_at is None
+
+
+def test_two_mails_of_one_reply_are_asked_about_together(postbox):
+    Path("notes.txt").write_text("Hello")
+    other = call("send_mail", **MAIL.args | {"to": "hr@example.com"})
+    assert len(mailer(postbox, [MAIL, other]).run(f"{TASK} and hr@example.com").pending) == 2

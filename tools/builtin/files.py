@@ -66,6 +66,16 @@ def _writers(space: Workspace) -> list[Tool]:
         space.file(name)
         return space.target(name)
 
+    def planned(moves: list[Renaming]) -> list[Move]:
+        found = [Move(existing(move.path), space.target(move.new_path)) for move in moves]
+        sources = {move.source for move in found}
+        if len(sources) < len(found) or sources & {move.target for move in found}:
+            raise ToolError("A path is named twice.", "arguments", "Name each path once.")
+        return found
+
+    def doomed(paths: list[str]) -> list[Path]:
+        return list(dict.fromkeys(map(existing, paths)))
+
     def in_bulk(moves: list[Renaming]) -> str | None:
         return f"It moves {len(moves)} files." if len(moves) > 1 else None
 
@@ -79,22 +89,18 @@ def _writers(space: Workspace) -> list[Tool]:
             raise ToolError(f"{path} is a table.", "arguments", hint)
         return changes.write(ctx, path, content.encode(), overwrite, {"written": path})
 
-    @changes.tool("write", group="files", approval=in_bulk)
+    @changes.tool("write", group="files", approval=in_bulk, precheck=planned)
     def move_files(moves: Annotated[list[Renaming], Field(min_length=1)], ctx: ToolContext) -> Any:
         """Move or rename files, all in one call, such as a.txt to old/a.txt. Never overwrites."""
-        planned = [Move(existing(move.path), space.target(move.new_path)) for move in moves]
-        sources = {move.source for move in planned}
-        if len(sources) < len(planned) or sources & {move.target for move in planned}:
-            raise ToolError("A path is named twice.", "arguments", "Name each path once.")
-        return changes.move(ctx, planned, {"moved": len(planned)})
+        return changes.move(ctx, planned(moves), {"moved": len(moves)})
 
-    @changes.tool("danger", group="files")
+    @changes.tool("danger", group="files", precheck=doomed)
     def delete_files(
         paths: Annotated[list[str], Field(min_length=1), space.inside], ctx: ToolContext
     ) -> Any:
         """Delete files, all in one call. Name each, such as old/a.txt; not patterns or folders."""
-        doomed = list(dict.fromkeys(map(existing, paths)))
-        return changes.delete(ctx, doomed, {"deleted": len(doomed)})
+        found = doomed(paths)
+        return changes.delete(ctx, found, {"deleted": len(found)})
 
     return [write_file, move_files, delete_files]
 

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import formatdate, make_msgid, parseaddr
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -50,7 +51,9 @@ def mail_tools(
     if not _ADDRESS.fullmatch(origin):
         raise UsageError(f"The sender (SURESTEP_MAIL_FROM) must be a mail address, not {sender!r}.")
 
-    @tool(effect="danger", group="mail", timeout=4 * _SECONDS)
+    attachable = partial(_attachable, space)
+
+    @tool(effect="danger", group="mail", timeout=4 * _SECONDS, precheck=attachable)
     def send_mail(
         to: _Recipients,
         subject: Annotated[str, AfterValidator(_one_line)],
@@ -85,9 +88,14 @@ def _server(url: str) -> SplitResult:
     raise UsageError("The SMTP URL must look like smtp://user:password@host:587 or smtps://...")
 
 
-def _attach(message: EmailMessage, space: Workspace, names: tuple[str, ...]) -> None:
-    if sum(space.file(name).stat().st_size for name in names) > ATTACHED_BYTES:
+def _attachable(space: Workspace, attachment_paths: tuple[str, ...]) -> bool:
+    if sum(space.file(name).stat().st_size for name in attachment_paths) > ATTACHED_BYTES:
         raise ToolError(f"The attachments are larger than {ATTACHED_BYTES // 10**6} MB.")
+    return True
+
+
+def _attach(message: EmailMessage, space: Workspace, names: tuple[str, ...]) -> None:
+    _attachable(space, names)
     for name in names:
         kind, packed = mimetypes.guess_type(name)
         if not kind or packed or kind.startswith("message/"):
