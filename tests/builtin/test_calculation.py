@@ -19,6 +19,7 @@ calculate, run_python = calculation_tools(seconds=0.3, memory=20_000_000)
         ("1 / 3 * 3", "1"),
         ("12345678901234567890.12 * 10", "123456789012345678901.2"),
         ("max(-1, sqrt(2.25)) + 10²", "101.5"),
+        ("10⁶ + 2³² + 10⁻¹", "4295967296.1"),
     ],
 )
 def test_arithmetic_is_decimal(expression, value):

@@ -3,6 +3,7 @@
 import ast
 import decimal
 import operator
+import re
 import unicodedata
 from collections.abc import Callable
 from decimal import Decimal
@@ -17,7 +18,8 @@ from surestep.tools.extras import require
 
 _DERIVED: Options = {"group": "calculation", "returns": "derived", "sends": False}
 _PRINTED_BYTES = 1_000_000
-_SIGNS = str.maketrans({"×": "*", "÷": "/", "−": "-", "^": "**", "²": "**2", "³": "**3"})
+_SIGNS = str.maketrans({"×": "*", "÷": "/", "−": "-", "^": "**"})
+_RAISED = re.compile("[⁻⁰¹²³⁴-⁹]+")
 _OPERATORS: dict[type, Callable[..., Decimal]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -53,7 +55,8 @@ def calculation_tools(*, seconds: float = 5, memory: int = 256_000_000) -> list[
 @tool(effect="read", **_DERIVED)
 def calculate(expression: Annotated[str, Field(max_length=10_000)]) -> str:
     """Work out arithmetic exactly, such as round(19.99 * 3 * 1.13, 2)."""
-    text = unicodedata.normalize("NFKC", expression.translate(_SIGNS)).strip()
+    text = unicodedata.normalize("NFKC", _RAISED.sub(r"**\g<0>", expression)).translate(_SIGNS)
+    text = text.strip()
     hint = f"Use numbers without separators or units, + - * / ** ( ) and {', '.join(_FUNCTIONS)}."
     try:
         with decimal.localcontext(prec=50, rounding=decimal.ROUND_HALF_UP, Emax=300, Emin=-300):

@@ -126,7 +126,9 @@ def _numbers(column: _Cells, mark: str | None, separator: str | None) -> Column:
         return column.choose(odd, "may have decimals or thousands", "decimal", "point", "comma")
     found = {cell: number for cell, number in read.items() if number}
     units = {number.unit: cell for cell, number in found.items() if number.unit or number.value}
-    if len(units) > 1 and (len(units.keys() - {""}) > 1 or "%" in units):
+    # A bare number among dollars is in dollars. Among `%`, `k` or `万元` it may not be the like.
+    named = units.keys() - {""}
+    if len(units) > 1 and (len(named) > 1 or not spellings.CURRENCY.fullmatch(max(named))):
         return column.doubted(list(units.values())[1], "is in another unit than the others")
     values = [found[cell].value if cell in found else None for cell in column.cells]
     return Column(column.name, "number", values, column.cells, max(units, default=""))

@@ -10,11 +10,15 @@ from surestep.tools.builtin.tables.grids import Cell
 
 _MISSING = frozenset({"", "-", "--", "–", "—", "n/a", "na", "nan", "null", "none", "无"})
 _PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,20})?")
+_SYMBOL, _CODE = "[A-Z]{0,2}[$€£¥₹₩]", "USD|EUR|GBP|CNY|RMB|CHF|JPY"
+CURRENCY = re.compile(f"{_SYMBOL}|{_CODE}|元")
 _NUMBER = re.compile(
-    r"(?P<sign>[-+]?)(?P<before>[A-Z]{0,2}[$€£¥₹₩]|(?:USD|EUR|GBP|CNY|RMB|CHF|JPY) )? ?"
+    rf"(?P<sign>[-+]?)(?P<before>{_SYMBOL}|(?:{_CODE}) )? ?"
     r"(?P<inner>-?)(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9])?)(?P<power>[eE][-+]?[0-9]{1,2})?"
     r"(?P<after> ?[%$€£¥]| ?[万亿]?元|kg|km|cm|mm|ml| [^\W\d]{1,4})?(?P<trailing>-?)"
 )
+_RAISED = re.compile("[⁰¹²³⁴-⁹①-⑳]")
+"""A power or a footnote's mark, which would be normalized into one more digit."""
 _DIGITS = {
     "point": re.compile(
         r"(0|[1-9]\d*|[1-9]\d{0,2}(?:[,' ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3}|)(?:\.(\d+))?"
@@ -65,7 +69,7 @@ def number(cell: Cell, decimal: str) -> Number | None:
         return Number(cell) if isinstance(cell, Decimal) else None
     if _PLAIN.fullmatch(cell) and (decimal == "point" or "." not in cell):
         return Number(Decimal(cell))
-    if len(cell) > 40 or is_code(cell):
+    if len(cell) > 40 or is_code(cell) or _RAISED.search(cell):
         return None
     text = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("’", "'")
     owed = text.startswith("(") and text.endswith(")")
