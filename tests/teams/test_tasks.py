@@ -163,3 +163,9 @@ def test_a_team_that_could_not_work_is_refused(shop):
     ]:
         with pytest.raises(UsageError, match=cause):
             Team(model, workers, **options)
+
+
+def test_a_worker_sees_the_end_of_a_long_request():
+    reader = worker("reader", "Read.")
+    team([reader], tasks(("reader", "Read it"))).run("Sum up: " + "so on " * 1_000 + "The end.")
+    assert "The end." in prompts(reader)[0]
