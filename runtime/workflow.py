@@ -76,6 +76,7 @@ class Workflow(Runner, Generic[S]):
         database_url: str | None = None,
     ) -> None:
         self._chart, self._wired = Chart(Schema(state, input_schema)), False
+        self._given: dict[str, Tool | BaseTool] = {}
         setup, _ = set_up(
             name,
             model,
@@ -129,9 +130,8 @@ class Workflow(Runner, Generic[S]):
 
         Without `args`, the tool's parameters take the state's fields of the same names.
         """
-        known = self.setup.tools.get(getattr(tool, "name", ""))
         made, schema = as_tool(tool), self._chart.schema
-        if known not in (None, made):
+        if self._given.setdefault(made.name, tool) is not tool:
             raise UsageError(f"Two tools are named {made.name}. Rename one with name=...")
         if not (args is None or callable(args)):
             raise UsageError(f"The args of {made.name} must be a function of the state.")
@@ -198,6 +198,7 @@ class Workflow(Runner, Generic[S]):
         work = partial(hand_over, worker, goal, self._paths(name, sees), into)
         self._add(Step(name, work, asks=True, improvises=bool(into), **recovery))
         self.setup.tools.update(tools)
+        self._given = tools | self._given
         self.workers += (agent,)
         return self
 

@@ -66,6 +66,8 @@ class Result(Frozen):
     error: Failure | None = None
     note: str = ""
     """What the model should know besides, such as that a person edited the call."""
+    cut: bool = False
+    """The tool returned more than could be kept in `data`."""
 
     @staticmethod
     def failed(kind: FailureKind, message: str, hint: str = "") -> "Result":

@@ -25,9 +25,15 @@ class Advanced(Frozen):
 
     kind: Literal["advanced"] = "advanced"
     changes: dict[str, Any] = {}
+    added: dict[str, Any] = {}
+    """For a field that only grew, what it grew by, so that the journal grows linearly."""
     due: tuple[str, ...] = ()
     arrived: dict[str, tuple[str, ...]] = {}
     """For each edge that still waits for some of its steps, those that have ended."""
+
+
+def joined(value: Any, added: Any) -> Any:
+    return value | added if isinstance(value, dict) else value + added
 
 
 class Flow(BaseModel):
@@ -59,7 +65,8 @@ class Flow(BaseModel):
             case Advanced():
                 self.missed += [end for end in self.ended.values() if end.error]
                 self.wave, self.due, self.arrived = self.wave + 1, event.due, event.arrived
-                self.values = self.values | event.changes
+                grown = {name: joined(self.values[name], new) for name, new in event.added.items()}
+                self.values = self.values | event.changes | grown
                 self.tries, self.retried, self.ended = {}, {}, {}
             case Stepped(step=name):
                 self.tries[name] = self.tries.get(name, 0) + 1

@@ -136,10 +136,10 @@ def _data(value: Any) -> Result:
         data = to_jsonable_python(value, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
         text = clean(without_keys(json.dumps(data, ensure_ascii=False)))
     except Exception as error:
-        return Result(note=f"It ran, but its result cannot be shown ({explain(error)}).")
+        return Result(note=f"It ran, but its result cannot be shown ({explain(error)}).", cut=True)
     if len(text) > limits.RESULT_CHARS:
         note = f"The result had {len(text):,} characters. Only its start was kept; ask for less."
-        return Result(data=text[:10_000], note=note)
+        return Result(data=text[:10_000], note=note, cut=True)
     too_deep = depth(data, limits.NESTING) > limits.NESTING
     return Result(data=text if too_deep else json.loads(text, parse_constant=str))
 

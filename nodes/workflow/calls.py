@@ -34,7 +34,9 @@ async def use_tool(
     if error := state.result.error:
         passing = error.kind in ("transient", "unexpected")
         raise Missed(error.message, rejected=error.kind == "rejected", final=not passing)
-    vouched_for = state.result.data is None and state.result.note
+    if into and state.result.cut:
+        raise Missed(state.result.note, final=True)
+    vouched_for = tool.writes and state.result.data is None and state.result.note
     return {into: state.result.data} if into and not vouched_for else {}
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 from types import NoneType, UnionType
 from typing import Any, Generic, TypeVar, Union, get_args, get_origin
@@ -13,6 +13,7 @@ from pydantic_core import from_json, to_json, to_jsonable_python
 from surestep.state import limits
 from surestep.state.base import clean, depth, problems, shorten
 from surestep.state.errors import UsageError
+from surestep.state.flow import joined
 
 S = TypeVar("S", bound=BaseModel)
 Json = dict[str, Any]
@@ -36,9 +37,10 @@ class Schema(Generic[S]):
         if absent := required.keys() - self.inputs.keys():
             raise UsageError(f"{min(absent)} has no default, so input_schema must have it.")
         self._reducers: dict[str, tuple[Callable[[Any, Any], Any], TypeAdapter[Any]]] = {
-            name: (field.metadata[-1], TypeAdapter(field.annotation or object))
+            name: (reducer, TypeAdapter(field.annotation or object))
             for name, field in self.fields.items()
-            if field.metadata and inspect.isroutine(field.metadata[-1])
+            for reducer in field.metadata
+            if inspect.isroutine(reducer) or isinstance(reducer, partial)
         }
 
     def require(self, names: Iterable[str], who: str) -> None:
@@ -116,6 +118,18 @@ class Schema(Generic[S]):
             written.add(name)
         return self._valid(state)
 
+    def difference(self, before: Json, after: Json) -> tuple[Json, Json]:
+        """The fields that were replaced, and what a reducer added to those that only grew."""
+        changes, added = {}, {}
+        for name, value in after.items():
+            if name in before and _is_identical(before[name], value):
+                continue
+            if name in self._reducers and (new := _growth(before.get(name), value)):
+                added[name] = new
+            else:
+                changes[name] = value
+        return changes, added
+
     def _valid(self, state: Json) -> S:
         return self.model.model_validate(state, **_BY_NAME)
 
@@ -150,6 +164,21 @@ def without_none(kind: Any) -> Any:
     if get_origin(kind) in (Union, UnionType):
         return reduce(or_, [part for part in get_args(kind) if part is not NoneType])
     return kind
+
+
+def _growth(old: Any, new: Any) -> Any:
+    if type(old) is not type(new) or not isinstance(new, list | str | dict):
+        return None
+    if isinstance(new, dict):
+        added: Any = {key: item for key, item in new.items() if key not in old or old[key] != item}
+    else:
+        added = new[len(old) :]
+    return added if _is_identical(joined(old, added), new) else None
+
+
+def _is_identical(one: Any, other: Any) -> bool:
+    """`==` would miss a new order of keys, and take `True` for `1`."""
+    return to_json(one) == to_json(other)
 
 
 def _require_same(state: BaseModel, stored: BaseModel) -> None:

@@ -103,8 +103,8 @@ async def _advance(chart: Chart, flow: Flow) -> Advanced:
     values = schema.dump(schema.merged(flow.values, [end.update for end in ends]))
     due, arrived = await follow(chart, values, (e.step for e in ends if not e.error), flow.arrived)
     due += [chart.steps[end.step].otherwise or END for end in ends if end.error]
-    changes = {name: value for name, value in values.items() if value != flow.values.get(name)}
-    return Advanced(changes=changes, due=tuple(in_order(chart, due)), arrived=arrived)
+    changes, added = schema.difference(flow.values, values)
+    return Advanced(changes=changes, added=added, due=tuple(in_order(chart, due)), arrived=arrived)
 
 
 def _halted(failure: Stepped) -> Halted:

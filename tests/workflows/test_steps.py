@@ -1,10 +1,11 @@
 """Plain steps, the state, edges, and what is refused."""
 
 import asyncio
+import operator
 import threading
 import uuid
 from datetime import date
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import pytest
 from flows import Bank, Case, chain, decide, logs
@@ -12,6 +13,7 @@ from langgraph.graph import END, START
 from pydantic import BaseModel, Field, SecretStr
 
 from surestep import Agent, Budget, Goal, ScriptedModel, UsageError, Workflow
+from surestep.runtime.control import read_record
 
 
 def one_step(function, state=Case, **options):
@@ -205,3 +207,35 @@ def test_a_thread_is_not_taken_up_by_code_that_does_not_know_it():
 def test_a_mistake_in_the_drawing_is_named_before_anything_runs(mistake, said):
     with pytest.raises(UsageError, match=said):
         mistake(Workflow(Case).add_node("a", logs("a")))
+
+
+def test_what_grows_through_a_reducer_is_journalled_once():
+    class Pile(BaseModel):
+        turns: int
+        lines: Annotated[list[str], operator.add, Field(max_length=99)] = []
+        text: Annotated[str, operator.add] = ""
+        keyed: Annotated[dict[int, str], operator.or_] = {}
+
+    def grow(state):
+        word = f"<{len(state.lines)}>"
+        return {"lines": [word], "text": word, "keyed": {len(state.lines): word, 0: "first"}}
+
+    flow = one_step(grow, Pile)
+    flow.add_conditional_edges("step", lambda s: "step" if len(s.lines) < s.turns else END)
+    flow.run({"turns": 20}, thread_id="t")
+    pile, words = flow.get("t").output, [f"<{n}>" for n in range(20)]
+    assert (pile.lines, pile.text) == (words, "".join(words))
+    assert list(pile.keyed.values()) == ["first", *words[1:]]
+    events = read_record(flow.setup.database, "t").events
+    assert sum(e.model_dump_json().count("<1>") for e in events if e.kind == "advanced") == 3
+
+
+def test_a_change_of_order_or_of_type_alone_is_kept():
+    class Scores(BaseModel):
+        by_name: dict[str, int]
+        flag: int | bool = 1
+
+    flow = one_step(lambda s: {"by_name": dict(sorted(s.by_name.items())), "flag": True}, Scores)
+    assert flow.run({"by_name": {"b": 1, "a": 2}}).answer == (
+        '{"by_name": {"a": 2, "b": 1}, "flag": true}'
+    )

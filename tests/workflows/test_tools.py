@@ -5,9 +5,11 @@ from decimal import Decimal
 
 import pytest
 from flows import Bank, Case, chain, decide, logs
+from langchain_core.tools import StructuredTool
 from langgraph.graph import END, START
 
-from surestep import Decision, Run, Workflow
+from surestep import Decision, Run, Workflow, tool
+from surestep.state import limits
 
 
 @pytest.fixture
@@ -161,3 +163,27 @@ def test_a_run_can_be_streamed_stopped_and_undone(bank):
     assert flow.stop("t") and (flow.pending(), bank.effects) == ([], ["hold"])
     flow.undo("t")
     assert (flow.resume("t").status, bank.effects) == ("stopped", ["hold", "unhold"])
+
+
+def test_a_cached_read_of_nothing_clears_its_field_too():
+    @tool(effect="read", cache=600)
+    def last_receipt(order_id: str) -> str | None:
+        return None
+
+    flow = Workflow(Case).add_node("guess", lambda s: {"receipt": "R-0"})
+    chain(flow.add_tool(last_receipt, into="receipt"), "guess", "last_receipt")
+    assert [flow.run("A-1").output.receipt for _ in range(2)] == [None, None]
+
+
+def test_a_result_too_large_to_keep_fails_its_step(monkeypatch):
+    monkeypatch.setattr(limits, "RESULT_CHARS", 20_000)
+    page = tool(lambda: "x" * 30_000, name="page", effect="read")
+    run = chain(Workflow(Case).add_tool(page, into="note"), "page").run("A-1")
+    assert (run.status, run.output.note) == ("failed", "")
+    assert "30,002 characters" in run.reason
+
+
+def test_a_langchain_tool_can_serve_two_steps():
+    theirs = StructuredTool.from_function(lambda order_id: "Sent", name="tell", description="Tell.")
+    flow = chain(Workflow(Case).add_tool(theirs).add_tool(theirs, name="again"), "tell", "again")
+    assert decide(flow, flow.run("A-1"), "approve").status == "done"
