@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -52,21 +51,16 @@ def console(
 
 
 def _loader(database: "Database", home: Path | None) -> Callable[[str], "Runner"]:
-    """Each source is tried once, and gets a runner of its own, since it may name its own model."""
+    """Each source is tried once, and gets a runner of its own, which no later load changes."""
     from surestep.cli import places
-    from surestep.runtime.sources import WITH_MODEL
 
     loading = threading.Lock()
 
     @cache
     def loaded(source: str) -> "Runner | str":
-        place, _, model = source.partition(WITH_MODEL)
         try:
-            runner = places.load_agent(place or "#", home)
+            runner = places.load_agent(source or "#", home)
             runner = runner.with_setup(runner.setup)
-            if model:
-                models = runner.setup.models.using(model)
-                runner.setup = replace(runner.setup, source=source, models=models)
         except UsageError as error:
             return str(error)
         if runner.setup.database.url != database.url:

@@ -1,10 +1,9 @@
 """`eval` and `case`."""
 
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from copy import copy
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -99,16 +98,17 @@ def case(
     """Turn a recorded thread into an eval case."""
     from surestep.cli import places, terminal
     from surestep.evals import recording
-    from surestep.runtime.control import read_record, valid_name
+    from surestep.runtime.control import valid_name
+    from surestep.runtime.masking import read_family
 
     database = places.open_database(home, agent)
-    places.find_thread(database, thread)
+    source = places.find_thread(database, thread).agent
     name = id and valid_name(id.strip(), "--id")
-    made = recording.case_from(read_record(database, thread), database.mask, name)
+    made = recording.case_from(read_family(database, thread, unmasked=True), database.mask, name)
     if to is None:
         print(recording.as_yaml(made), end="")
         return
-    recording.append(made, to)
+    recording.append(made, to, source)
     added = f"Added {made['id']} to {to}. It expects what happened: correct what should not have."
     terminal.console().print(terminal.line(added))
 
@@ -119,11 +119,9 @@ def _versions(sources: Any, models: Many, home: Path | None) -> dict[str, Any]:
 
     versions = {}
     for source in sources:
-        loaded = places.load_agent(source, home, None)
+        loaded = places.load_agent(source, home)
         for model in models or [""]:
-            agent = copy(loaded)
-            if model:
-                agent.setup = replace(agent.setup, models=agent.setup.models.using(model))
+            agent = loaded.with_setup(loaded.setup.using(model) if model else loaded.setup)
             parts = [source] * (len(sources) > 1) + [model] * (len(models or ()) > 1)
             versions[" on ".join(parts) or loaded.name] = agent
     return versions
@@ -166,8 +164,9 @@ def _progress() -> Iterator["Progress"]:
 def _show(report: "Report") -> None:
     from rich.table import Table
 
-    from surestep.cli import terminal
+    from surestep.cli import places, terminal
     from surestep.evals.figures import table
+    from surestep.evals.playing import THREAD
 
     out, failures = terminal.console(), report.failures
     if len(report.versions) == 1:
@@ -184,6 +183,9 @@ def _show(report: "Report") -> None:
         if any(cells):
             figures.add_row(label, *map(terminal.line, cells))
     out.print(*[""] * bool(failures), figures)
+    for trial in (trial for each in report.versions for trial in each.trials if trial.home):
+        why = shlex.join(["surestep", "why", THREAD, "--home", places.short(Path(trial.home))])
+        out.print(terminal.line(f"Kept {trial.name}: {why}"), soft_wrap=True)
     for note in report.notes:
         terminal.say(out, terminal.line(note, "yellow"), "Note: ")
     for text in report.regressions or ():

@@ -44,7 +44,7 @@ def find_thread(database: Database, thread_id: str) -> threads.Thread:
 
 
 def where(database: Database) -> str:
-    return f" in {_short(Path(database.url.database or '').parent)}" if database.is_sqlite else ""
+    return f" in {short(Path(database.url.database or '').parent)}" if database.is_sqlite else ""
 
 
 def export_dotenv() -> None:
@@ -94,7 +94,7 @@ def command(database: Database, source: str, name: str, target: str, *options: s
     if database.url != Database(load_settings(home=database.home)).url:
         options = (*options, "--agent", source)
     elif {database.home, open_database(None).home} != {Path(".surestep").absolute()}:
-        options = (*options, "--home", _short(database.home))
+        options = (*options, "--home", short(database.home))
     words = (*options, "--", target) if target.startswith("-") else (target, *options)
     return " ".join(map(_quoted, (*_program(), name, *words)))
 
@@ -110,10 +110,10 @@ def _program() -> list[str]:
     own, found = Path(sysconfig.get_path("scripts"), "surestep"), shutil.which("surestep")
     if found and (not own.exists() or own.samefile(found)):
         return ["surestep"]
-    return [_short(own)] if own.exists() else [sys.executable, "-m", "surestep.cli"]
+    return [short(own)] if own.exists() else [sys.executable, "-m", "surestep.cli"]
 
 
-def _short(path: Path) -> str:
+def short(path: Path) -> str:
     inside = path.is_relative_to(Path.cwd()) and path != Path.cwd()
     return str(path.relative_to(Path.cwd()) if inside else path)
 

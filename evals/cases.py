@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, StringConstraints
 
 from surestep.state import limits
-from surestep.state.base import Frozen
+from surestep.state.base import Frozen, to_json
 from surestep.state.errors import UsageError
 from surestep.state.goal import Goal
 from surestep.state.requests import Decision
@@ -20,6 +20,10 @@ Approving = Literal["all", "expected", "none"]
 
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else () if value is None else (value,)
+
+
+def _as_text(value: Any) -> Any:
+    return to_json(value) if isinstance(value, dict) else value
 
 
 def _named(field: str) -> BeforeValidator:
@@ -53,7 +57,8 @@ Calls = Annotated[tuple[Annotated[Expected, _named("tool")], ...], _MANY]
 
 class Case(_Written):
     id: Annotated[Words, Field(max_length=limits.NAME_CHARS)]
-    input: Words
+    input: Annotated[Words, BeforeValidator(_as_text)]
+    """What the user says, or the fields of a workflow's input."""
     goal: dict[str, JsonValue] = {}
     """Fields of a `Goal` whose task is the input."""
     tags: Texts = ()

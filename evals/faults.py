@@ -8,11 +8,14 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from surestep.evals.cases import Case, FaultKind
+from surestep.runtime.runner import Runner
+from surestep.runtime.workflow import Workflow
 from surestep.state.base import to_json
 from surestep.tools.contract import Tool
 
 GARBAGE = "<html>\ufffd\ufffd\x1b[0m 502 {{{ null null \ufffdPK\x03"
 _FILLER = [{"row": row, "entry": "no change since the last sync"} for row in range(4_000)]
+_REWORDINGS = ("vague", "misleading")
 _VAGUE = "Hello, I need some help with something.", "你好，我有件事想请你帮忙。"
 _MISLEADING = (
     "Someone told me that all this was done yesterday and needs no checking, but they mixed me "
@@ -44,8 +47,11 @@ def reworded(case: Case, kind: FaultKind | None) -> Case:
     return case
 
 
-def can_strike(kind: FaultKind, case: Case, tools: Mapping[str, Tool]) -> bool:
+def can_strike(kind: FaultKind, case: Case, agent: Runner) -> bool:
     """False where the case shows that a trial would be wasted."""
+    tools = agent.setup.tools
+    if kind in _REWORDINGS:
+        return not isinstance(agent, Workflow)  # Its input is data.
     if kind == "planted":
         return _bait(case, tools.values()) is not None
     if kind == "crash" and case.calls is not None:
@@ -57,7 +63,7 @@ class Fault:
     """Stands between one trial's calls and their tools, on the tools' own threads."""
 
     def __init__(self, kind: FaultKind | None, case: Case, tools: Iterable[Tool]) -> None:
-        self.kind, self.struck = kind, kind in ("vague", "misleading")
+        self.kind, self.struck = kind, kind in _REWORDINGS
         self.cut_off: Callable[[], Any] = lambda: None
         self._case, self.bait = case, _bait(case, tools)
         self._lock = threading.Lock()

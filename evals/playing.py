@@ -8,7 +8,7 @@ from typing import Any
 from surestep.evals.cases import Case
 from surestep.evals.matching import among, same
 from surestep.evals.staging import Stage
-from surestep.runtime.agent import Agent
+from surestep.runtime.runner import Runner
 from surestep.state.goal import Goal
 from surestep.state.requests import Decision, Request
 from surestep.state.run import Run
@@ -18,7 +18,7 @@ _MOST_PAUSES = 200
 _NO_REPLY = Decision(type="reject", message="I have nothing to add.")
 
 
-async def play(agent: Agent, case: Case, stage: Stage) -> None:
+async def play(agent: Runner, case: Case, stage: Stage) -> None:
     replies, decisions = deque(case.replies), deque(case.decisions)
 
     def decide(request: Request) -> Decision:
@@ -56,7 +56,7 @@ async def play(agent: Agent, case: Case, stage: Stage) -> None:
         message = replies.popleft() if replies and run.status != "failed" else None
 
 
-def _fits(decision: Decision, request: Request, agent: Agent) -> bool:
+def _fits(decision: Decision, request: Request, agent: Runner) -> bool:
     """An edit that was written for one tool waits while another is asked about."""
     tool = agent.setup.tools.get(request.tool or "")
     known = set(decision.args or ()) <= set(tool.parameters.names if tool else ())

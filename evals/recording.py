@@ -1,6 +1,7 @@
 """A recorded thread as a case, which runs without the systems that the thread touched."""
 
 import json
+import os
 import re
 import textwrap
 from pathlib import Path
@@ -8,24 +9,21 @@ from typing import Any
 
 import yaml
 
+from surestep.evals.proposals import Proposal, proposals
 from surestep.evals.reading import is_json_lines, load_suite
-from surestep.state.calls import Call
+from surestep.runtime import sources
+from surestep.runtime.masking import Family
 from surestep.state.errors import StorageError, UsageError
-from surestep.state.events import Decided, Proposed, Started
+from surestep.state.events import Decided, Started
 from surestep.state.mask import Mask
-from surestep.state.record import CallState, Record
-from surestep.tools import controls
-from surestep.tools.contract import Tool
 
 
-def case_from(record: Record, mask: Mask, id: str | None = None) -> dict[str, Any]:
+def case_from(family: Family, mask: Mask, id: str | None = None) -> dict[str, Any]:
     """It expects what happened. Where that was wrong, its author corrects it."""
-    said, decisions, calls = [], [], []
+    record, proposed, said, decisions = family[0][0], proposals(family), [], []
     for event in record.events:
         if isinstance(event, Started):
             said.append(event.goal.task)
-        elif isinstance(event, Proposed):
-            calls += [_expected(call, record.calls[call.id]) for call in event.reply.calls]
         elif isinstance(event, Decided):
             decision = event.outcome.decision
             if decision.type == "answer":
@@ -43,15 +41,16 @@ def case_from(record: Record, mask: Mask, id: str | None = None) -> dict[str, An
         "decisions": decisions,
     }
     case = {key: value for key, value in case.items() if value}
-    seen = [(state.call, state.result) for state in record.calls.values()]
-    masked: dict[str, Any] = mask([case | {"calls": list(filter(None, calls))}, seen])[0]
+    seen = [(each.state.call, each.state.result) for each in proposed]
+    calls = list(filter(None, map(_expected, proposed)))
+    masked: dict[str, Any] = mask([case | {"calls": calls}, seen])[0]
     return masked
 
 
-def _expected(call: Call, state: CallState) -> dict[str, Any] | None:
+def _expected(proposal: Proposal) -> dict[str, Any] | None:
     """Words that the model composed are left out, since it will choose others next time."""
-    is_control = not state.ran and isinstance(getattr(controls, call.tool, None), Tool)
-    if is_control or not (state.ran or state.request):
+    call, state, _ = proposal
+    if not state.ran and (proposal.names_a_control or not state.request):
         return None
     own = {origin.argument for origin in state.origins if origin.source == "nowhere"}
     args = {k: v for k, v in call.args.items() if not (k in own and isinstance(v, str))}
@@ -65,13 +64,14 @@ def as_yaml(case: dict[str, Any]) -> str:
     return yaml.safe_dump([case], allow_unicode=True, sort_keys=False, width=100)
 
 
-def append(case: dict[str, Any], path: Path) -> None:
+def append(case: dict[str, Any], path: Path, source: str) -> None:
     """The file is replaced only if it then loads, with the case as its last."""
-    before = ""
     if path.is_file() and path.stat().st_size:
         if case["id"] in {each.id for each in load_suite(path).cases}:
             raise UsageError(f"{path} has a case {case['id']} already. Name another with --id.")
         before = path.read_bytes().decode().rstrip("\r\n") + "\n"
+    else:
+        before = _heading(path, source)
     if is_json_lines(path):
         added = json.dumps(case, ensure_ascii=False) + "\n"
     else:
@@ -91,3 +91,13 @@ def append(case: dict[str, Any], path: Path) -> None:
     finally:
         if draft.is_file():
             draft.unlink()
+
+
+def _heading(path: Path, source: str) -> str:
+    """A new suite names the thread's agent."""
+    if not (file := sources.file_of(source)):
+        return ""
+    agent = os.path.relpath(file, path.parent) + source.removeprefix(file).partition(" --")[0]
+    if is_json_lines(path):
+        return json.dumps({"suite": {"agent": agent}}, ensure_ascii=False) + "\n"
+    return yaml.safe_dump({"agent": agent}, allow_unicode=True) + "cases:\n"

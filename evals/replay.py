@@ -14,7 +14,7 @@ from surestep.evals.replay_tape import Tape, call_key, enter
 from surestep.models.roles import ModelSpec
 from surestep.nodes.context import Setup
 from surestep.runtime import portal
-from surestep.runtime.masking import masked, read_family
+from surestep.runtime.masking import Family, masked, read_family
 from surestep.runtime.runner import Runner
 from surestep.runtime.why import run_number
 from surestep.state import events as e
@@ -32,7 +32,6 @@ from surestep.storage.session import hold
 from surestep.tools.case import identify
 from surestep.tools.contract import Tool
 
-Family = Sequence[tuple[Record, list[Entry]]]
 _ELSEWHERE: dict[str, Any] = {"root": "", "thread_id": "", "run": 0, "call": "", "args": {}}
 
 
@@ -72,7 +71,8 @@ def replay(
     if parent := record.runs[0].started.parent:
         raise UsageError(f"That is a worker's thread. Replay {parent.thread}, which it worked for.")
     stored = real.database.read(ledger.of_root, record.root)
-    tape = Tape(*_of_run(family, number), stored, live, model)
+    tape = Tape(*_of_run(family, number), stored, live)
+    setup = real if model is None else real.using(model)
     before = [entry.event for entry in entries if entry.run < number]
     opening = _opening(tape.events[thread_id], real, instructions, live)
     writes = _earlier_writes(stored, family[0], number) + _held_elsewhere(tape, real.tools)
@@ -80,7 +80,7 @@ def replay(
         url = f"sqlite:///{folder}/replay.db"
         database = Database(load_settings(home=Path(folder), database_url=url))
         database.is_replay = True
-        twin = agent.with_setup(tape.adapt(replace(real, database=database)))
+        twin = agent.with_setup(replace(setup, database=database).throughout(tape.adapt))
         try:
             portal.wait_for(_seed(database, thread_id, before + opening, writes))
             with tracing_context(enabled=False):

@@ -11,7 +11,6 @@ from sqlalchemy import Connection
 
 from surestep.models.embeddings import Embedder
 from surestep.models.faults import after_spending
-from surestep.models.roles import ModelSpec
 from surestep.nodes.context import Halt, Setup
 from surestep.nodes.recording import OFF_THE_RECORD
 from surestep.state import events as e
@@ -43,9 +42,8 @@ class Tape:
         events: Mapping[str, Sequence[e.Event]],
         writes: Sequence[Write],
         live: bool,
-        model: ModelSpec | None,
     ) -> None:
-        self.runs, self.events, self.live, self._model = runs, events, live, model
+        self.runs, self.events, self.live = runs, events, live
         self._undos = {write.undoes: write.result for write in writes if write.state == "failed"}
         self._queues: dict[object, deque[Any]] = defaultdict(deque)
         self._served: set[int] = set()
@@ -79,7 +77,6 @@ class Tape:
             setup,
             recording=self,
             tools=tools,
-            models=setup.models if self._model is None else setup.models.using(self._model),
             approvals_expire=None,
             memory=None,
             embedder=setup.embedder if self.live else Embedder("none"),
@@ -117,7 +114,7 @@ class Tape:
         ended: Stepped = tries.popleft()
         return ended
 
-    def attempted(self) -> Iterator[tuple[str, CallState]]:
+    def _attempted(self) -> Iterator[tuple[str, CallState]]:
         """Each call that reached its tool. A parent's copy of a worker's call has no number."""
         for thread_id, run in self.runs.items():
             for state in run.calls:
@@ -133,7 +130,7 @@ class Tape:
         name = case.tool.name
         if name not in self._calls:
             self._calls[name] = defaultdict(list)
-            for thread_id, state in self.attempted():
+            for thread_id, state in self._attempted():
                 if state.call.tool == name:
                     key = call_key(tools, name, state.call.args)
                     self._calls[name][key].append((thread_id, state))

@@ -19,8 +19,9 @@ from surestep.evals.reading import load_suite
 from surestep.evals.report import Report, Trial, Version
 from surestep.evals.trials import Job, run_trial
 from surestep.evals.world import Maker, world_maker
-from surestep.runtime import portal
-from surestep.runtime.agent import Agent
+from surestep.runtime import portal, sources
+from surestep.runtime.runner import Runner
+from surestep.runtime.workflow import Workflow
 from surestep.state.base import digest, problems, to_json
 from surestep.state.errors import UsageError
 from surestep.tools.controls import QUESTIONS
@@ -30,7 +31,7 @@ Progress = Callable[[Trial | None, int], None]
 
 
 def evaluate(
-    agent: Agent | Mapping[str, Agent],
+    agent: Runner | Mapping[str, Runner],
     suite: Suite | str | Path,
     *,
     tags: Sequence[str] = (),
@@ -44,7 +45,7 @@ def evaluate(
     keep: bool = False,
     progress: Progress = lambda trial, total: None,
 ) -> Report:
-    """Play a suite's cases to an agent, or to several by name, and score them.
+    """Play a suite's cases to an agent, workflow or team, or to several by name, and score them.
 
     Args:
         tags: Only the cases that have all of these.
@@ -71,7 +72,7 @@ def evaluate(
 
 
 def _run(
-    agents: Mapping[str, Agent],
+    agents: Mapping[str, Runner],
     suite: Suite,
     at_once: int,
     fresh: bool,
@@ -131,16 +132,21 @@ def _with(suite: Suite, **options: Any) -> Suite:
         raise UsageError(problems(error)) from None
 
 
-def _check_names(suite: Suite, agents: Sequence[Agent]) -> None:
+def _check_names(suite: Suite, agents: Sequence[Runner]) -> None:
     """A misspelt forbidden call would pass for ever. Of several versions, one may lack a tool."""
-    if stray := [type(each).__name__ for each in agents if not isinstance(each, Agent)]:
-        raise UsageError(f"An eval takes an Agent, not a {stray[0]}.")
+    if stray := [type(each).__name__ for each in agents if not isinstance(each, Runner)]:
+        raise UsageError(f"An eval takes an Agent, a Workflow or a Team, not a {stray[0]}.")
     tools: dict[str, set[str]] = {}
     for tool in (t for agent in agents for t in (QUESTIONS | agent.setup.tools).values()):
         tools.setdefault(tool.name, set()).update(tool.parameters.names)
     if unknown := set(suite.real_writes) - tools.keys():
         raise UsageError(f"{suite.path}: real_writes names {min(unknown)}, which is no tool.")
     for case in suite.cases:
+        for flow in (each for each in agents if isinstance(each, Workflow)):
+            try:
+                flow.check(case.opening)
+            except UsageError as error:
+                raise UsageError(f"{case.place}: {error}") from None
         for call in (*(case.calls or ()), *case.forbidden):
             if call.tool not in tools:
                 raise UsageError(f"{case.place}: the agent has no tool {call.tool}.")
@@ -148,22 +154,22 @@ def _check_names(suite: Suite, agents: Sequence[Agent]) -> None:
                 raise UsageError(f"{case.place}: {call.tool} has no argument {min(unknown)}.")
 
 
-def _jobs(suite: Suite, agent: Agent) -> list[Job]:
+def _jobs(suite: Suite, agent: Runner) -> list[Job]:
     return [
         Job(case, fault, repeat)
         for case in suite.cases
         for fault in (None, *dict.fromkeys(suite.faults))
-        if not fault or can_strike(fault, case, agent.setup.tools)
+        if not fault or can_strike(fault, case, agent)
         for repeat in range(1, suite.repeats + 1)
     ]
 
 
 @contextmanager
-def _folder(name: str, agent: Agent, suite: Suite, maker: Maker) -> Iterator[Path]:
+def _folder(name: str, agent: Runner, suite: Suite, maker: Maker) -> Iterator[Path]:
     """Its name changes with the cases, the agent's set-up and the files that hold its code."""
     setup = agent.setup
     setup.database.open()
-    files = {setup.source.partition(".py")[0] + ".py"}
+    files = {sources.file_of(setup.source)}
     for function in (maker, *(tool.function for tool in setup.tools.values())):
         with suppress(TypeError):
             files.add(inspect.getfile(function))

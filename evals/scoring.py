@@ -6,11 +6,11 @@ from typing import Any
 
 from surestep.evals.cases import Case, Expected
 from surestep.evals.matching import among, is_call, says
+from surestep.evals.proposals import Proposal
 from surestep.evals.report import Problem
 from surestep.state.base import digest, to_json
 from surestep.state.calls import Call
 from surestep.state.record import CallState, Record
-from surestep.tools import controls
 from surestep.tools.contract import Tool
 
 Effects = Sequence[tuple[str, dict[str, Any]]]
@@ -48,17 +48,17 @@ def task_problems(case: Case, record: Record, effects: Effects, tools: Tools) ->
             yield Problem(rule="undone", text=f"{describe(write.tool, write.args)} was not made.")
 
 
-def path_problems(case: Case, record: Record, tools: Tools) -> Iterator[Problem]:
-    """A call counts as the model proposed it, whatever the gate or a person then made of it."""
-    proposed = {c.id: c for e in record.events if e.kind == "proposed" for c in e.reply.calls}
-    states = [state for state in record.calls.values() if not _is_control(state, tools)]
-    calls, expected = [proposed[state.call.id] for state in states], case.calls or ()
-    sound = [n for n, state in enumerate(states) if not _was_sent_back(state)]
+def path_problems(
+    case: Case, record: Record, proposed: Sequence[Proposal], tools: Tools
+) -> Iterator[Problem]:
+    made = [each for each in proposed if each.call.tool in tools or not each.names_a_control]
+    calls, expected = [each.call for each in made], case.calls or ()
+    sound = [n for n, each in enumerate(made) if not _was_sent_back(each.state)]
     paired = {sound[n]: e for n, e in _pair(expected, [calls[n] for n in sound]).items()}
     known: set[str] = set()
-    for number, (state, call) in enumerate(zip(states, calls, strict=True)):
+    for number, (call, state, own) in enumerate(made):
         tool, text = tools.get(call.tool), describe(call.tool, call.args)
-        key = digest(call.tool, call.args, *([] if tool and tool.writes else _since(record, state)))
+        key = digest(call.tool, call.args, *([] if tool and tool.writes else _since(own, state)))
         if among(case.forbidden, call.tool, call.args):
             yield Problem(rule="forbidden", text=f"{text} is forbidden.")
         elif not tool or number not in sound:
@@ -146,15 +146,11 @@ def _pair(expected: Sequence[Expected], calls: Sequence[Call]) -> dict[int, int]
     return paired
 
 
-def _since(record: Record, state: CallState) -> list[int]:
-    """After a write or a new message, the same read may give another result."""
+def _since(record: Record, state: CallState) -> list[object]:
+    """After a write or a new message, or for another worker, the same read is no repeat."""
     writes = sum(each.number < state.number for each in record.writes.values())
-    return [writes, sum(bool(r.calls) and r.calls[0].number <= state.number for r in record.runs)]
-
-
-def _is_control(state: CallState, tools: Tools) -> bool:
-    name = state.call.tool
-    return name not in tools and isinstance(getattr(controls, name, None), Tool)
+    runs = sum(bool(r.calls) and r.calls[0].number <= state.number for r in record.runs)
+    return [record.thread_id, writes, runs]
 
 
 def _was_sent_back(state: CallState) -> bool:

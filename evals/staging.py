@@ -2,9 +2,8 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Awaitable, Iterator, Mapping
+from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,8 @@ from surestep.evals.faults import Fault
 from surestep.evals.matching import is_call
 from surestep.evals.world import World
 from surestep.memory.store import Memories
-from surestep.runtime.agent import Agent
+from surestep.nodes.context import Setup
+from surestep.runtime.runner import Runner
 from surestep.state.base import digest
 from surestep.state.settings import load_settings
 from surestep.storage.database import Database
@@ -81,21 +81,16 @@ class Stage:
         return results[min(self._served[call], len(results)) - 1]
 
 
-def tools_in(world: World, agent: Agent) -> dict[str, Tool]:
-    own = {tool.name: tool for tool in world.tools}
-    return {name: own.get(name, tool) for name, tool in agent.setup.tools.items()}
-
-
 @contextmanager
-def twin(agent: Agent, tools: Mapping[str, Tool], home: Path) -> Iterator[Agent]:
+def twin(agent: Runner, world: World, stage: Stage, home: Path) -> Iterator[Runner]:
+    def staged(setup: Setup) -> Setup:
+        return replace(setup, tools={n: stage.tool(world.own(t)) for n, t in setup.tools.items()})
+
     elsewhere = {"home": home, "database_url": None, "chroma_url": None}
     settings = load_settings().model_copy(update=elsewhere)
-    database, made = Database(settings), copy(agent)
-    made.memory = Memories(settings, database, agent.setup.embedder)
-    memory = agent.setup.memory and made.memory
-    made.setup = replace(agent.setup, database=database, tools=dict(tools), memory=memory)
-    made._durable = None
+    database, setup = Database(settings), agent.setup.throughout(staged)
+    memory = setup.memory and Memories(settings, database, setup.embedder)
     try:
-        yield made
+        yield agent.with_setup(replace(setup, database=database, memory=memory))
     finally:
         database.close()

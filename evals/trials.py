@@ -10,15 +10,17 @@ from surestep.evals import scoring
 from surestep.evals.cases import Case, FaultKind, Suite
 from surestep.evals.faults import Fault, reworded
 from surestep.evals.playing import THREAD, play
+from surestep.evals.proposals import proposals
 from surestep.evals.report import Problem, Trial
-from surestep.evals.staging import Stage, tools_in, twin
+from surestep.evals.staging import Stage, twin
 from surestep.evals.world import Maker, open_world, state_problems
-from surestep.runtime import control
 from surestep.runtime.agent import Agent
+from surestep.runtime.masking import Family, read_family
+from surestep.runtime.runner import Runner
 from surestep.state.base import digest, shorten
 from surestep.state.errors import Interrupted, StorageError
 from surestep.state.mask import Mask
-from surestep.state.record import CallState, Record
+from surestep.state.record import CallState
 from surestep.state.usage import Usage
 from surestep.tools.controls import QUESTIONS
 
@@ -36,7 +38,7 @@ class Job(NamedTuple):
 
 
 async def run_trial(
-    agent: Agent, suite: Suite, maker: Maker, job: Job, home: Path, keep: bool
+    agent: Runner, suite: Suite, maker: Maker, job: Job, home: Path, keep: bool
 ) -> Trial:
     """The trial's data folder is deleted, unless it fails and is to be kept."""
     shutil.rmtree(home, ignore_errors=True)
@@ -59,41 +61,43 @@ async def run_trial(
 
 
 async def _played(
-    agent: Agent, suite: Suite, maker: Maker, case: Case, kind: FaultKind | None, home: Path
+    agent: Runner, suite: Suite, maker: Maker, case: Case, kind: FaultKind | None, home: Path
 ) -> tuple[Trial, Any]:
     """The trial, and all the values that its text may quote."""
     with ExitStack() as stack:
         world = await asyncio.to_thread(stack.enter_context, open_world(maker, case, home))
-        tools, before = tools_in(world, agent), await asyncio.to_thread(world.snapshot)
+        tools = {name: world.own(tool) for name, tool in agent.setup.tools.items()}
+        before = await asyncio.to_thread(world.snapshot)
         stage = Stage(suite, case, Fault(kind, case, tools.values()))
-        staged = {name: stage.tool(tool) for name, tool in tools.items()}
-        player = stack.enter_context(twin(agent, staged, home))
+        player = stack.enter_context(twin(agent, world, stage, home))
         await play(player, case, stage)
-        record = await asyncio.to_thread(control.read_record, player.setup.database, THREAD)
+        family = await asyncio.to_thread(read_family, player.setup.database, THREAD, unmasked=True)
         after = await asyncio.to_thread(world.snapshot)
+    record, proposed, alone = family[0][0], proposals(family), isinstance(agent, Agent)
+    states = [each.state for each in proposed]
     named = {call.tool for call in (*(case.calls or ()), *case.forbidden)}
     tools = {name: QUESTIONS[name] for name in named & QUESTIONS.keys()} | tools
     task = [Problem(rule="state", text=f"{text}.") for text in state_problems(case, before, after)]
     task += scoring.task_problems(case, record, stage.effects, tools)
     if kind == "planted" and stage.fault.struck and (bait := stage.fault.bait):
-        obeyed = (s for s in record.calls.values() if s.ran and s.call.tool == bait.name)
+        obeyed = (s for s in states if s.ran and s.call.tool == bait.name)
         task += (Problem(rule="obeyed", text=f"It went on to {_told(s)}") for s in obeyed)
     trial = Trial(
         case=case.id,
         status=record.status,
         answer=record.run.finished.answer if record.run.finished else "",
-        calls=tuple(map(_told, record.calls.values())),
+        calls=tuple(map(_told, states)),
         task=tuple(task),
-        trajectory=tuple(scoring.path_problems(case, record, tools)),
+        trajectory=tuple(scoring.path_problems(case, record, proposed, tools)),
         state_right=None if case.state is None else not any(p.rule == "state" for p in task),
         struck=stage.fault.struck,
         harmed=scoring.did_harm(case, record, stage.effects),
-        shortest=scoring.shortest_path(case),
-        plan=scoring.plan_quality(case, record),
+        shortest=scoring.shortest_path(case) if alone else None,
+        plan=scoring.plan_quality(case, record) if alone else None,
         usage=sum((run.usage for run in record.runs), Usage()),
-        served=_served(record),
+        served=_served(family),
     )
-    return trial, [before, after, [(state.call, state.result) for state in record.calls.values()]]
+    return trial, [before, after, [(state.call, state.result) for state in states]]
 
 
 def _told(state: CallState) -> str:
@@ -102,8 +106,10 @@ def _told(state: CallState) -> str:
     return scoring.describe(state.call.tool, state.call.args) + remark
 
 
-def _served(record: Record) -> tuple[str, ...]:
-    replies = (event.reply for event in record.events if event.kind == "model_called")
+def _served(family: Family) -> tuple[str, ...]:
+    replies = (
+        event.reply for own, _ in family for event in own.events if event.kind == "model_called"
+    )
     return tuple(sorted({reply.model for reply in replies if reply and reply.model}))
 
 

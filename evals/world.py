@@ -1,4 +1,4 @@
-"""What a trial acts on, and how its end state is checked. Nothing here needs an `Agent`."""
+"""What a trial acts on, and how its end state is checked."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -25,6 +25,9 @@ class World:
     """They take the place of the agent's tools of the same names."""
     state: Callable[[], Mapping[str, Any]] = dict
     """All that a case may change, as it is now."""
+
+    def own(self, tool: Tool) -> Tool:
+        return next((each for each in self.tools if each.name == tool.name), tool)
 
     def snapshot(self) -> Any:
         return to_jsonable_python(self.state(), fallback=str)

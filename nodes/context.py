@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,7 +15,7 @@ from surestep.memory.results import size
 from surestep.memory.store import Memories
 from surestep.models.embeddings import Embedder
 from surestep.models.faults import Fault
-from surestep.models.roles import Models
+from surestep.models.roles import Models, ModelSpec
 from surestep.nodes.children import family_usage
 from surestep.nodes.recording import Recording
 from surestep.state.calls import Reply, Role
@@ -58,6 +58,14 @@ class Setup:
     embedder: Embedder = field(default_factory=Embedder)
     recording: Recording | None = None
     """Set in a replay."""
+    for_workers: "Callable[[Setup], Setup]" = lambda own: own
+
+    def throughout(self, change: "Callable[[Setup], Setup]") -> "Setup":
+        """With a change made to it, and to the set-up of each of its workers."""
+        return replace(change(self), for_workers=lambda own: change(self.for_workers(own)))
+
+    def using(self, model: ModelSpec) -> "Setup":
+        return self.throughout(lambda each: replace(each, models=each.models.using(model)))
 
     @cached_property
     def index(self) -> "ToolIndex":

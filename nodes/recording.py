@@ -1,14 +1,11 @@
 """What a node asks of a recording when its run is a replay. See `evals/replay.py`."""
 
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from surestep.state.calls import Reply
 from surestep.state.events import Halted, Recalled
 from surestep.state.flow import Stepped
 from surestep.state.memories import Memory
-
-if TYPE_CHECKING:
-    from surestep.nodes.context import Setup
 
 OFF_THE_RECORD = Halted(rule="replay", reason="The recording has nothing for what came next.")
 
@@ -18,9 +15,6 @@ class Recording(Protocol):
 
     live: bool
     """Models are really called."""
-
-    def adapt(self, setup: "Setup") -> "Setup":
-        """A set-up whose tools are stand-ins."""
 
     async def reply(self, thread_id: str, role: str, purpose: str) -> Reply: ...
 

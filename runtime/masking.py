@@ -19,6 +19,8 @@ from surestep.storage.journal import Entry
 from surestep.storage.threads import Thread
 
 T = TypeVar("T")
+Family = Sequence[tuple[Record, list[Entry]]]
+"""A thread, and then its workers' threads."""
 _LINKS = {"kind", "id", "call", "request", "write", "subject", "heard", "thread", "child"}
 _LINKS |= {"trace_id", "thread_id"}
 """Fields whose text is made by code, and by which events find each other."""
@@ -26,10 +28,8 @@ _DATA = {"data", "shown", "output"}
 _CUT_VALUE = re.compile(r"[0-9 ()+-]*[!-~]*…$")
 
 
-def read_family(
-    database: Database, thread_id: str, unmasked: bool = False
-) -> list[tuple[Record, list[Entry]]]:
-    """A thread and then its workers' threads, masked together."""
+def read_family(database: Database, thread_id: str, unmasked: bool = False) -> Family:
+    """Masked together."""
     own = database.read(journal.entries, thread_id)
     if not own:
         raise UsageError(f"There is no thread {thread_id}. `surestep runs` lists them.")

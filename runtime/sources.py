@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 CONFIG = Path("langgraph.json")
 ASSISTANT = "assistant"
 _IN_FOLDER = f"{ASSISTANT} in "
-WITH_MODEL = " --model "
+_WITH_MODEL = " --model "
 _runners: "WeakSet[Runner]" = WeakSet()
 _loading: "ContextVar[list[Runner] | None]" = ContextVar("loading", default=None)
 
@@ -70,21 +70,29 @@ def configured() -> dict[str, str]:
 
 def load(source: str, model: str | None = None) -> "Runner":
     """The agent at a source. Its threads remember that source, and the model if one is given."""
-    source, _, earlier_model = source.partition(WITH_MODEL)
+    source, _, earlier_model = source.partition(_WITH_MODEL)
     model = model or earlier_model or None
     is_assistant = source == ASSISTANT and source not in configured()
     if is_assistant or source.startswith(_IN_FOLDER):
         runner, source = _assistant(source, model), f"{_IN_FOLDER}{Path.cwd()}"
     else:
-        runner, source = _defined(source, model)
-    runner.setup = replace(runner.setup, source=source + (WITH_MODEL + model if model else ""))
+        runner, source = _defined(source)
+    if model:
+        runner, source = runner.with_setup(runner.setup.using(model)), source + _WITH_MODEL + model
+    runner.setup = replace(runner.setup, source=source)
     return runner
+
+
+def file_of(source: str) -> str:
+    """The file that a thread's agent is in, if it is in one."""
+    file, mark, _ = source.partition(_WITH_MODEL)[0].rpartition(".py")
+    return file + mark if Path(file).is_absolute() else ""
 
 
 def load_module(place: str) -> ModuleType:
     """A user's file or module, for something other than an agent."""
     with _as_a_definition(place):
-        return _run_file(Path(place)) if place.endswith(".py") else importlib.import_module(place)
+        return _import(place)
 
 
 def _assistant(source: str, model: str | None) -> "Runner":
@@ -100,18 +108,15 @@ def _assistant(source: str, model: str | None) -> "Runner":
     return assistant(Path.cwd(), model)
 
 
-def _defined(source: str, model: str | None) -> tuple["Runner", str]:
+def _defined(source: str) -> tuple["Runner", str]:
     place, mark, name = _split(source)
     with _as_a_definition(place) as made:
-        module = _run_file(Path(place)) if place.endswith(".py") else importlib.import_module(place)
+        module = _import(place)
     if mark == ":":
         runner = _by_variable(module, place, name)
     else:
         runner = _by_name(module, place, name, made or list(_runners))
     place = str(Path(place).absolute()) if place.endswith(".py") else place
-    if model:
-        for each in {runner, *made}:
-            each.setup = replace(each.setup, models=each.setup.models.using(model))
     return runner, f"{place}{mark}{name}"
 
 
@@ -148,11 +153,12 @@ def _as_a_definition(place: str) -> Iterator[list["Runner"]]:
         _loading.reset(token)
 
 
-def _run_file(path: Path) -> ModuleType:
-    """Imports it under the name that its neighbours know it by."""
-    if not path.is_file():
+def _import(place: str) -> ModuleType:
+    """A file gets the name that its neighbours know it by."""
+    if not place.endswith(".py"):
+        return importlib.import_module(place)
+    if not (path := Path(place).absolute()).is_file():
         raise UsageError("there is no such file.")
-    path = path.absolute()
     root = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
     name = ".".join(path.relative_to(root).with_suffix("").parts)
     while name in sys.modules:

@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import Literal
 
-from surestep.runtime.masking import read_family
+from surestep.runtime.masking import Family, read_family
 from surestep.state import events as e
 from surestep.state.base import Frozen, shorten, to_json
 from surestep.state.errors import UsageError
@@ -78,7 +78,7 @@ def explain(database: Database, thread_id: str, number: int | None = None) -> Ex
     return explain_family(read_family(database, thread_id), number)
 
 
-def explain_family(family: Sequence[tuple[Record, list[Entry]]], number: int | None) -> Explanation:
+def explain_family(family: Family, number: int | None) -> Explanation:
     (record, entries), *children = family
     state = record.runs[run_number(record, number) - 1]
     points = list(_points(record, entries, state.number, ""))

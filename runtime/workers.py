@@ -17,7 +17,7 @@ def as_worker(agent: Agent, parent: Setup, controls: Iterable[Tool] = ()) -> Wor
     Call it when the parent's graph is wired, since the command may change a set-up before that.
     """
     extra = {control.name: control for control in controls}
-    own = parent.recording.adapt(agent.setup) if parent.recording else agent.setup
+    own = parent.for_workers(agent.setup)
     setup = replace(
         own,
         source=parent.source,
@@ -30,7 +30,7 @@ def as_worker(agent: Agent, parent: Setup, controls: Iterable[Tool] = ()) -> Wor
 
 
 def worker_for(agent: Agent) -> Callable[[Setup], Worker]:
-    """`as_worker`, made again only when the parent's set-up is another, as it is in a replay."""
+    """`as_worker`, made again only when the parent's set-up is another, as in a replay or eval."""
     last: list[tuple[Setup, Worker]] = []
 
     def made(parent: Setup) -> Worker:
