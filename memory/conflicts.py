@@ -48,6 +48,13 @@ _SLOT = re.compile(
     r"(?:现在)?(?:是|改成|改为|换成)",
     re.I,
 )
+_SHAPES = {
+    "mail|邮箱": "@",
+    "phone|手机号|电话": r"\d(?:\W*\d){4}",
+    "address|地址": r"[\d@省市区县路街村镇]|\b[A-Z][a-z]",
+    "size|尺码": r"\d|(?<![a-z])X*[SML](?![a-z])|(?:small|medium|large)\W*$|[大中小均][码号]",
+}
+"""What must follow, lest "My address is the same as before" take the place of the address."""
 _CHOICE = re.compile(r"(?:prefers?|use|with|by|via|in|at|to|as|on|[用走在到选])$")
 
 
@@ -61,7 +68,11 @@ def slot(text: str) -> str:
     """The profile key of a statement such as "My shoe size is 42"."""
     if not (found := _SLOT.search(text.replace("’", "'"))) or not found.lastgroup:
         return ""
-    return (found[found.lastgroup] or found.lastgroup.rstrip("_")).lower().replace("our", "or")
+    key = (found[found.lastgroup] or found.lastgroup.rstrip("_")).lower().replace("our", "or")
+    shapes = (
+        shape for names, shape in _SHAPES.items() if re.search(f"(?:{names})( number)?$", key)
+    )
+    return key if re.search(next(shapes, ""), text[found.end() :]) else ""
 
 
 def key_of(memory: Memory) -> str:

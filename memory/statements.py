@@ -10,7 +10,11 @@ from surestep.state.memories import Kind
 _TYPED_CHARS = 1_500
 _READ_CHARS = 20_000
 _MOST = 10
-_STOP = r"(?<=[.!?])(?<!\b[DM]r\.)(?<!\bMs\.)(?<!\bMrs\.)\s+|(?<=[。！？])|\n"
+_NOT_SHORT = r"(?<!\b[A-Z]\.)(?<!\b(?:[DM]r|Ms|St|Rd|Mt|No)\.)(?<!\b(?:Mrs|Apt|Ave|Ste|e\.g)\.)"
+_STOP = (
+    rf"(?<=[.!?])(?:{_NOT_SHORT}(?!(?<=[ap]\.m\.) [a-z])\s+|\s+(?=(?:I|My|Please|Thanks?)\b))"
+    r"|(?<=[。！？])|\n"
+)
 _END = re.compile(
     rf"{_STOP}|(?<=[；;])"
     r"|,? (?:and|but|so) (?=I\b|my\b|please\b|always\b|never\b)|[，,](?=我|请?帮|另外|顺便)"

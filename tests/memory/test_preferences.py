@@ -97,6 +97,15 @@ def test_a_preference_that_comes_back_wins_again():
     [
         ("Book Oslo for Monday. By the way, I prefer trains.", ["I prefer trains."]),
         ("I'm vegan and I prefer window seats", ["I'm vegan", "I prefer window seats"]),
+        (
+            "My address is 4 St. James Rd. Apt. 2. Thanks.",
+            ["My address is 4 St. James Rd. Apt. 2."],
+        ),
+        ("My name is Ann B. Lee.", ["My name is Ann B. Lee."]),
+        ("My size is M. I prefer blue.", ["My size is M.", "I prefer blue."]),
+        ("I prefer calls after 5 p.m. on Fridays.", ["I prefer calls after 5 p.m. on Fridays."]),
+        ("My address is the same as before. My email is down. My size is sold out.", []),
+        ("My phone is an iPhone 15. 我的手机号是错的。我的地址是原来那个。", []),
         ("Remember that our year ends in March.", ["our year ends in March."]),
         (
             "帮我订票，我喜欢靠窗的座位。记住：我女儿叫朵朵。",
