@@ -28,7 +28,17 @@ def test_arithmetic_is_decimal(expression, value):
 
 @pytest.mark.parametrize(
     "expression",
-    ["1,234 + 1", "15% * 2", "1/0", "9**9**9", "sqrt(-1)", "open('x')", "True", "-" * 9000 + "1"],
+    [
+        "1,234 + 1",
+        "max(1,200, 950)",
+        "15% * 2",
+        "1/0",
+        "9**9**9",
+        "sqrt(-1)",
+        "open('x')",
+        "True",
+        "-" * 9000 + "1",
+    ],
 )
 def test_what_is_not_plain_arithmetic_is_sent_back(expression):
     with pytest.raises(ToolError) as refusal:

@@ -290,3 +290,8 @@ def test_amounts_sum_right_in_every_convention(amounts, marks):
     spelled = [f"{a:,.2f}".translate(dict(zip(b",.", marks, strict=True))) for a in amounts]
     write(t="k;v\n" + "".join(f"x;{text}\n" for text in spelled))
     assert Decimal(str(query("SELECT sum(v) AS n FROM t")["rows"][0]["n"])) == sum(amounts)
+
+
+def test_a_code_with_an_e_in_it_is_no_power_of_ten():
+    write(t="part,v\n12E3,1.5E+3\n4711,2\n")
+    assert query("SELECT * FROM t.csv")["rows"][0] == {"part": "12E3", "v": 1500}

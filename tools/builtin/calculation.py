@@ -55,9 +55,11 @@ def calculation_tools(*, seconds: float = 5, memory: int = 256_000_000) -> list[
 @tool(effect="read", **_DERIVED)
 def calculate(expression: Annotated[str, Field(max_length=10_000)]) -> str:
     """Work out arithmetic exactly, such as round(19.99 * 3 * 1.13, 2)."""
-    text = unicodedata.normalize("NFKC", _RAISED.sub(r"**\g<0>", expression)).translate(_SIGNS)
-    text = text.strip()
+    text = unicodedata.normalize("NFKC", _RAISED.sub(r"**\g<0>", expression))
+    text = text.translate(_SIGNS).strip()
     hint = f"Use numbers without separators or units, + - * / ** ( ) and {', '.join(_FUNCTIONS)}."
+    if ", " in text and re.search(r"\d,\d{3}(?!\d)", text):
+        raise ToolError("A comma may separate thousands here.", "arguments", hint)
     try:
         with decimal.localcontext(prec=50, rounding=decimal.ROUND_HALF_UP, Emax=300, Emin=-300):
             value = _evaluate(ast.parse(text, mode="eval").body, text)

@@ -51,8 +51,8 @@ def is_missing(cell: Cell) -> bool:
 
 
 def is_code(cell: Cell) -> bool:
-    """Digits that a number would spoil: `007`, a card number, a phone number with its plus."""
-    return isinstance(cell, str) and bool(re.fullmatch(r"0\d+|\d{16,}|\+\d{10,}", cell))
+    """Digits that a number would spoil: `007`, `12E3`, a card, a phone number with its plus."""
+    return isinstance(cell, str) and bool(re.fullmatch(r"0\d+|\d+E\d+|\d{16,}|\+\d{10,}", cell))
 
 
 def is_value(cell: Cell) -> bool:
