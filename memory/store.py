@@ -97,14 +97,11 @@ class Memories:
             raise UsageError(f"{name} is longer than {limits.RESULT_CHARS:,} characters.")
         if "\0" in text:
             raise UsageError(f"{name} is not plain text. Save it as text or Markdown, in UTF-8.")
-        shared: dict[str, Any] = {
-            "kind": "knowledge",
-            "owner": _named(user),
-            "at": datetime.now(UTC),
-        }
-        shared["free_text"] = not trusted
+        about = {"owner": _named(user), "at": datetime.now(UTC), "free_text": not trusted}
         parts = enumerate(dict.fromkeys(passages(text)))
-        found = [_memory(text=part, source=name, place=n, **shared) for n, part in parts]
+        found = [
+            _memory(kind="knowledge", text=part, source=name, place=n, **about) for n, part in parts
+        ]
         if not found:
             raise UsageError(f"{name} has no text.")
         self.database.write(filing.replace_document, user, found[0].source, found)

@@ -25,11 +25,11 @@ from surestep.state.events import Event, Halted
 from surestep.state.goal import Goal
 from surestep.state.requests import Decision, Request
 from surestep.state.run import Run, run_of
-from surestep.storage import ledger, requests
+from surestep.storage import requests
 from surestep.storage.checkpoints import open_checkpointer
 from surestep.storage.session import hold
 from surestep.tools.decisions import collect, read_decision
-from surestep.tools.undo import Reversal, undo_writes
+from surestep.tools.undo import Reversal, own_writes, undo_writes
 
 Decisions = Mapping[str, Decision | str | Mapping[str, Any]]
 Task = Goal | str | BaseModel | Mapping[str, Any]
@@ -182,13 +182,7 @@ class Runner(ABC):
                 await end_run(session, tools, Halted(rule="undo", reason="It was undone."))
             await collect(session, tools)
             await session.commit()
-            writes = [
-                write
-                for write in await database.aread(ledger.of_root, record.root)
-                if write.made_for.thread == thread_id
-                and write.state != "failed"
-                and not write.undoes
-            ]
+            writes = await own_writes(session)
             chosen = [w for w in writes if w.made_for.run == (run or writes[-1].made_for.run)]
             return await undo_writes(session, tools, chosen, by)
 

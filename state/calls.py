@@ -69,6 +69,11 @@ class Result(Frozen):
     cut: bool = False
     """The tool returned more than could be kept in `data`."""
 
+    @property
+    def is_only_a_note(self) -> bool:
+        """As when a person or a look-up vouches for a write, whose result was never learned."""
+        return self.data is None and bool(self.note)
+
     @staticmethod
     def failed(kind: FailureKind, message: str, hint: str = "") -> "Result":
         return Result(status="error", error=Failure(kind=kind, message=message, hint=hint))

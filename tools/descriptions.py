@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from surestep.models.tokens import count_tokens
 from surestep.models.words import spaced, terms
 from surestep.state.base import Frozen, to_json
 from surestep.state.errors import UsageError
@@ -57,8 +58,7 @@ def _faults(tool: Tool, twin: Tool | None) -> Iterator[tuple[Fault, str]]:
     if twin and twin.name not in tool.description:
         yield "confusable", f"Reads like {twin.name}. Say when to use which."
     spec = to_json(tool.spec)
-    # A Chinese character is three bytes and most of a token; four bytes of English are one.
-    if (tokens := len(spec.encode(errors="replace")) // 4) > _COSTLY_TOKENS:
+    if (tokens := count_tokens(spec)) > _COSTLY_TOKENS:
         yield "costly", f"Costs about {tokens} tokens in every prompt. Shorten or split it."
     fields = tool.parameters.schema.get("properties", {})
     fields = {name: field for name, field in fields.items() if isinstance(field, dict)}

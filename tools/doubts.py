@@ -47,7 +47,7 @@ async def look_up(session: Session, tool: Tool | None, write: Write) -> Write:
 
 
 async def resolve(session: Session, tool: Tool, write: Write) -> Write:
-    """All that can be done about an unsettled write without a person."""
+    """All that can be done without a person: look it up, then try it again with the same key."""
     while write.unsettled:
         left = write.lands_by - time.time()
         write = await look_up(session, tool, write)
@@ -55,11 +55,6 @@ async def resolve(session: Session, tool: Tool, write: Write) -> Write:
         if not (write.unsettled and worth_waiting and await _has_ended(write)):
             break
         await asyncio.sleep(min(left, 1))
-    return await _retry_with_same_key(session, tool, write)
-
-
-async def _retry_with_same_key(session: Session, tool: Tool, write: Write) -> Write:
-    """Try an unsettled write of an idempotent tool again, until it is settled or out of tries."""
     while tool.idempotent and write.unsettled and write.attempt <= RETRIES:
         await back_off(write.attempt - 1)
         try:

@@ -14,8 +14,11 @@ async def on_result(
     session: Session, tool: Tool | None, state: CallState, result: Result, key: str
 ) -> Result:
     """A write that a person vouched for has no result to look at."""
-    vouched = result.data is None and result.note
-    if not (tool and (tool.check or tool.show or tool.pin)) or result.error or vouched:
+    if (
+        not (tool and (tool.check or tool.show or tool.pin))
+        or result.error
+        or result.is_only_a_note
+    ):
         return result
     try:
         values = attempts.hook_values(session, tool, state.call.args, key)

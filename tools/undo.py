@@ -29,6 +29,13 @@ class Reversal(Frozen):
         return f"Undone: {call}" if self.undone else f"Not undone: {call}: {self.why}"
 
 
+async def own_writes(session: Session) -> list[Write]:
+    """Those of a thread and its workers that took effect or may have, oldest first."""
+    writes = await session.database.aread(ledger.of_root, session.record.root)
+    mine = (write for write in writes if write.made_for.thread == session.thread_id)
+    return [write for write in mine if write.state != "failed" and not write.undoes]
+
+
 async def undo_writes(
     session: Session, tools: Tools, writes: list[Write], by: str | None
 ) -> list[Reversal]:
@@ -56,7 +63,7 @@ async def _reverse(session: Session, tool: Tool, write: Write) -> str:
     if write.state != "done":
         return "it is not known whether it took effect"
     assert tool.undo
-    vouched_for = not write.result or (write.result.data is None and write.result.note)
+    vouched_for = not write.result or write.result.is_only_a_note
     if vouched_for and "result" in hook_arguments(tool.undo, {}):
         return "its undo needs its result, which was never learned"
     key = digest("undo", write.key)

@@ -106,11 +106,10 @@ class Desk:
         if key.startswith(RESULTS):
             raise UsageError(f"Keys that start with {RESULTS} hold results. Choose another.")
         about = {"key": key, "author": self.message.receiver, "child": ctx.record.thread_id}
-        entry, thread_id = (
-            Entry(value=value, version=version + 1, **about),
-            self.team.record.thread_id,
+        entry = Entry(value=value, version=version + 1, **about)
+        await ctx.session.commit_with(
+            lambda c: workspaces.put(c, self.team.record.thread_id, entry)
         )
-        await ctx.session.commit_with(lambda c: workspaces.put(c, thread_id, entry))
         return Result(data={"key": key, "version": entry.version})
 
     async def _ask(self, ctx: Context, id: str, worker: str, question: str) -> Result | None:

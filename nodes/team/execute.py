@@ -45,9 +45,8 @@ async def _side_by_side(ctx: Context, crew: Crew) -> None:
     try:
         while True:
             ready = [step for step in ready_steps(ctx.run.plan) if step.number not in taken]
-            for step in (
-                [] if ctx.run.halted or ctx.limit() else ready[: crew.at_once - len(running)]
-            ):
+            room = 0 if ctx.run.halted or ctx.limit() else crew.at_once - len(running)
+            for step in ready[:room]:
                 taken.add(step.number)
                 running.add(asyncio.create_task(_work_on(ctx, crew, step)))
             if not running:

@@ -36,7 +36,7 @@ async def use_tool(
         raise Missed(error.message, rejected=error.kind == "rejected", final=not passing)
     if into and state.result.cut:
         raise Missed(state.result.note, final=True)
-    vouched_for = tool.writes and state.result.data is None and state.result.note
+    vouched_for = tool.writes and state.result.is_only_a_note
     return {into: state.result.data} if into and not vouched_for else {}
 
 

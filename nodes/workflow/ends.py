@@ -14,10 +14,8 @@ from surestep.state.events import Finished, Heard, Moved, Resumed
 from surestep.state.flow import Advanced, Flow
 from surestep.state.goal import Goal
 from surestep.state.run import run_of
-from surestep.state.writes import Parent
-from surestep.storage import ledger
 from surestep.tools.decisions import close_calls, collect
-from surestep.tools.undo import undo_writes
+from surestep.tools.undo import own_writes, undo_writes
 
 
 async def intake(chart: Chart, ctx: Context) -> str:
@@ -63,12 +61,7 @@ async def finish(ctx: Context) -> str:
         for child in run.open_children:
             await end_child(session, child, tools, run.halted)
         await close_calls(session, tools, run.halted.reason)
-        mine = Parent(thread=session.thread_id, run=run.number)
-        writes = [
-            write
-            for write in await session.database.aread(ledger.of_root, ctx.record.root)
-            if write.made_for == mine and write.state != "failed" and not write.undoes
-        ]
+        writes = [w for w in await own_writes(session) if w.made_for.run == run.number]
         reversals = await undo_writes(session, tools, writes, None) if _can_undo(ctx) else []
         reason = ". ".join([run.halted.reason.rstrip("."), *map(str, reversals)]) + "."
         report = run_of(ctx.record).model_copy(update={"reason": reason}).report

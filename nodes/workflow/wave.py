@@ -62,20 +62,18 @@ async def follow(
             waiting[join] = there
     for branch in chart.branches:
         if branch.source in ended:
-            chosen, targets = (
-                await call_on(branch.router, chart.schema.load(state)),
-                chart.targets(branch),
-            )
+            targets = chart.targets(branch)
+            chosen = await call_on(branch.router, chart.schema.load(state))
             for way in chosen if isinstance(chosen, list | tuple) else [chosen]:
                 if way not in list(targets):
                     known = ", ".join(map(repr, targets))
                     raise UsageError(f"Its router gave {shorten(repr(way), 80)}, not: {known}.")
                 due.append(targets[way])
-    return in_order(chart, due), waiting
+    return _in_order(chart, due), waiting
 
 
-def in_order(chart: Chart, names: list[str]) -> list[str]:
-    return [name for name in chart.steps if name in names and name != END]
+def _in_order(chart: Chart, names: list[str]) -> list[str]:
+    return [name for name in chart.steps if name in names]
 
 
 async def _try(step: Step, turn: Turn) -> str:
@@ -104,7 +102,7 @@ async def _advance(chart: Chart, flow: Flow) -> Advanced:
     due, arrived = await follow(chart, values, (e.step for e in ends if not e.error), flow.arrived)
     due += [chart.steps[end.step].otherwise or END for end in ends if end.error]
     changes, added = schema.difference(flow.values, values)
-    return Advanced(changes=changes, added=added, due=tuple(in_order(chart, due)), arrived=arrived)
+    return Advanced(changes=changes, added=added, due=tuple(_in_order(chart, due)), arrived=arrived)
 
 
 def _halted(failure: Stepped) -> Halted:

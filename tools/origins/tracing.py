@@ -29,9 +29,8 @@ def trace(leaf: Leaf, index: Index, sums: Arithmetic, exposed: bool) -> Origin:
     )
 
 
-def fixed_values(schema: Any, name: str = "") -> Iterator[tuple[str, str]]:
+def fixed_values(schema: Any) -> Iterator[tuple[str, str]]:
     """Each parameter name with a value that the schema itself offers. Examples are not offers."""
-    root = schema
 
     def walk(part: Any, name: str, followed: frozenset[str]) -> Iterator[tuple[str, str]]:
         if isinstance(part, list):
@@ -46,12 +45,12 @@ def fixed_values(schema: Any, name: str = "") -> Iterator[tuple[str, str]]:
         for key in ("items", "prefixItems", "anyOf", "oneOf", "allOf"):
             yield from walk(part.get(key), name, followed)
         if (ref := part.get("$ref")) and ref not in followed:
-            target = root
+            target = schema
             for step in ref.split("/")[1:]:
                 target = target.get(step) if isinstance(target, dict) else None
             yield from walk(target, name, followed | {ref})
 
-    return walk(schema, name, frozenset())
+    return walk(schema, "", frozenset())
 
 
 def _worst_first(finding: Finding) -> tuple[int, int]:
