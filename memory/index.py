@@ -229,7 +229,14 @@ class Folder(Index):
 _folders: WeakValueDictionary[str, Folder] = WeakValueDictionary()
 _making = threading.Lock()
 _first_to_connect = cache(os.getpid)
-os.register_at_fork(after_in_child=lambda: [each.after_fork() for each in _folders.values()])
+
+
+def _after_fork() -> None:
+    for each in _folders.values():
+        each.after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def folder(home: Path) -> Folder:
