@@ -24,7 +24,7 @@ def console(
     by: o.By = None,
     home: o.Home = None,
 ) -> None:
-    """Serve the web console for this folder's data: inbox, runs, memory and metrics."""
+    """Serve the inbox, runs, memory and metrics to a browser."""
     from surestep.tools.extras import require
 
     require("console", "starlette", "uvicorn", "standardwebhooks")

@@ -1,6 +1,5 @@
 """`pending`, `approve` and `reject`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -13,6 +12,7 @@ if TYPE_CHECKING:
     from surestep.state.requests import Request
     from surestep.storage.database import Database
 
+_OUTCOMES = "happened, not-happened or give-up"
 RequestId = Annotated[str, typer.Argument(metavar="REQUEST", help="A request's id.")]
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="For the record and for the model.")]
 RecordOnly = Annotated[
@@ -20,31 +20,29 @@ RecordOnly = Annotated[
 ]
 
 
-def pending(
-    thread: Annotated[str | None, typer.Argument(metavar="[THREAD]", help="Only its own.")] = None,
-    agent: o.Agent = None,
-    home: o.Home = None,
-    as_json: o.Json = False,
-) -> None:
+def pending(common: o.Common, thread: o.AnyThread = None) -> None:
     """List the requests that wait for a person."""
     from surestep.cli import asking, places, terminal
-    from surestep.storage import requests
+    from surestep.storage import browsing, requests
 
-    database, out = places.open_database(home, agent), terminal.console()
-    if thread is not None:
-        places.find_thread(database, thread)
-    waiting = database.read(requests.pending, thread) if places.exists(database) else []
-    if as_json:
+    database, out, source = common.database(thread), terminal.console(), common.agent or ""
+    waiting = places.rows(database, requests.pending, thread)
+    if common.as_json:
         terminal.print_json([r.model_dump() | {"choices": r.choices} for r in waiting])
         return
     for request in waiting:
         asking.show_request(out, request)
-        asking.show_commands(out, request, database, agent or "")
+        asking.show_commands(out, request, database, source)
     if not waiting:
-        out.print(terminal.line(f"Nothing is waiting{places.where(database)}."))
+        terminal.tell(f"Nothing is waiting{places.where(database)}.")
+    for each in places.rows(database, browsing.latest_threads, None, "running", ""):
+        if each.status == "interrupted" and thread in (None, each.id):
+            resume = places.command(database, source, "resume", each.id)
+            out.print(f"A run was interrupted. Carry on with: {resume}", soft_wrap=True)
 
 
 def approve(
+    common: o.Running,
     request_id: RequestId,
     changes: Annotated[
         list[str] | None,
@@ -52,25 +50,19 @@ def approve(
     ] = None,
     answer: Annotated[str | None, typer.Option(metavar="TEXT", help="Answer a question.")] = None,
     outcome: Annotated[
-        str | None,
-        typer.Option(metavar="WORD", help="Settle a doubt: happened, not-happened or give-up."),
+        str | None, typer.Option(metavar="WORD", help=f"Settle a doubt: {_OUTCOMES}.")
     ] = None,
     reason: Reason = "",
-    by: o.By = None,
     record_only: RecordOnly = False,
-    agent: o.Agent = None,
-    model: o.Model = None,
-    home: o.Home = None,
-    as_json: o.Json = False,
 ) -> None:
     """Approve, edit or answer a request, and carry on."""
     from surestep.cli.asking import edited
 
-    database, request = _find(request_id, agent, home)
+    database, request = _find(common, request_id)
     given = {"--set": changes, "--answer": answer, "--outcome": outcome}
     needed = {"question": "--answer", "doubt": "--outcome"}.get(request.kind)
     if needed and given[needed] is None:
-        choices = "TEXT" if request.kind == "question" else "happened, not-happened or give-up"
+        choices = "TEXT" if request.kind == "question" else _OUTCOMES
         raise DecisionError(f"Request {request.id} is a {request.kind}: add {needed} {choices}.")
     fits = needed or ("--set" if "edit" in request.choices else None)
     if wrong := [name for name, value in given.items() if value is not None and name != fits]:
@@ -82,23 +74,19 @@ def approve(
         decision = {"type": "answer", "message": answer}
     elif outcome is not None:
         decision["type"] = request.read(outcome).type
-    _decide(database, request, decision, by, record_only, agent, model, home, as_json)
+    _decide(common, database, request, decision, record_only)
 
 
 def reject(
-    request_id: RequestId,
-    reason: Reason = "",
-    by: o.By = None,
-    record_only: RecordOnly = False,
-    agent: o.Agent = None,
-    model: o.Model = None,
-    home: o.Home = None,
-    as_json: o.Json = False,
+    common: o.Running, request_id: RequestId, reason: Reason = "", record_only: RecordOnly = False
 ) -> None:
     """Reject a request, and carry on."""
-    database, request = _find(request_id, agent, home)
-    decision = {"type": "reject", "message": reason}
-    _decide(database, request, decision, by, record_only, agent, model, home, as_json)
+    database, request = _find(common, request_id)
+    if request.kind == "doubt":
+        raise DecisionError(
+            f"Request {request.id} is a doubt: approve it with --outcome {_OUTCOMES}."
+        )
+    _decide(common, database, request, {"type": "reject", "message": reason}, record_only)
 
 
 def _pairs(changes: list[str]) -> dict[str, str]:
@@ -108,13 +96,13 @@ def _pairs(changes: list[str]) -> dict[str, str]:
     return pairs
 
 
-def _find(request_id: str, agent: str | None, home: Path | None) -> tuple["Database", "Request"]:
+def _find(common: o.Common, request_id: str) -> tuple["Database", "Request"]:
     """A thread's id will not do: its request may be another than the one that was read."""
     from surestep.cli import places
     from surestep.state.base import clean
     from surestep.storage import requests
 
-    database = places.open_database(home, agent)
+    database = common.database()
     if places.exists(database) and (request := database.read(requests.get, clean(request_id))):
         return database, request
     if places.get_thread(database, request_id):
@@ -126,29 +114,19 @@ def _find(request_id: str, agent: str | None, home: Path | None) -> tuple["Datab
 
 
 def _decide(
-    database: "Database",
-    request: "Request",
-    decision: dict[str, Any],
-    by: str | None,
-    record_only: bool,
-    agent: str | None,
-    model: str | None,
-    home: Path | None,
-    as_json: bool,
+    common: o.Running, database: "Database", request: "Request", given: Any, record_only: bool
 ) -> None:
     from surestep.cli import asking, places, terminal
     from surestep.storage import requests
 
-    thread_id, decisions = request.thread_id, {request.id: request.read(decision)}
+    thread_id, decisions = request.thread_id, {request.id: request.read(given)}
     if not record_only:
-        runner = places.agent_of(thread_id, agent, home, model)
-        carry_out(runner, thread_id=thread_id, decisions=decisions, by=by, as_json=as_json)
-    elif decision["type"] == "edit":
+        carry_out(common, common.agent_of(thread_id), thread_id=thread_id, decisions=decisions)
+    if given["type"] == "edit":
         raise UsageError("An edit is checked by the agent's tool, so --no-resume cannot take one.")
-    database.write(requests.decide, decisions, asking.decider(by))
-    if as_json:
+    database.write(requests.decide, decisions, asking.decider(common.by))
+    if common.as_json:
         terminal.print_json(database.read(requests.outcomes, [request.id]))
     else:
-        print(
-            "Recorded. Carry on with:", places.command(database, agent or "", "resume", thread_id)
-        )
+        resume = places.command(database, common.agent or "", "resume", thread_id)
+        print("Recorded. Carry on with:", resume)

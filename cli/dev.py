@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -31,9 +30,9 @@ def dev(
     """Serve agents to LangGraph Studio, for development."""
     from surestep.cli.places import load_agent
     from surestep.runtime.sources import CONFIG, configured
+    from surestep.tools.extras import require
 
-    if not (find_spec("langgraph_cli") and find_spec("langgraph_api")):
-        raise UsageError("Studio needs the `studio` extra of surestep.")
+    require("studio", "langgraph_cli", "langgraph_api")
     if agent:
         runner = load_agent(agent, home)
         config = _write_config(runner.name, runner.setup.source, runner.setup.database.home)

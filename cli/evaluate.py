@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import typer
 from typer import Argument, Option
@@ -24,7 +24,7 @@ def _many(*names: str, metavar: str, help: str) -> Any:
     return Option(*names, metavar=metavar, help=f"{help} Repeatable.")
 
 
-def evaluate(
+def eval(
     file: Annotated[Path, Argument(metavar="SUITE", help="A YAML or JSON Lines file of cases.")],
     agents: Annotated[
         Many, _many("--agent", "-a", metavar="AGENT", help="In place of the suite's.")
@@ -39,7 +39,8 @@ def evaluate(
     ] = None,
     repeats: Annotated[int | None, Option(metavar="K", help="Plays of each case.")] = None,
     approve: Annotated[
-        str | None, Option(metavar="CALLS", help="What the person approves: all, expected or none.")
+        Literal["all", "expected", "none"] | None,
+        Option(help="The calls that the person approves."),
     ] = None,
     baseline: Annotated[
         Path | None, Option(metavar="FILE", help="A JSON report. Only a regression then fails.")
@@ -55,8 +56,6 @@ def evaluate(
     as_json: o.Json = False,
 ) -> None:
     """Score an agent on a suite of cases."""
-    from typing import get_args
-
     from surestep.cli import terminal
     from surestep.evals import exports, running
     from surestep.evals.cases import FaultKind
@@ -64,17 +63,27 @@ def evaluate(
 
     suite, paths = load_suite(file), [exports.writable(Path(out)) for out in outs or ()]
     named = {"all": get_args(FaultKind), "none": ()}
-    chosen: dict[str, Any] = {"tags": tags or (), "ids": ids or (), "approve": approve}
-    chosen["faults"] = faults and [kind for word in faults for kind in named.get(word, (word,))]
-    chosen |= {"repeats": repeats, "baseline": baseline, "jobs": jobs, "fresh": fresh}
-    chosen |= {"keep": keep}
+    kinds: Any = faults and [kind for word in faults for kind in named.get(word, (word,))]
     versions = _versions(agents or [suite.agent and suite.source(suite.agent)], models, home)
     if langsmith:
         from surestep.evals.upload import connect, upload
 
         client = connect()
     with _progress() as progress, redirect_stdout(sys.stderr):
-        report = running.evaluate(versions, suite, **chosen, progress=progress)
+        report = running.evaluate(
+            versions,
+            suite,
+            tags=tags or (),
+            ids=ids or (),
+            repeats=repeats,
+            faults=kinds,
+            approve=approve,
+            baseline=baseline,
+            jobs=jobs,
+            fresh=fresh,
+            keep=keep,
+            progress=progress,
+        )
     if as_json:
         terminal.print_json(report)
     else:
@@ -109,8 +118,7 @@ def case(
         print(recording.as_yaml(made), end="")
         return
     recording.append(made, to, source)
-    added = f"Added {made['id']} to {to}. It expects what happened: correct what should not have."
-    terminal.console().print(terminal.line(added))
+    terminal.tell(f"Added {made['id']} to {to}. It expects what happened: correct what was wrong.")
 
 
 def _versions(sources: Any, models: Many, home: Path | None) -> dict[str, Any]:
@@ -162,8 +170,6 @@ def _progress() -> Iterator["Progress"]:
 
 
 def _show(report: "Report") -> None:
-    from rich.table import Table
-
     from surestep.cli import places, terminal
     from surestep.evals.figures import table
     from surestep.evals.playing import THREAD
@@ -176,13 +182,9 @@ def _show(report: "Report") -> None:
         terminal.say(out, terminal.line(text), "✗ ")
     if more := len(failures[_FAILURES_SHOWN:]):
         out.print(f"And {more} more. --out report.html shows them all.")
-    figures = Table("", box=None, pad_edge=False)
-    for version in report.versions:
-        figures.add_column(terminal.line(version.name), overflow="fold")
-    for label, cells in table(report).items():
-        if any(cells):
-            figures.add_row(label, *map(terminal.line, cells))
-    out.print(*[""] * bool(failures), figures)
+    print(end="\n" * bool(failures))
+    figures = [[label, *cells] for label, cells in table(report).items() if any(cells)]
+    terminal.table(["", *(version.name for version in report.versions)], figures)
     for trial in (trial for each in report.versions for trial in each.trials if trial.home):
         why = shlex.join(["surestep", "why", THREAD, "--home", places.short(Path(trial.home))])
         out.print(terminal.line(f"Kept {trial.name}: {why}"), soft_wrap=True)

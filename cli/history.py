@@ -4,8 +4,8 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from surestep.cli import places
-from surestep.cli.story import STATUS_STYLES, Beat, Story, call_text
-from surestep.cli.terminal import console, line, print_json, prose, say
+from surestep.cli.story import STATUS_STYLES, Beat, Story, call_text, ending
+from surestep.cli.terminal import console, line, print_json, say
 from surestep.runtime.masking import masked_thread, read_family
 from surestep.runtime.prompts import Prompt, prompts
 from surestep.state import events as e
@@ -17,7 +17,7 @@ from surestep.storage.database import Database
 
 def show_threads(database: Database, limit: int, as_json: bool) -> None:
     out = console()
-    found = database.read(threads.latest, limit) if places.exists(database) else []
+    found = places.rows(database, threads.latest, limit)
     found = [masked_thread(thread, database.mask) for thread in found]
     if as_json:
         print_json(found)
@@ -87,9 +87,10 @@ def _milestone(event: e.Event) -> Beat | None:
         case e.Resumed():
             return Beat("↻", "cyan", Text("resumed"))
         case e.Finished():
-            said = (
-                event.answer if event.reason in event.answer else f"{event.answer}\n{event.reason}"
-            )
             style = STATUS_STYLES.get(event.status, "yellow")
-            return Beat("■", style, Text.assemble((event.status, style), ": ", prose(said)))
+            return Beat(
+                "■",
+                style,
+                Text.assemble((event.status, style), ": ", ending(event.answer, event.reason)),
+            )
     return None

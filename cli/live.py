@@ -10,14 +10,13 @@ from typing import Any
 
 from rich.text import Text as Styled
 
-from surestep.cli import asking, places
+from surestep.cli import asking, places, terminal
 from surestep.cli.progress import Progress
 from surestep.cli.story import STATUS_STYLES
 from surestep.cli.terminal import complain, console, is_attended, line, print_json, prose, say
 from surestep.runtime import draining
-from surestep.runtime.runner import Runner, Text
+from surestep.runtime.runner import Runner, Task, Text
 from surestep.state.errors import DecisionError, Interrupted
-from surestep.state.goal import Goal
 from surestep.state.requests import Request
 from surestep.state.run import Run
 from surestep.storage import journal, requests
@@ -28,7 +27,7 @@ EXIT_CODES = {"done": 0, "stopped": 1, "failed": 1, "running": 1, "paused": 3}
 
 def watch(
     runner: Runner,
-    goal: Goal | str | None = None,
+    goal: Task | None = None,
     *,
     thread_id: str | None = None,
     by: str | None = None,
@@ -62,9 +61,7 @@ def watch(
     return run
 
 
-def _follow(
-    runner: Runner, progress: Progress, goal: Goal | str | None, options: dict[str, Any]
-) -> Run:
+def _follow(runner: Runner, progress: Progress, goal: Task | None, options: dict[str, Any]) -> Run:
     signals: list[int] = []
     try:
         with (
@@ -156,19 +153,15 @@ def _show_ending(runner: Runner, run: Run, shown: Request | None) -> None:
 def _summary(run: Run) -> Styled:
     usage = run.usage
     facts = [
-        _counted(usage.steps, "step"),
-        _counted(len(run.writes), "write"),
-        _counted(usage.tokens, "token"),
+        terminal.counted(usage.steps, "step"),
+        terminal.counted(len(run.writes), "write"),
+        terminal.counted(usage.tokens, "token"),
         f"${usage.cost:.4f}" if usage.cost else "",
         f"{usage.seconds:.1f} s",
         f"thread {run.thread_id}",
     ]
     status = (run.status.capitalize(), STATUS_STYLES.get(run.status, "yellow"))
     return Styled.assemble(status, " ", line("· " + " · ".join(filter(None, facts)), "dim"))
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _resume_command(runner: Runner, thread_id: str) -> str:

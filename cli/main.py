@@ -31,27 +31,11 @@ from surestep.cli import (
 )
 from surestep.state.errors import SurestepError, UsageError
 
-COMMANDS: list[Callable[..., None]] = [
-    run.run,
-    run.chat,
-    decide.pending,
-    decide.approve,
-    decide.reject,
-    run.resume,
-    threads.stop,
-    threads.undo,
-    threads.runs,
-    why.why,
-    replay.replay,
-    stats.stats,
-    stats.rate,
-    tools.tools,
-    purge.purge,
-    console.console,
-    dev.dev,
-    new.new,
-    serve.serve,
-]
+COMMANDS: list[Callable[..., None]] = [new.new, run.run, run.chat, run.resume]
+COMMANDS += [decide.pending, decide.approve, decide.reject, threads.stop, threads.undo]
+COMMANDS += [threads.runs, why.why, replay.replay, stats.stats, stats.rate]
+COMMANDS += [evaluate.eval, evaluate.case, tools.tools, purge.purge]
+COMMANDS += [console.console, dev.dev, serve.serve]
 
 app = typer.Typer(
     add_completion=False,
@@ -62,9 +46,7 @@ app = typer.Typer(
     epilog="Exit codes: 0 done, 1 failed or stopped, 2 usage, 3 paused.",
 )
 for command in COMMANDS:
-    app.command()(command)
-app.command("eval")(evaluate.evaluate)
-app.command()(evaluate.case)
+    app.command()(options.spread(command))
 app.add_typer(memory.app, name="memory")
 app.add_typer(schedule.app, name="schedule")
 

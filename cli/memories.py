@@ -7,9 +7,11 @@ from typing import Any
 from rich.text import Text
 
 from surestep.cli import places
+from surestep.cli.options import Common
 from surestep.cli.terminal import complain, console, line, print_json, prose, say
 from surestep.memory.store import Memories
 from surestep.state import limits
+from surestep.state.documents import read_text
 from surestep.state.errors import UsageError
 from surestep.state.memories import Kind, Memory, Status
 from surestep.state.settings import load_settings
@@ -17,11 +19,11 @@ from surestep.state.settings import load_settings
 _NOT_PLAIN = (".doc", ".docx", ".htm", ".html", ".odt", ".pdf", ".pptx", ".rtf", ".xlsx")
 
 
-def open_memory(home: Path | None, agent: str | None) -> Memories:
+def open_memory(common: Common) -> Memories:
     """A named agent brings its own database and embeddings."""
-    if agent is None:
-        return Memories(load_settings(home=home))
-    setup = places.load_agent(agent, home).setup
+    if common.agent is None:
+        return Memories(load_settings(home=common.home))
+    setup = places.load_agent(common.agent, common.home).setup
     return Memories(database=setup.database, embedder=setup.embedder)
 
 
@@ -80,16 +82,9 @@ def document_name(file: Path) -> str:
 
 
 def read(file: Path) -> str:
-    advice = f"Cannot read {file}: save it as plain text or Markdown, in UTF-8."
     if file.suffix.lower() in _NOT_PLAIN:
-        raise UsageError(advice)
-    try:
-        with file.open(encoding="utf-8-sig") as opened:
-            return opened.read(limits.RESULT_CHARS + 1)
-    except UnicodeDecodeError:
-        raise UsageError(advice) from None
-    except OSError as error:
-        raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
+        raise UsageError(f"Cannot read {file}: save it as plain text or Markdown, in UTF-8.")
+    return read_text(file, limits.RESULT_CHARS)
 
 
 def _warn(memory: Memories) -> None:

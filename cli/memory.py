@@ -21,45 +21,39 @@ OfKind = Annotated[
 ]
 
 
-@app.command("list")
 def list_(
+    common: o.Common,
     user: User = None,
     shared: Shared = False,
     kind: OfKind = None,
     status: Literal["active", "review", "replaced"] = "active",
-    agent: o.Agent = None,
-    home: o.Home = None,
-    as_json: o.Json = False,
 ) -> None:
     """List memories, oldest first. By default everyone's."""
     from surestep.cli import memories
 
-    memory = memories.open_memory(home, agent)
-    memories.show(memory, memories.owned(memory, user, shared, kind, status), as_json)
+    memory = memories.open_memory(common)
+    memories.show(memory, memories.owned(memory, user, shared, kind, status), common.as_json)
 
 
-@app.command()
 def search(
+    common: o.Common,
     query: Annotated[str, Argument(metavar="QUERY", help="A task or a question.")],
     user: User = None,
     kind: OfKind = None,
     limit: Annotated[int, Option(min=1, max=10**9, metavar="N", help="The best N.")] = 5,
-    agent: o.Agent = None,
-    home: o.Home = None,
-    as_json: o.Json = False,
 ) -> None:
     """Search one user's memories and the shared ones."""
     from surestep.cli import memories, places
 
-    memory = memories.open_memory(home, agent)
+    memory = memories.open_memory(common)
     exists = places.exists(memory.database)
     found = memory.search(query, user=user, kind=kind, k=limit) if exists else []
     where = "" if user else " among the shared ones. Pass --user for a user's"
-    memories.show(memory, found, as_json, f"No memory bears on that{where}.")
+    memories.show(memory, found, common.as_json, f"No memory bears on that{where}.")
 
 
-@app.command()
 def add(
+    common: o.Common,
     text: Annotated[str | None, Argument(metavar="[TEXT]", help="What to remember.")] = None,
     user: User = None,
     shared: Shared = False,
@@ -74,9 +68,6 @@ def add(
         Path | None, Option(metavar="PATH", help="A text or Markdown document, in place of TEXT.")
     ] = None,
     trusted: Annotated[bool, Option("--trusted", help="Writes may use the file's values.")] = False,
-    agent: o.Agent = None,
-    home: o.Home = None,
-    as_json: o.Json = False,
 ) -> None:
     """Add a memory, or a document. Adding a file again replaces it."""
     from surestep.cli import memories
@@ -89,44 +80,43 @@ def add(
     given = {name: value for name, value in given.items() if value is not None}
     if given if file else trusted:
         raise UsageError("--kind, --key and --days go with text, and --trusted with --file.")
-    memory = memories.open_memory(home, agent)
+    memory = memories.open_memory(common)
     if file:
         name = memories.document_name(file)
         count = memory.add_document(name, memories.read(file), user=user, trusted=trusted)
         result = {"document": name, "passages": count}
-        memories.tell(memory, f"Passages stored from {name}: {count}.", result, as_json)
+        memories.tell(memory, f"Passages stored from {name}: {count}.", result, common.as_json)
     else:
         added = memory.add(text or "", user=user, shared=shared, **given)
-        memories.tell(memory, f"Added {added.id}.", added, as_json)
+        memories.tell(memory, f"Added {added.id}.", added, common.as_json)
 
 
-@app.command()
 def review(
+    common: o.Common,
     id: Id = None,
     accept: Annotated[
         bool | None, Option("--accept/--reject", help="Make it active, or delete it.")
     ] = None,
-    agent: o.Agent = None,
-    home: o.Home = None,
-    as_json: o.Json = False,
 ) -> None:
     """List the memories that wait for review, or decide one."""
     from surestep.cli import memories
 
     if (id is None) != (accept is None):
         raise UsageError("To decide a memory, give its id and --accept or --reject.")
-    memory = memories.open_memory(home, agent)
+    memory = memories.open_memory(common)
     if id is None:
         waiting = memories.owned(memory, None, False, None, "review")
-        memories.show(memory, waiting, as_json, "No memory waits for review.")
+        memories.show(memory, waiting, common.as_json, "No memory waits for review.")
         return
     decided = memories.existing(memory).review(id, accept=bool(accept))
     late = ", but a newer memory has replaced it" if decided.status == "replaced" else ""
-    memories.tell(memory, f"{'Accepted' if accept else 'Rejected'} {id}{late}.", decided, as_json)
+    memories.tell(
+        memory, f"{'Accepted' if accept else 'Rejected'} {id}{late}.", decided, common.as_json
+    )
 
 
-@app.command()
 def forget(
+    common: o.Common,
     id: Id = None,
     user: Annotated[
         str | None, Option("--user", "-u", metavar="NAME", help="All of this user's memories.")
@@ -134,41 +124,38 @@ def forget(
     file: Annotated[
         str | None, Option(metavar="NAME", help="A document: the --user's, or a shared one.")
     ] = None,
-    agent: o.Agent = None,
-    home: o.Home = None,
-    as_json: o.Json = False,
 ) -> None:
     """Erase a memory, a document or a user's memories, from database and index."""
     from surestep.cli import memories
 
     if (id is None) == (user is None and file is None):
         raise UsageError("Give a memory's id, or else --user or --file.")
-    memory, count, rest = memories.existing(memories.open_memory(home, agent)), 1, ""
+    memory, count, rest = memories.existing(memories.open_memory(common)), 1, ""
     if id is not None:
         memory.forget(id)
     elif file is not None:
         count = memory.forget_document(file, user=user)
     else:
         count, rest = memory.forget_user(user or ""), " `surestep purge` deletes threads too."
-    memories.tell(memory, f"Memories erased: {count}.{rest}", {"erased": count}, as_json)
+    memories.tell(memory, f"Memories erased: {count}.{rest}", {"erased": count}, common.as_json)
 
 
-@app.command()
-def export(
-    user: User = None, shared: Shared = False, agent: o.Agent = None, home: o.Home = None
-) -> None:
+def export(common: o.Common, user: User = None, shared: Shared = False) -> None:
     """Print memories of every status as JSON. By default everyone's."""
     from surestep.cli import memories
 
-    memory = memories.open_memory(home, agent)
+    memory = memories.open_memory(common)
     memories.show(memory, memories.owned(memory, user, shared, None, None), as_json=True)
 
 
-@app.command()
-def reindex(agent: o.Agent = None, home: o.Home = None, as_json: o.Json = False) -> None:
+def reindex(common: o.Common) -> None:
     """Build the index again from the database."""
     from surestep.cli import memories
 
-    memory = memories.existing(memories.open_memory(home, agent))
+    memory = memories.existing(memories.open_memory(common))
     count = memory.reindex()
-    memories.tell(memory, f"Memories indexed: {count}.", {"indexed": count}, as_json)
+    memories.tell(memory, f"Memories indexed: {count}.", {"indexed": count}, common.as_json)
+
+
+for command in (list_, search, add, review, forget, export, reindex):
+    app.command(command.__name__.rstrip("_"))(o.spread(command))

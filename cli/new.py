@@ -13,7 +13,7 @@ _NEXT = """\
 Made {names}. Next:
 
   cd {folder}
-  pytest                      # needs no model
+  pip install pytest; pytest  # needs no model
   # Name a model in .env, then:
   surestep run "Please cancel booking B-1001."
   surestep eval suite.yaml
@@ -21,7 +21,7 @@ Made {names}. Next:
 
 
 def new(folder: Annotated[Path, typer.Argument(help="It is made if it is not there.")]) -> None:
-    """Start a project: an agent, a test, an eval case and langgraph.json."""
+    """Start a project with an agent, a test and an eval case."""
     folder = folder.expanduser()
     templates = {
         each.name.removesuffix(".template").removeprefix("dot"): each

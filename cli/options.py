@@ -1,15 +1,24 @@
 """The options that several commands share."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from surestep.state.errors import UsageError
 
+if TYPE_CHECKING:
+    from surestep.runtime.runner import Runner
+    from surestep.storage.database import Database
+
 _AGENT = "file.py:name, a name in langgraph.json, or assistant."
 
 Thread = Annotated[str, Argument(metavar="THREAD", help="A thread's id.")]
+AnyThread = Annotated[str | None, Argument(metavar="[THREAD]", help="A thread's id.")]
 AgentArgument = Annotated[str | None, Argument(metavar="[AGENT]", help=_AGENT)]
 Agent = Annotated[str | None, Option("--agent", "-a", metavar="AGENT", help=_AGENT)]
 Home = Annotated[
@@ -24,16 +33,54 @@ Model = Annotated[
 By = Annotated[
     str | None, Option("--by", metavar="NAME", help="Who decides. By default the OS user.")
 ]
-OnThread = Annotated[
-    str | None, Option("--thread", "-t", metavar="ID", help="The thread to start or continue.")
-]
 RunNumber = Annotated[
     int | None, Option("--run", metavar="N", help="Which of its runs. By default the last.")
 ]
-User = Annotated[str | None, Option("--user", "-u", metavar="NAME", help="Whom the run is for.")]
-Roles = Annotated[
-    list[str] | None, Option("--role", metavar="ROLE", help="A role of the user. Repeatable.")
-]
+
+
+@dataclass(frozen=True)
+class Common:
+    agent: Agent = None
+    home: Home = None
+    as_json: Json = False
+
+    def database(self, thread_id: str | None = None) -> "Database":
+        """With a thread, one that has it."""
+        from surestep.cli import places
+
+        database = places.open_database(self.home, self.agent)
+        if thread_id is not None:
+            places.find_thread(database, thread_id)
+        return database
+
+
+@dataclass(frozen=True)
+class Running(Common):
+    """Of the commands that set an agent to work."""
+
+    model: Model = None
+    by: By = None
+
+    def agent_of(self, thread_id: str) -> "Runner":
+        from surestep.cli import places
+
+        return places.agent_of(thread_id, self.agent, self.home, self.model)
+
+
+def spread(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer a command's first parameter, if it is `Common` or `Running`, as its options."""
+    first, *own = signature(command).parameters.values()
+    group = first.annotation
+    if group not in (Common, Running):
+        return command
+    shared = signature(group).parameters
+
+    @wraps(command)
+    def gathered(**given: Any) -> None:
+        command(group(**{name: given.pop(name) for name in shared}), **given)
+
+    vars(gathered)["__signature__"] = Signature([*own, *shared.values()])
+    return gathered
 
 
 def readable(typed: str) -> str:

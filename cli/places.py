@@ -5,9 +5,10 @@ import shlex
 import shutil
 import sys
 import sysconfig
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from dotenv import dotenv_values
 
@@ -21,6 +22,8 @@ from surestep.storage.database import Database
 if TYPE_CHECKING:
     from surestep.runtime.runner import Runner
 
+T = TypeVar("T")
+
 
 def open_database(home: Path | None, agent: str | None = None) -> Database:
     """Nothing is created until it is used. Ask `exists` before reading."""
@@ -29,6 +32,10 @@ def open_database(home: Path | None, agent: str | None = None) -> Database:
 
 def exists(database: Database) -> bool:
     return not database.is_sqlite or Path(database.url.database or "").exists()
+
+
+def rows(database: Database, query: Callable[..., list[T]], *arguments: Any) -> list[T]:
+    return database.read(query, *arguments) if exists(database) else []
 
 
 def get_thread(database: Database, thread_id: str) -> threads.Thread | None:
@@ -60,18 +67,20 @@ def load_agent(source: str | None, home: Path | None, model: str | None = None) 
     export_dotenv()
     if home:
         os.environ["SURESTEP_HOME"] = str(home)
-    runner = sources.load(source, model) if source else default_agent(model)
+    runner = sources.load(source or _default_agent(), model)
     if home and runner.setup.database.home != database.home:
         move(runner, database)
     return runner
 
 
-def default_agent(model: str | None) -> "Runner":
-    """The agent of a command that names none."""
+def _default_agent() -> str:
+    """Whoever has an `agent.py` would not expect their goal to go to the assistant."""
     names = list(sources.configured())
+    if not names and Path("agent.py").is_file():
+        names = ["agent.py", sources.ASSISTANT]
     if len(names) > 1:
         raise UsageError(f"Name an agent with --agent: {', '.join(names)}.")
-    return sources.load(names[0] if names else sources.ASSISTANT, model)
+    return names[0] if names else sources.ASSISTANT
 
 
 def agent_of(

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from surestep.cli import options as o
-from surestep.cli.threads import AnyThread
 from surestep.state.errors import UsageError
 
 if TYPE_CHECKING:
@@ -17,7 +16,8 @@ _UNITS = {"s": "seconds", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def purge(
-    thread: AnyThread = None,
+    common: o.Common,
+    thread: o.AnyThread = None,
     user: Annotated[
         str | None, typer.Option("--user", "-u", metavar="NAME", help="All of one user's data.")
     ] = None,
@@ -26,9 +26,6 @@ def purge(
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
-    agent: o.Agent = None,
-    home: o.Home = None,
-    as_json: o.Json = False,
 ) -> None:
     """Delete a thread, one user's data or old threads, for good."""
     from surestep.cli import places, terminal
@@ -37,26 +34,24 @@ def purge(
     if [thread, user, older_than].count(None) != 2 or not (thread or user or older_than):
         raise UsageError("Name one thread, or pass --user or --older-than.")
     what: dict[str, Any] = {"thread_id": thread, "user": user, "older_than": _age(older_than)}
-    database, out = places.open_database(home, agent), terminal.console()
+    database, out = common.database(thread), terminal.console()
     if not places.exists(database):
         raise UsageError(f"There is no database{places.where(database)}. Name one with --home.")
-    if thread is not None:
-        places.find_thread(database, thread)
     if not yes and not dry_run:
         found = purging.purge(database, **what, dry_run=True)
-        if found.threads or found.memories:
-            if as_json or not terminal.is_attended():
+        if found.threads or found.memories or found.trials:
+            if common.as_json or not terminal.is_attended():
                 raise UsageError(f"This would delete {_counted(found)} for good. Pass --yes.")
             typer.confirm(f"Delete {_counted(found)} for good?", abort=True, err=True)
     found = purging.purge(database, **what, dry_run=dry_run)
-    if as_json:
+    if common.as_json:
         terminal.print_json(found)
     else:
         out.print(f"{'Would delete' if dry_run else 'Deleted'} {_counted(found)}.")
         for id in found.threads if dry_run else ():
             terminal.say(out, terminal.line(id), "  ")
         for id, why in found.kept.items():
-            terminal.say(out, terminal.line(f"Thread {id} is kept: {why}.", "yellow"))
+            terminal.tell(f"Thread {id} is kept: {why}.", "yellow")
     raise typer.Exit(1 if found.kept and older_than is None else 0)
 
 
@@ -71,6 +66,8 @@ def _age(text: str | None) -> timedelta | None:
 
 
 def _counted(found: "Purged") -> str:
-    threads, memories = len(found.threads), found.memories
-    counted = f"{threads} thread{'s' * (threads != 1)}"
-    return counted + (f" and {memories} memor{'y' if memories == 1 else 'ies'}" if memories else "")
+    from surestep.cli.terminal import counted
+
+    parts = [counted(len(found.threads), "thread")]
+    parts += [counted(found.memories, "memory", "memories")] * bool(found.memories)
+    return " and ".join(parts + [counted(found.trials, "kept eval trial")] * bool(found.trials))

@@ -7,13 +7,13 @@ import typer
 
 from surestep.cli import options as o
 from surestep.state import limits
-from surestep.state.errors import UsageError
 
 if TYPE_CHECKING:
     from surestep.evals.replay import Replay
 
 
 def replay(
+    common: o.Common,
     thread: o.Thread,
     run: o.RunNumber = None,
     model: o.Model = None,
@@ -23,35 +23,20 @@ def replay(
     live: Annotated[
         bool, typer.Option("--live", help="Call the agent's model, with its prompt as it is now.")
     ] = False,
-    agent: o.Agent = None,
-    home: o.Home = None,
-    as_json: o.Json = False,
 ) -> None:
-    """Run a recorded run again, with no side effect, and show where it differs."""
+    """Replay a run with no side effect, and show where it differs."""
     from surestep.cli import places, terminal
     from surestep.evals import replay as replaying
+    from surestep.state.documents import read_text
 
-    text = _read(instructions) if instructions else None
-    runner = places.agent_of(thread, agent, home)
+    text = read_text(instructions, limits.MESSAGE_CHARS) if instructions else None
+    runner = places.agent_of(thread, common.agent, common.home)
     found = replaying.replay(runner, thread, run=run, model=model, instructions=text, live=live)
-    if as_json:
+    if common.as_json:
         terminal.print_json(found)
     else:
         _show(found)
     raise typer.Exit(0 if found.differs_at is None else 1)
-
-
-def _read(path: Path) -> str:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(limits.MESSAGE_CHARS + 1)
-    except (OSError, UnicodeDecodeError) as error:
-        raise UsageError(f"Cannot read {path} as UTF-8 text: {error}") from None
-    if len(text) > limits.MESSAGE_CHARS or "\0" in text:
-        raise UsageError(
-            f"{path} must be UTF-8 text of {limits.MESSAGE_CHARS:,} characters at most."
-        )
-    return text
 
 
 def _show(found: "Replay") -> None:

@@ -3,10 +3,10 @@
 import os
 import re
 import sys
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
+from typer import Option
 
 from surestep.cli import options as o
 from surestep.state import limits
@@ -14,45 +14,52 @@ from surestep.state.errors import UsageError
 
 if TYPE_CHECKING:
     from surestep.runtime.runner import Runner
-    from surestep.state.goal import Goal
 
 _GOAL = "Text, a .yaml or .json file, or - for standard input. An agent may come before it."
+OnThread = Annotated[
+    str | None, Option("--thread", "-t", metavar="ID", help="The thread to start or continue.")
+]
+User = Annotated[str | None, Option("--user", "-u", metavar="NAME", help="Whom the run is for.")]
+Roles = Annotated[
+    list[str] | None, Option("--role", metavar="ROLE", help="A role of the user. Repeatable.")
+]
 
 
 def run(
+    common: o.Running,
     words: Annotated[list[str], typer.Argument(metavar="[AGENT] GOAL", help=_GOAL)],
-    agent: o.Agent = None,
-    thread: o.OnThread = None,
-    user: o.User = None,
-    role: o.Roles = None,
-    model: o.Model = None,
-    by: o.By = None,
-    home: o.Home = None,
-    as_json: o.Json = False,
+    thread: OnThread = None,
+    user: User = None,
+    roles: Roles = None,
 ) -> None:
     """Work on a goal until it ends or needs a person."""
     *named, last = words
-    if len(named) + bool(agent) > 1:
-        raise UsageError('Put the goal in quotes: surestep run agent.py "Refund order A-1042"')
-    goal = _goal(last)
-    runner, caller = _prepare(named[0] if named else agent, thread, user, role, model, home)
-    carry_out(runner, goal, thread_id=thread, by=by, as_json=as_json, **caller)
+    if len(named) + bool(common.agent) > 1:
+        raise UsageError('Put the goal in quotes: surestep run agent.py "What to do"')
+    if _is_a_file(last):
+        from surestep.runtime.workflow import Workflow
+        from surestep.state.documents import load_document
+        from surestep.state.goal import Goal
+
+        goal, runner = load_document(last) or "", _runner(common, thread, *named)
+        goal = goal if isinstance(runner, Workflow) else Goal.parse(goal, last)
+    else:
+        goal, runner = _text(last), _runner(common, thread, *named)
+    carry_out(common, runner, goal, thread_id=thread, user=user, roles=roles or ())
 
 
 def chat(
+    common: o.Running,
     named: o.AgentArgument = None,
-    agent: o.Agent = None,
-    thread: o.OnThread = None,
-    user: o.User = None,
-    role: o.Roles = None,
-    model: o.Model = None,
-    by: o.By = None,
-    home: o.Home = None,
+    thread: OnThread = None,
+    user: User = None,
+    roles: Roles = None,
 ) -> None:
     """Talk with an agent on one thread."""
     from surestep.cli import asking, live, terminal
 
-    runner, caller = _prepare(named or agent, thread, user, role, model, home)
+    runner = _runner(common, thread, named)
+    same: dict[str, Any] = {"user": user, "roles": roles or (), "by": common.by}
     out, attended, code = terminal.console(stderr=True), terminal.is_attended(), 0
     if attended:
         terminal.say(out, terminal.line(f"Talking with {runner.name}. Ctrl-D leaves.", "dim"))
@@ -66,58 +73,43 @@ def chat(
         if message.lower() in ("/exit", "/quit", "exit", "quit"):
             break
         if message:
-            ran = live.watch(runner, message, thread_id=thread, by=by, **caller)
+            ran = live.watch(runner, message, thread_id=thread, as_json=common.as_json, **same)
             thread, code = ran.thread_id, live.EXIT_CODES[ran.status]
     raise typer.Exit(code)
 
 
-def resume(
-    thread: o.Thread,
-    agent: o.Agent = None,
-    model: o.Model = None,
-    by: o.By = None,
-    home: o.Home = None,
-    as_json: o.Json = False,
-) -> None:
+def resume(common: o.Running, thread: o.Thread) -> None:
     """Carry on after a pause, a crash or a failure."""
-    from surestep.cli.places import agent_of
-
-    carry_out(agent_of(thread, agent, home, model), thread_id=thread, by=by, as_json=as_json)
+    carry_out(common, common.agent_of(thread), thread_id=thread)
 
 
-def carry_out(runner: "Runner", goal: "Goal | str | None" = None, **options: Any) -> None:
+def carry_out(common: o.Running, runner: "Runner", goal: Any = None, **options: Any) -> NoReturn:
     from surestep.cli.live import EXIT_CODES, watch
 
-    raise typer.Exit(EXIT_CODES[watch(runner, goal, **options).status])
+    ran = watch(runner, goal, by=common.by, as_json=common.as_json, **options)
+    raise typer.Exit(EXIT_CODES[ran.status])
 
 
-def _goal(word: str) -> "Goal | str":
+def _is_a_file(word: str) -> bool:
+    is_a_path = re.fullmatch(r"[!-~]+", word) or os.path.isfile(word)  # noqa: PTH113
+    return bool(is_a_path) and word.lower().endswith((".yaml", ".yml", ".json"))
+
+
+def _text(word: str) -> str:
     from surestep.runtime.sources import configured
-    from surestep.state.goal import Goal
 
     if word == "-":
         return o.readable(sys.stdin.read(limits.MESSAGE_CHARS + 1))
-    is_a_path = re.fullmatch(r"[!-~]+", word) or os.path.isfile(word)  # noqa: PTH113
-    if is_a_path and word.lower().endswith((".yaml", ".yml", ".json")):
-        return Goal.load(word)
     if re.fullmatch(r"[!-~]+\.py(:[\w.]+)?", word) or word in configured():
         raise UsageError(f'Give a goal after the agent: surestep run {word} "What to do"')
     return word
 
 
-def _prepare(
-    agent: str | None,
-    thread: str | None,
-    user: str | None,
-    roles: list[str] | None,
-    model: str | None,
-    home: Path | None,
-) -> tuple["Runner", dict[str, Any]]:
+def _runner(common: o.Running, thread: str | None, named: str | None = None) -> "Runner":
     """A known thread goes on with its own agent."""
     from surestep.cli import places
 
-    if thread and not agent and places.get_thread(places.open_database(home), thread):
-        runner = places.agent_of(thread, None, home, model)
-    else:
-        runner = places.load_agent(agent, home, model)
-    return runner, {"user": user, "roles": roles or ()}
+    agent = named or common.agent
+    if thread and not agent and places.get_thread(common.database(), thread):
+        return common.agent_of(thread)
+    return places.load_agent(agent, common.home, common.model)

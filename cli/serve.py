@@ -13,9 +13,13 @@ def serve(
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Use 0.0.0.0 to let other machines in.")
     ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=1, max=65535, metavar="N")] = 2026,
+    port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="To listen on.")] = 2026,
 ) -> None:
-    """Serve the agents of langgraph.json. Start more instances for more workers."""
+    """Serve the agents of langgraph.json. Start more instances for more workers.
+
+    It needs SURESTEP_TOKENS (name:token or name:token:approve, with commas between),
+    SURESTEP_DATABASE_URL (Postgres) and SURESTEP_REDIS_URL.
+    """
     if sys.version_info < (3, 12):
         raise UsageError("The server needs Python 3.12 or later, and the `server` extra.")
     _serve(host, port)

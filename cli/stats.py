@@ -1,12 +1,10 @@
 """`stats` and `rate`."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from surestep.cli import options as o
-from surestep.cli.threads import AnyThread
 from surestep.state.errors import UsageError
 
 if TYPE_CHECKING:
@@ -18,58 +16,52 @@ _TASKS = "TYPE RUNS DONE EFFICIENCY ACCURACY PERSON STEPS TOKENS COST TIME BUDGE
 
 
 def stats(
+    common: o.Common,
     days: Annotated[int, typer.Option(min=1, max=36_500, metavar="N", help="How far back.")] = 30,
     user: Annotated[str | None, typer.Option("--user", "-u", help="Only this user's.")] = None,
-    agent: o.Agent = None,
-    home: o.Home = None,
-    as_json: o.Json = False,
 ) -> None:
-    """Show completion, accuracy, cost and time, by task type, tool and step."""
+    """Show how well runs go, and what they cost."""
     from surestep.cli import places, terminal
     from surestep.runtime import stats as measuring
 
-    database = places.open_database(home, agent)
+    database = common.database()
     found = measuring.stats(database, days, user) if places.exists(database) else None
-    if as_json:
+    if common.as_json:
         terminal.print_json(found)
     elif found and found.all.runs:
         _show(found)
     else:
-        said = f"There are no runs of the last {days} days{places.where(database)}."
-        terminal.console().print(terminal.line(said))
+        terminal.tell(f"There are no runs of the last {days} days{places.where(database)}.")
 
 
 def rate(
-    thread: AnyThread = None,
+    common: o.Common,
+    thread: o.AnyThread = None,
     word: Annotated[
         str | None, typer.Argument(metavar="[RATING]", help="good, bad, or reviewed.")
     ] = None,
     note: Annotated[str, typer.Option(metavar="TEXT", help="What was good or bad.")] = "",
     run: o.RunNumber = None,
     by: o.By = None,
-    agent: o.Agent = None,
-    home: o.Home = None,
-    as_json: o.Json = False,
 ) -> None:
-    """Rate a run or, with no thread, list the bad ones that wait for review."""
-    from surestep.cli import asking, places, terminal
+    """Rate a run, or list the bad ones that wait for review."""
+    from surestep.cli import asking, terminal
     from surestep.runtime.control import valid_name
     from surestep.runtime.masking import masked
     from surestep.storage import ratings
 
-    database = places.open_database(home, agent)
+    database = common.database(thread)
     if thread is None:
-        _show_queue(database, as_json)
+        _show_queue(database, common.as_json)
         return
     if (word := (word or "").lower()) not in _WORDS:
         raise UsageError("After the thread, say good or bad, or reviewed to clear a bad rating.")
-    places.find_thread(database, thread)
     who = valid_name(asking.decider(by), "--by")
     if word == "reviewed":
         database.write(ratings.review, thread, run, who)
     else:
         run = database.write(ratings.rate, thread, run, who, word == "good", note).run
-    if as_json:
+    if common.as_json:
         terminal.print_json(masked(tuple(database.read(ratings.of_thread, thread)), database.mask))
     else:
         said = {"good": "is rated good", "bad": "waits for review: `surestep rate` lists the queue"}
@@ -81,23 +73,24 @@ def _show_queue(database: "Database", as_json: bool) -> None:
     from surestep.runtime.masking import masked
     from surestep.storage import ratings
 
-    found = database.read(ratings.queue) if places.exists(database) else []
-    waiting = [masked(rating, database.mask) for rating in found]
+    waiting = [masked(rating, database.mask) for rating in places.rows(database, ratings.queue)]
     if as_json:
         terminal.print_json(waiting)
     elif waiting:
         rows = [[r.thread_id, str(r.run), f"{r.at:%Y-%m-%d}", r.rater, r.note] for r in waiting]
-        _table("THREAD RUN RATED BY NOTE", rows, numbers=False)
+        terminal.table(["THREAD", "RUN", "RATED", "BY", "NOTE"], rows)
     else:
         print("No run waits for review.")
 
 
 def _show(found: "Stats") -> None:
+    from surestep.cli.terminal import table
+
     total = found.all
     statuses = ", ".join(f"{count:,} {status}" for status, count in sorted(total.statuses.items()))
-    print(f"Runs of the last {found.days} days: {statuses}.\n")
+    print(f"Runs of the last {found.days} days: {statuses}.")
     types = found.by_type if list(found.by_type) != ["other"] else {}
-    _table(_TASKS, [[name, *_cells(tasks)] for name, tasks in [*types.items(), ("all", total)]])
+    kinds = [[name, *_cells(tasks)] for name, tasks in [*types.items(), ("all", total)]]
     tools = [
         [name, f"{c.calls:,}", _as(c.accuracy), f"{c.errors:,}", f"{c.asked:,}", _time(c.seconds)]
         for name, c in found.by_tool.items()
@@ -107,12 +100,13 @@ def _show(found: "Stats") -> None:
         for n, t in found.by_step.items()
     ]
     for titles, rows in (
+        (_TASKS, kinds),
         ("TOOL CALLS ACCURACY ERRORS ASKED TIME", tools),
         ("STEP RUNS EFFICIENCY TOKENS TIME", steps),
     ):
         if rows:
             print()
-            _table(titles, rows)
+            table(titles.split(), rows, numbers=True)
     if total.suggested_budget:
         budget = f"Budget(steps={total.suggested_budget})"
         print(f"\nSuggested: {budget}, the 90th percentile of the runs that were done, plus one.")
@@ -140,16 +134,3 @@ def _as(value: float | None, form: str = "{:.0%}") -> str:
 
 def _time(seconds: float | None) -> str:
     return _as(seconds, "{:.2f} s")
-
-
-def _table(titles: str, rows: Sequence[Sequence[str]], numbers: bool = True) -> None:
-    from rich.table import Table
-
-    from surestep.cli.terminal import console, line
-
-    table = Table(box=None, header_style="dim", pad_edge=False, collapse_padding=True)
-    for place, title in enumerate(titles.split()):
-        table.add_column(title, justify="right" if place and numbers else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*map(line, row))
-    console().print(table)

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from surestep.cli.terminal import line, visible
+from surestep.cli.terminal import line, prose, visible
+from surestep.runtime.why import DECISIONS
 from surestep.state import events as e
 from surestep.state.base import shorten
 from surestep.state.calls import Call
@@ -15,7 +16,6 @@ from surestep.state.requests import Outcome, Request
 from surestep.state.run import describe_call
 
 STATUS_STYLES = {"done": "green", "paused": "yellow", "running": "cyan", "failed": "red"}
-_DECIDED = {"approve": "approved", "edit": "edited", "reject": "rejected", "answer": "answered"}
 _SETTLED = {"done": "took effect", "failed": "did not happen", "abandoned": "was given up on"}
 _SENT = {"result": ("✓", "green"), "status": ("✗", "red")}
 
@@ -83,12 +83,10 @@ class Story:
         decision = outcome.decision
         if decision.args and (call := self.open_calls.get(request.call or "")):
             self.open_calls[call.id] = call.model_copy(update={"args": call.args | decision.args})
-        what = outcome.lapsed or _DECIDED.get(decision.type, "settled")
-        said = f"{request.tool or request.kind} {what}" + (
-            f" by {outcome.by}" if outcome.by else ""
-        )
+        what = outcome.lapsed or DECISIONS[decision.type].lower()
+        who = f" by {outcome.by}" if outcome.by else ""
         why = f": {shorten(decision.message, 200)}" if decision.message else ""
-        return Beat("•", "cyan", line(said + why, "dim"))
+        return Beat("•", "cyan", line(f"{request.tool or request.kind} {what}{who}{why}", "dim"))
 
     def _answered(self, call: Call, event: e.Answered) -> Beat | None:
         error = event.result.error
@@ -105,6 +103,10 @@ class Story:
         if not event.ran:
             return Beat("=", "dim", _remark(call, event.result.note or "not run again"))
         return Beat("✓", "green", _remark(call, f"{event.seconds:.1f} s" * (event.seconds >= 1)))
+
+
+def ending(answer: str, reason: str) -> Text:
+    return prose(answer if reason in answer else f"{answer}\n{reason}".strip())
 
 
 def call_text(tool: str, args: dict[str, object]) -> Text:

@@ -3,10 +3,12 @@
 import json
 import re
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 _UNUSUAL = re.compile(r"[^\n -~]")
@@ -62,6 +64,26 @@ def say(out: Console, text: Text, lead: Text | str = "", then: Text | str | None
     for number, row in enumerate(text.wrap(out, max(out.width - lead.cell_len, 10))):
         row.rstrip()
         out.print(Text.assemble(then if number else lead, row), soft_wrap=True)
+
+
+def tell(sentence: str, style: str = "") -> None:
+    say(console(), line(sentence, style))
+
+
+def table(titles: Iterable[str], rows: Iterable[Iterable[str]], numbers: bool = False) -> None:
+    """With `numbers`, all columns but the first are set to the right."""
+    drawn = Table(box=None, header_style="dim", pad_edge=False, collapse_padding=numbers)
+    for place, title in enumerate(titles):
+        drawn.add_column(
+            prose(title), justify="right" if place and numbers else "left", overflow="fold"
+        )
+    for label, *cells in rows:
+        drawn.add_row(prose(label.replace("\n", " ")), *map(line, cells))
+    console().print(drawn)
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def complain(message: str, label: str = "Error") -> None:

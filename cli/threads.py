@@ -7,32 +7,26 @@ import typer
 from surestep.cli import options as o
 from surestep.state.errors import UsageError
 
-AnyThread = Annotated[str | None, typer.Argument(metavar="[THREAD]", help="A thread's id.")]
-
 
 def runs(
-    thread: AnyThread = None,
+    common: o.Common,
+    thread: o.AnyThread = None,
     limit: Annotated[int, typer.Option(min=1, max=10**9, metavar="N", help="The latest N.")] = 20,
-    agent: o.Agent = None,
-    home: o.Home = None,
-    as_json: o.Json = False,
 ) -> None:
     """List the latest threads, or show one's timeline."""
     from surestep.cli import history, places
 
-    database = places.open_database(home, agent)
+    database = common.database()
     if thread is None:
-        history.show_threads(database, limit, as_json)
+        history.show_threads(database, limit, common.as_json)
     else:
-        history.show_timeline(database, places.find_thread(database, thread), as_json)
+        history.show_timeline(database, places.find_thread(database, thread), common.as_json)
 
 
 def stop(
-    thread: AnyThread = None,
+    common: o.Common,
+    thread: o.AnyThread = None,
     everything: Annotated[bool, typer.Option("--all", help="Every unfinished run.")] = False,
-    agent: o.Agent = None,
-    home: o.Home = None,
-    as_json: o.Json = False,
 ) -> None:
     """Stop one run or all, wherever they are at work."""
     import asyncio
@@ -42,9 +36,7 @@ def stop(
 
     if (thread is None) != everything:
         raise UsageError("Name one thread, or pass --all.")
-    database, out, flagged = places.open_database(home, agent), terminal.console(), []
-    if thread is not None:
-        places.find_thread(database, thread)
+    database, flagged = common.database(thread), []
     if places.exists(database):
         # Flagged before the slow import, so that a run cannot write on in the meantime.
         flagged = database.write(threads.ask_to_stop, thread)
@@ -53,26 +45,24 @@ def stop(
 
         asyncio.run(control.stop(database, thread))
     found = [places.find_thread(database, thread_id) for thread_id in flagged]
-    if as_json:
+    if common.as_json:
         terminal.print_json(found)
         return
     for each in found:
         at_work = each.status in threads.UNFINISHED
         said = "will stop once its call in flight has ended" if at_work else f"is {each.status}"
-        terminal.say(out, terminal.line(f"Thread {each.id} {said}."))
+        terminal.tell(f"Thread {each.id} {said}.")
     if not found:
-        out.print("There is no run to stop.")
+        print("There is no run to stop.")
 
 
 def undo(
+    common: o.Common,
     thread: o.Thread,
     run: Annotated[
         int | None, typer.Option(metavar="N", help="Which run. By default the last that wrote.")
     ] = None,
     by: o.By = None,
-    agent: o.Agent = None,
-    home: o.Home = None,
-    as_json: o.Json = False,
 ) -> None:
     """Reverse a run's writes, newest first."""
     import sys
@@ -80,14 +70,14 @@ def undo(
 
     from surestep.cli import asking, places, terminal
 
-    runner, out = places.agent_of(thread, agent, home), terminal.console()
+    runner, out = places.agent_of(thread, common.agent, common.home), terminal.console()
     with redirect_stdout(sys.stderr):
         reversals = runner.undo(thread, run=run, by=asking.decider(by))
-    if as_json:
+    if common.as_json:
         terminal.print_json(reversals)
     else:
         for reversal in reversals:
-            terminal.say(out, terminal.line(str(reversal), "" if reversal.undone else "yellow"))
+            terminal.tell(str(reversal), "" if reversal.undone else "yellow")
         if not reversals:
             out.print("There is no write to undo.")
         for request in runner.pending(thread):

@@ -5,25 +5,19 @@ from surestep.cli import options as o
 _MARKS = {"plain": ("•", "cyan"), "good": ("✓", "green"), "bad": ("✗", "red")}
 
 
-def why(
-    thread: o.Thread,
-    run: o.RunNumber = None,
-    agent: o.Agent = None,
-    home: o.Home = None,
-    as_json: o.Json = False,
-) -> None:
+def why(common: o.Common, thread: o.Thread, run: o.RunNumber = None) -> None:
     """Tell in plain words why a run did what it did."""
     from rich.text import Text
 
     from surestep.cli import places
-    from surestep.cli.story import STATUS_STYLES
-    from surestep.cli.terminal import console, line, print_json, prose, say
+    from surestep.cli.story import STATUS_STYLES, ending
+    from surestep.cli.terminal import console, line, print_json, say
     from surestep.runtime.why import explain
     from surestep.state.base import shorten
 
-    database, out = places.open_database(home, agent), console()
-    told = explain(database, places.find_thread(database, thread).id, run)
-    if as_json:
+    database, out = common.database(), console()
+    about, told = places.find_thread(database, thread), explain(database, thread, run)
+    if common.as_json:
         print_json(told)
         return
     say(out, line(f"Thread {thread} · run {told.run} · trace {told.trace_id}", "dim"))
@@ -37,6 +31,9 @@ def why(
         for label, text in point.facts:
             say(out, line(text), Text(f"  {label:<9} ", "dim"))
     out.print()
-    said = told.answer if told.reason in told.answer else f"{told.answer}\n{told.reason}".strip()
-    status = Text(f"{told.status.capitalize()}: ", STATUS_STYLES.get(told.status, "yellow"))
-    say(out, prose(said or "it has not ended."), status)
+    status, said = told.status.capitalize(), ending(told.answer, told.reason)
+    if told.status == "running" and about.status == "interrupted":
+        resume = places.command(database, common.agent or "", "resume", thread)
+        status, said = "Interrupted", Text(f"its process went away. Carry on with: {resume}")
+    style = STATUS_STYLES.get(status.lower(), "yellow")
+    say(out, said or Text("it has not ended."), Text(f"{status}: ", style))

@@ -97,7 +97,8 @@ def _heading(path: Path, source: str) -> str:
     """A new suite names the thread's agent."""
     if not (file := sources.file_of(source)):
         return ""
-    agent = os.path.relpath(file, path.parent) + source.removeprefix(file).partition(" --")[0]
+    name = source.removeprefix(file).partition(" --model ")[0].rstrip("#")
+    agent = os.path.relpath(file, path.parent) + name
     if is_json_lines(path):
         return json.dumps({"suite": {"agent": agent}}, ensure_ascii=False) + "\n"
     return yaml.safe_dump({"agent": agent}, allow_unicode=True) + "cases:\n"

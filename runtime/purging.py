@@ -1,7 +1,12 @@
 """Deleting one thread, one user's data or all old threads, wherever any of it is kept."""
 
+import shutil
 import time
+from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from surestep.memory.store import Memories
 from surestep.state.base import Frozen
@@ -18,6 +23,8 @@ _THREADS_A_TRANSACTION = 50
 class Purged(Frozen):
     threads: list[str] = []
     memories: int = 0
+    trials: int = 0
+    """Data folders that evals left behind."""
     kept: dict[str, str] = {}
     """The threads that were not deleted, each with the reason."""
 
@@ -54,7 +61,22 @@ def purge(
         if not rows.scrub(database):
             raise StorageError("Deleted, but a reader keeps a copy in SQLite's log. Purge again.")
     kept = {id: why for id, why in found.items() if why}
-    return Purged(threads=[id for id in ids if id not in kept], memories=len(learned), kept=kept)
+    trials = _trials(database.home, since, dry_run) if thread_id is None else 0
+    gone = [id for id in ids if id not in kept]
+    return Purged(threads=gone, memories=len(learned), trials=trials, kept=kept)
+
+
+def _trials(home: Path, since: float | None, dry_run: bool) -> int:
+    """A trial's reads are real, so any may hold a user's data. An eval at work clears its own."""
+    count = 0
+    for folder in home.glob("evals/*/"):
+        with suppress(Timeout), FileLock(folder.with_suffix(".lock"), timeout=0):
+            for trial in folder.glob("*/"):
+                if since is None or trial.stat().st_mtime < since:
+                    count += 1
+                    if not dry_run:
+                        shutil.rmtree(trial)
+    return count
 
 
 def _learned(database: Database, ids: list[str], user: str | None) -> list[Memory]:

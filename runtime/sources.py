@@ -6,7 +6,6 @@ A source is `file.py:variable`, `package.module:variable`, a name in `langgraph.
 
 import importlib.util
 import io
-import json
 import sys
 import traceback
 from collections.abc import Iterator
@@ -18,15 +17,18 @@ from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
+from surestep.state.documents import load_document
 from surestep.state.errors import SurestepError, UsageError
 
 if TYPE_CHECKING:
     from surestep.runtime.runner import Runner
 
 CONFIG = Path("langgraph.json")
+EXAMPLE = '{"dependencies": ["."], "graphs": {"desk": "./agent.py:graph"}}'
 ASSISTANT = "assistant"
 _IN_FOLDER = f"{ASSISTANT} in "
 _WITH_MODEL = " --model "
+_YOURS = "To use an agent of your own, name its file with --agent."
 _runners: "WeakSet[Runner]" = WeakSet()
 _loading: "ContextVar[list[Runner] | None]" = ContextVar("loading", default=None)
 
@@ -60,12 +62,10 @@ def configured() -> dict[str, str]:
     if not CONFIG.exists():
         return {}
     try:
-        graphs = json.loads(CONFIG.read_text(encoding="utf-8-sig"))["graphs"]
+        graphs = load_document(CONFIG)["graphs"]
         return {name: str(g["path"] if isinstance(g, dict) else g) for name, g in graphs.items()}
-    except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot read {CONFIG}: {error}") from None
     except (KeyError, TypeError, AttributeError):
-        raise UsageError(f'{CONFIG} needs "graphs": {{"name": "./file.py:graph"}}.') from None
+        raise UsageError(f"{CONFIG} must name its agents: {EXAMPLE}.") from None
 
 
 def load(source: str, model: str | None = None) -> "Runner":
@@ -105,7 +105,10 @@ def _assistant(source: str, model: str | None) -> "Runner":
             f"That thread works on the files in {folder}. Run the command there or, if the folder "
             f"has moved here, add --agent {ASSISTANT}."
         )
-    return assistant(Path.cwd(), model)
+    try:
+        return assistant(Path.cwd(), model)
+    except UsageError as error:
+        raise UsageError(f"The built-in {ASSISTANT} cannot start: {error} {_YOURS}") from None
 
 
 def _defined(source: str) -> tuple["Runner", str]:

@@ -32,7 +32,7 @@ _ACTIONS = {
     "settle": "Held it back",
     "needs_intent": "Had a model check that the user asked for it",
 }
-_DECISIONS = {
+DECISIONS = {
     "approve": "Approved",
     "edit": "Edited",
     "reject": "Rejected",
@@ -204,6 +204,7 @@ def _call_facts(
         yield "Argument", f"{origin.argument} = {value}, {origin.place}{concern}"
     if left := len(origins[_MOST_ORIGINS:]):
         yield "Argument", f"and {left} more values"
+    settled = {event.state for event in events if isinstance(event, e.WriteSettled)}
     for event in events:
         match event:
             case e.Gated():
@@ -213,10 +214,14 @@ def _call_facts(
                 yield _decision(request, record)
             case e.Answered(result=result) if event.ran or not result.error:
                 said = result.error.message if result.error else to_json(result.data)
-                yield "Error" if result.error else "Result", said
-                yield "Ledger", _ledger(event.state, None) if event.state else ""
+                if result.error or result.data is not None or event.state not in settled:
+                    yield "Error" if result.error else "Result", said
+                if event.state and event.state not in settled:
+                    yield "Ledger", _ledger(event.state, None)
             case e.WriteSettled():
                 yield "Ledger", _ledger(event.state, event.by)
+    if state.claim and state.result is None and not settled:
+        yield "Ledger", "It was begun, and its outcome is not known yet."
 
 
 def _ledger(state: str, by: str | None) -> str:
@@ -228,7 +233,7 @@ def _decision(request: Request, record: Record) -> Fact:
     if outcome is None:
         return "Decision", f"Request {request.id} waits for a person."
     decision = outcome.decision
-    who = f"{_DECISIONS[decision.type]} by {outcome.by or 'someone unnamed'}"
+    who = f"{DECISIONS[decision.type]} by {outcome.by or 'someone unnamed'}"
     parts = [
         outcome.lapsed.capitalize() if outcome.lapsed else who,
         f"at {outcome.at:%Y-%m-%d %H:%M:%S} UTC.",

@@ -17,6 +17,7 @@ from surestep.runtime import sources
 from surestep.runtime.runner import Runner
 from surestep.server.settings import ServerSettings, load_server_settings
 from surestep.server.triggers import Triggers
+from surestep.state.documents import load_document
 from surestep.state.errors import StorageError, UsageError
 from surestep.storage.database import Database
 
@@ -89,8 +90,10 @@ def _reach(settings: ServerSettings) -> None:
 
 def _load_agents(database: Database) -> dict[str, Any]:
     if not (names := sources.configured()):
-        raise UsageError(f"There is no {sources.CONFIG} here that names an agent.")
-    config: dict[str, Any] = json.loads(sources.CONFIG.read_text(encoding="utf-8-sig"))
+        raise UsageError(
+            f"There is no {sources.CONFIG} here that names an agent: {sources.EXAMPLE}."
+        )
+    config: dict[str, Any] = load_document(sources.CONFIG)
     folders = (Path(entry).absolute() for entry in config.get("dependencies", ()))
     sys.path += [str(folder) for folder in folders if folder.is_dir()]
     for name in names:

@@ -11,7 +11,7 @@ from surestep.runtime.workflow import Workflow
 from surestep.server.events import Event, Name
 from surestep.server.settings import ServerSettings
 from surestep.state.base import Frozen, problems, to_json
-from surestep.state.documents import parse_document
+from surestep.state.documents import load_document
 from surestep.state.errors import UsageError
 from surestep.state.events import Occasion
 from surestep.state.goal import Goal
@@ -34,8 +34,8 @@ class Trigger(Frozen):
         if self.goal is not None:
             return {"goal": self.goal}, Occasion(event=shown)
         given = event.data
-        if isinstance(given, dict):
-            given = {name: given[name] for name in _inputs(runner) or () if name in given}
+        if isinstance(given, dict) and isinstance(runner, Workflow):
+            given = {name: given[name] for name in runner.inputs if name in given}
         runner.check(given)
         return {"goal": given}, Occasion(event=shown, is_input=True)
 
@@ -50,10 +50,7 @@ class Triggers(Frozen):
         if not FILE.exists():
             return cls()
         try:
-            text = FILE.read_text(encoding="utf-8-sig")
-            found = cls.model_validate(parse_document(text, str(FILE)) or {})
-        except (OSError, UnicodeDecodeError) as error:
-            raise UsageError(f"Cannot read {FILE} as UTF-8 text: {error}") from None
+            found = cls.model_validate(load_document(FILE) or {})
         except ValidationError as error:
             raise UsageError(f"{FILE}: {problems(error)}") from None
         for name in (*found.publish, *(trigger.agent for trigger in found.triggers)):
@@ -73,7 +70,7 @@ class Triggers(Frozen):
 def _check(trigger: Trigger, runner: Runner, settings: ServerSettings) -> None:
     if not settings.named(trigger.user):
         raise UsageError(f"{trigger.user} is not among SURESTEP_TOKENS.")
-    if _inputs(runner) is not None:
+    if isinstance(runner, Workflow):
         if trigger.goal is not None:
             raise UsageError("A workflow takes the event's data, and no goal.")
     elif trigger.goal is None:
@@ -82,8 +79,3 @@ def _check(trigger: Trigger, runner: Runner, settings: ServerSettings) -> None:
         raise UsageError("Its goal cannot name Python code. Give output as a JSON schema.")
     else:
         runner.check(goal)
-
-
-def _inputs(runner: Runner) -> list[str] | None:
-    """The fields of a workflow's input."""
-    return runner.inputs if isinstance(runner, Workflow) else None

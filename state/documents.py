@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -30,19 +31,34 @@ class Lines(dict[tuple[str | int, ...], int]):
         return next((self[each] for each in paths if each in self), 1)
 
 
-def parse_document(text: str, name: str) -> Any:
-    """The value in a file's text: JSON if the name says so, else YAML."""
-    if len(text) > limits.ARGUMENT_CHARS:
-        raise UsageError(f"{name} is longer than {limits.ARGUMENT_CHARS:,} characters.")
+def read_text(path: str | Path, limit: int = limits.ARGUMENT_CHARS) -> str:
+    not_text = UsageError(f"Cannot read {path}: save it as plain text, in UTF-8.")
     try:
-        if name.lower().endswith(".json"):
+        with Path(path).open(encoding="utf-8-sig") as file:
+            text = file.read(limit + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise not_text from None
+    if "\0" in text:
+        raise not_text
+    if len(text) > limit:
+        raise UsageError(f"{path} is longer than {limit:,} characters.")
+    return text
+
+
+def load_document(path: str | Path) -> Any:
+    """The value in a file: JSON if its name says so, else YAML."""
+    text = read_text(path)
+    try:
+        if Path(path).suffix.lower() == ".json":
             return json.loads(text, object_pairs_hook=_once_each)
         return read_yaml(text)[0]
     except Mistake as mistake:
-        raise UsageError(f"{name}, line {mistake.line}: {mistake.problem}") from None
+        raise UsageError(f"{path}, line {mistake.line}: {mistake.problem}") from None
     except (ValueError, RecursionError) as error:
         problem = error if isinstance(error, ValueError) else _TOO_DEEP
-        raise UsageError(f"{name}: {problem}") from None
+        raise UsageError(f"{path}: {problem}") from None
 
 
 def read_yaml(text: str) -> tuple[Any, Lines]:

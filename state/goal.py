@@ -92,10 +92,6 @@ class Goal(Frozen):
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """A goal from a JSON or YAML file."""
-        from surestep.state.documents import parse_document
+        from surestep.state.documents import load_document
 
-        try:
-            text = Path(path).read_text(encoding="utf-8-sig")
-        except (OSError, UnicodeDecodeError) as error:
-            raise UsageError(f"Cannot read {path} as UTF-8 text: {error}") from None
-        return cls.parse(parse_document(text, str(path)) or "", str(path))
+        return cls.parse(load_document(path) or "", str(path))

@@ -23,10 +23,14 @@ class Reversal(Frozen):
     undone: bool
     why: str = ""
     """Why it was not."""
+    earlier: bool = False
+    """It had been undone already."""
 
     def __str__(self) -> str:
         call = describe_call(self.tool, self.args)
-        return f"Undone: {call}" if self.undone else f"Not undone: {call}: {self.why}"
+        if not self.undone:
+            return f"Not undone: {call}: {self.why}"
+        return f"Already undone: {call}" if self.earlier else f"Undone: {call}"
 
 
 async def own_writes(session: Session) -> list[Write]:
@@ -43,7 +47,7 @@ async def undo_writes(
     reversals, held_back = [], ""
     for write in reversed(writes):
         tool, why = tools.get(write.tool), ""
-        if write.state == "undone":
+        if earlier := write.state == "undone":
             pass
         elif not (tool and tool.undo):
             why = "its tool has no undo"
@@ -52,9 +56,11 @@ async def undo_writes(
         elif why := await _reverse(session, tool, write):
             held_back = f"the later {write.tool} must be undone first"
         known = session.record.writes.get(write.key)
-        if not why and (write.state != "undone" or (known and known.state != "undone")):
+        if not why and (not earlier or (known and known.state != "undone")):
             session.add(WriteSettled(write=write.key, state="undone", by=by))
-        reversals.append(Reversal(tool=write.tool, args=write.args, undone=not why, why=why))
+        reversals.append(
+            Reversal(tool=write.tool, args=write.args, undone=not why, why=why, earlier=earlier)
+        )
     return reversals
 
 

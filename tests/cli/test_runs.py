@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from command import surestep
+from command import Terminal, surestep, wait_until
 from desk import TASK, effects, write_agent
 from planted import Sink
 
@@ -107,7 +107,7 @@ def test_undo_reverses_a_write_once():
     write_agent()
     surestep("approve", pause())
     assert [entry["undone"] for entry in surestep("undo", "t", "--json").json] == [True]
-    surestep("undo", "t")
+    assert surestep("undo", "t").out.startswith("Already undone")
     assert effects() == ["refund A-1042 59", "undo A-1042"]
 
 
@@ -141,6 +141,36 @@ def test_a_goal_comes_from_a_file_or_from_stdin():
     assert (unmet.code, "get_order" in unmet.json["reason"]) == (1, True)
     assert surestep("run", "-", stdin="你好\n").code == 0
     assert [thread["task"] for thread in surestep("runs", "--json").json] == ["你好", "查订单"]
+
+
+@pytest.mark.parametrize("name", ["input.json", "input.yaml"])
+def test_a_file_is_a_workflows_input(name):
+    write_agent(after="import flows\n\nflow = flows.Bank().reviewed()\n")
+    Path(name).write_text('{"order_id": "订单-7"}', encoding="utf-8-sig")
+    (request,) = surestep("run", "agent.py:flow", name, "--json").json["pending"]
+    assert request["args"]["order_id"] == "订单-7"
+
+
+def test_beside_an_agent_file_a_goal_does_not_go_to_the_assistant_unasked():
+    write_agent(configured=False)
+    ended = surestep("run", TASK)
+    assert (ended.code, "--agent: agent.py, assistant" in ended.err) == (2, True)
+
+
+def test_pending_and_why_tell_of_a_run_that_was_killed_in_a_write():
+    write_agent()
+    Path("hold").touch()
+    with Terminal("approve", pause()) as terminal:
+        wait_until(effects)
+        terminal.process.kill()
+        terminal.ends()
+    assert "surestep resume t" in surestep("pending").out
+    told = surestep("why", "t").out
+    assert "outcome is not known yet" in told and "Interrupted" in told
+    doubt = surestep("resume", "t", "--json").json["pending"][0]["id"]
+    assert "--outcome" in surestep("reject", doubt).err
+    surestep("approve", doubt, "--outcome", "happened")
+    assert surestep("why", "t").out.count("It took effect") == 1
 
 
 def test_piped_chat_keeps_one_thread():

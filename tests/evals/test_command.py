@@ -155,3 +155,16 @@ def test_a_recorded_case_joins_a_suite_and_passes_on_its_recorded_results():
     assert (case.replies, list(case.calls[1].args)) == (("It is A-1042",), ["order_id", "amount"])
     evaluate(live, "suite.yaml", ids="t").check()
     assert desk.effects() == ["refund A-1042 50"]
+
+
+@pytest.mark.parametrize("name", ["evals/new.yaml", "new.jsonl"])
+def test_a_suite_made_from_a_thread_names_its_agent(name):
+    surestep("run", "agent.py", desk.TASK, "--thread", "t")
+    assert surestep("case", "t", "--to", name).code == 0
+    assert surestep("eval", name).code == 0
+
+
+def test_a_kept_trial_is_named_with_the_command_that_explains_it():
+    ended = surestep("eval", "suite.yaml", "--approve", "none", "--keep")
+    why = ended.out.partition("Kept pay: surestep ")[2].splitlines()[0]
+    assert "Rejected by eval" in surestep(*why.split()).out

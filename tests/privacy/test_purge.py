@@ -6,12 +6,14 @@ from pathlib import Path
 import planted
 import pytest
 from endpoint import Endpoint, error
+from filelock import FileLock
 from planted import EMAIL, ORDER, PLANTED, TASK, approve, leaks, make, stored
 from sqlalchemy import inspect
 from typer.testing import CliRunner
 
 from surestep import Agent, ScriptedModel, call, tool
 from surestep.cli.main import app
+from surestep.evals import evaluate
 from surestep.runtime.purging import purge
 from surestep.state.errors import UsageError
 from surestep.tools.builtin import file_tools
@@ -88,7 +90,12 @@ def test_age_takes_only_finished_threads_and_leaves_memories():
     remembered = agent.memory.list(user="li")
     assert command("--older-than", "30 days").output == "Deleted 0 threads.\n"
     found = json.loads(command("--older-than", "0s", "--yes", "--json").output)
-    assert found == {"threads": ["ended"], "memories": 0, "kept": {"waits": "it is paused"}}
+    assert found == {
+        "threads": ["ended"],
+        "memories": 0,
+        "trials": 0,
+        "kept": {"waits": "it is paused"},
+    }
     assert agent.memory.list(user="li") == remembered != []
     assert len(agent.pending()) == 1
 
@@ -160,3 +167,17 @@ def test_the_data_folder_is_private_and_holds_no_key(monkeypatch):
     assert leaks(stored(), (*keys, "Called with")) == ["Called with"]
     paths = [Path(".surestep"), *Path(".surestep").iterdir()]
     assert [path for path in paths if path.stat().st_mode & 0o077] == []
+
+
+@pytest.mark.parametrize("what", [["--user", "li"], ["--older-than", "0s"]])
+def test_the_folders_that_an_eval_kept_are_deleted_unless_it_is_at_work(what):
+    Path("suite.yaml").write_text("- {id: hi, input: Hi, answer: goodbye}")
+    agent = Agent(ScriptedModel(["Hello."]), memory=False)
+    kept = Path(evaluate(agent, "suite.yaml", keep=True).versions[0].trials[0].home)
+    assert "1 kept eval trial" in command(*what, "--dry-run").output
+    command("--older-than", "1d", "--yes")
+    with FileLock(kept.parent.with_suffix(".lock")):
+        command(*what, "--yes")
+    assert kept.exists()
+    command(*what, "--yes")
+    assert not kept.exists()

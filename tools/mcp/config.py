@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from surestep.state.base import Frozen, problems
 from surestep.state.calls import Effect
-from surestep.state.documents import parse_document
+from surestep.state.documents import load_document
 from surestep.state.errors import UsageError
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
@@ -42,7 +42,7 @@ class Server(Frozen):
 
 
 def read_servers(config: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, Server]:
-    document = config if isinstance(config, Mapping) else _document(Path(config).expanduser())
+    document = config if isinstance(config, Mapping) else load_document(Path(config).expanduser())
     listed = document.get("mcpServers") if isinstance(document, Mapping) else None
     if not isinstance(listed, Mapping):
         raise UsageError('An MCP configuration must have the form {"mcpServers": {"name": {...}}}.')
@@ -56,15 +56,6 @@ def read_servers(config: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str
         except ValidationError as error:
             raise UsageError(f"MCP server {name}: {problems(error)}") from None
     return servers
-
-
-def _document(path: Path) -> Any:
-    try:
-        return parse_document(path.read_text(encoding="utf-8-sig"), str(path))
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeError:
-        raise UsageError(f"Cannot read {path}: save it as UTF-8.") from None
 
 
 def _expanded(value: Any, variables: Mapping[str, str | None]) -> Any:
