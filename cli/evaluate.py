@@ -158,7 +158,7 @@ def _progress() -> Iterator["Progress"]:
         failed = f"{passed.count(False)} failed"
         bar.update(task, total=total, completed=len(passed), description=failed)
         if trial and not out.is_terminal:
-            verdict = "passed" if trial.passed else "failed"
+            verdict = ("passed" if trial.passed else "failed") if trial.layers else "was not struck"
             out.print(terminal.line(f"{len(passed)}/{total} {trial.name} {verdict}"))
 
     try:

@@ -5,7 +5,7 @@ from rich.text import Text
 
 from surestep.cli import places
 from surestep.cli.story import STATUS_STYLES, Beat, Story, call_text, ending
-from surestep.cli.terminal import console, line, print_json, say
+from surestep.cli.terminal import console, line, print_json, say, tell
 from surestep.runtime.masking import masked_thread, read_family
 from surestep.runtime.prompts import Prompt, prompts
 from surestep.state import events as e
@@ -23,7 +23,7 @@ def show_threads(database: Database, limit: int, as_json: bool) -> None:
         print_json(found)
         return
     if not found:
-        out.print(line(f"There are no runs{places.where(database)}."))
+        tell(f"There are no runs{places.where(database)}.")
         return
     rows = [[Text(title, "dim") for title in ("THREAD", "STATUS", "UPDATED", "USER", "GOAL")]]
     for thread in found:
@@ -55,7 +55,7 @@ def show_timeline(database: Database, thread: threads.Thread, as_json: bool) -> 
         about = masked_thread(thread, database.mask).model_dump()
         print_json(about | {"runs": runs, "timeline": timeline, "prompts": list(asked.values())})
         return
-    say(out, line(f"Thread {thread.id} · {thread.status}", "bold"))
+    tell(f"Thread {thread.id} · {thread.status}", "bold")
     heading = None
     for entry, beat in beats:
         at = entry.at.astimezone()

@@ -32,7 +32,7 @@ def add(
         str | None, typer.Option("--agent", "-a", metavar="NAME", help="If it has several.")
     ] = None,
     url: Url = None,
-    json: o.Json = False,
+    as_json: o.Json = False,
 ) -> None:
     """Run a goal at each tick, on a thread of its own."""
     from surestep.state.goal import Goal
@@ -48,14 +48,14 @@ def add(
             raise UsageError(f"Name an agent with --agent: {', '.join(names)}.")
         name = agent or names[0]
         job = {"assistant_id": name, "schedule": cron, "timezone": zone, "input": {"goal": task}}
-        _show([http.post("/runs/crons", json=job | {"metadata": {"agent": name}})], json)
+        _show([http.post("/runs/crons", json=job | {"metadata": {"agent": name}})], as_json)
 
 
 @app.command("list")
-def list_jobs(url: Url = None, json: o.Json = False) -> None:
+def list_jobs(url: Url = None, as_json: o.Json = False) -> None:
     """Show each job, and when it runs next."""
     with _server(url) as http:
-        _show(http.post("/runs/crons/search", json={"limit": _MOST}), json)
+        _show(http.post("/runs/crons/search", json={"limit": _MOST}), as_json)
 
 
 @app.command()
@@ -92,11 +92,14 @@ def _server(url: str | None) -> Iterator[Any]:
         raise SurestepError(f"Cannot reach the server at {url}: {error}") from None
 
 
-def _show(jobs: list[dict[str, Any]], json: bool) -> None:
+def _show(jobs: list[dict[str, Any]], as_json: bool) -> None:
     from surestep.cli.terminal import console, line, print_json
 
-    if json:
-        return print_json(jobs)
+    if as_json:
+        print_json(jobs)
+        return
+    if not jobs:
+        print("There are no jobs.")
     for job in jobs:
         zone, given = job["payload"].get("timezone") or "UTC", job["payload"].get("input") or {}
         due = datetime.fromisoformat(job["next_run_date"]).astimezone(ZoneInfo(zone))
@@ -104,4 +107,3 @@ def _show(jobs: list[dict[str, Any]], json: bool) -> None:
         agent = job["metadata"].get("agent", job["assistant_id"])
         console().print(line(f"{job['cron_id']}  {job['schedule']}  {when}"))
         console().print("  ", line(f"{agent}: {given.get('goal', given)}"), sep="")
-    return None if jobs else print("There are no jobs.")

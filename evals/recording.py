@@ -31,14 +31,16 @@ def case_from(family: Family, mask: Mask, id: str | None = None) -> dict[str, An
             elif record.requests[event.request].kind in ("approval", "plan"):
                 decisions.append(decision.model_dump(exclude_defaults=True))
     first = record.runs[0].started
+    terms = first.goal.model_dump(mode="json", exclude_defaults=True, exclude={"task"})
     case = {
         "id": id or record.thread_id,
         "input": said[0],
-        "goal": first.goal.model_dump(mode="json", exclude_defaults=True, exclude={"task"}),
+        "goal": None if record.runs[0].flow else terms,
         "user": first.user,
         "roles": first.roles,
         "replies": said[1:],
         "decisions": decisions,
+        "status": "stopped" if record.status == "stopped" else None,
     }
     case = {key: value for key, value in case.items() if value}
     seen = [(each.state.call, each.state.result) for each in proposed]

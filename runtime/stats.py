@@ -13,7 +13,6 @@ from sqlalchemy import Connection
 
 from surestep.state import events as e
 from surestep.state.base import Frozen, digest
-from surestep.state.calls import Call
 from surestep.state.flow import Advanced, Stepped
 from surestep.state.usage import Usage
 from surestep.storage import journal, ratings
@@ -102,7 +101,6 @@ def stats(
 ) -> Stats:
     """Of the runs that started in the last `days`: everyone's, or one user's."""
     moment, mask = time.time() - days * 86_400, database.mask
-
     runs = database.read(_runs, moment, owner, zone)
     rated = Counter(rating.good for rating in database.read(ratings.since, moment, owner))
     kinds = {kind: mask(kind) or "other" for kind in {run.kind for run in runs}}
@@ -154,9 +152,8 @@ def _measure(entries: Sequence[journal.Entry], zone: tzinfo | None) -> _Run:
             case e.Proposed():
                 turn = _Turn(tokens, seconds)
                 run.turns += [] if by_code else [turn]
-                calls |= {
-                    call.id: _Call(call.tool, turn, _same(call)) for call in event.reply.calls
-                }
+                for call in event.reply.calls:
+                    calls[call.id] = _Call(call.tool, turn, digest(call.tool, call.args))
             case Advanced():
                 by_code = True
             case Stepped():
@@ -184,10 +181,6 @@ def _measure(entries: Sequence[journal.Entry], zone: tzinfo | None) -> _Run:
                 run.status = "unfinished"
     run.calls = list(calls.values())
     return run
-
-
-def _same(call: Call) -> str:
-    return digest(call.tool, call.args)
 
 
 def _answered(call: _Call, event: e.Answered, seen: set[tuple[str, str]]) -> None:

@@ -53,12 +53,12 @@ def publish(type: str, data: Any, ctx: ToolContext) -> str:
     import redis
     from pydantic_core import to_jsonable_python
 
-    from surestep.server.settings import load_server_settings
+    from surestep.server.settings import ServerSettings
 
     if not ctx.idempotency_key:
         raise UsageError('Publishing is a write. Declare the tool with effect="write".')
     given = {"type": type, "data": to_jsonable_python(data), "thread": ctx.thread_id}
     event = Event.parse(given | {"id": ctx.idempotency_key})
-    with redis.Redis.from_url(load_server_settings().redis, socket_timeout=10) as client:
+    with redis.Redis.from_url(ServerSettings.load().redis, socket_timeout=10) as client:
         client.xadd(STREAM, event.fields, maxlen=KEPT)
     return event.id

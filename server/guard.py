@@ -15,11 +15,11 @@ from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from surestep.server.bodies import read_body
 from surestep.server.settings import Person, ServerSettings
 from surestep.state import limits
 from surestep.state.base import depth
 
-BODY_BYTES = 2_000_000
 BURST_SECONDS = 20
 WEBHOOK, CONSOLE = "/events", "/console"
 _OPEN = re.compile(rf"/health|/live|/ready|{WEBHOOK}|{CONSOLE}(/|/static/[\w.-]+)?")
@@ -30,8 +30,8 @@ _CALLERS = 100_000
 _ON_A_THREAD = re.compile("/threads/(?!search$|prune$)([^/]+)(.*)", re.DOTALL)
 _READS = re.compile("(?:/history|/state/checkpoint)")
 _STARTS = re.compile("/runs(?:/stream|/wait)?")
-_STEERS = ("input", "config", "context", "checkpoint", "checkpoint_id")
-_STOPS = ("interrupt_before", "interrupt_after")
+_STEERS = ["input", "config", "context", "checkpoint", "checkpoint_id"]
+_STEERS += ["interrupt_before", "interrupt_after"]
 
 _user: ContextVar[dict[str, Any]] = ContextVar("user")
 auth = Auth()
@@ -101,7 +101,7 @@ class Guard:
         if not person and not _OPEN.fullmatch(path):
             why = "Send a token, as `Authorization: Bearer TOKEN` or as the client's api_key."
             raise HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
-        body = await _body(request)
+        body = await read_body(request)
         if person:
             user = {"identity": person.name, "permissions": list(person.roles)}
             _user.set(user | await self._on_behalf(request, person, _parsed(body)))
@@ -138,21 +138,9 @@ class Guard:
 
 def _only_decides(body: Any) -> bool:
     command = body.get("command") if isinstance(body, dict) else None
-    if not isinstance(command, dict) or any(body.get(name) for name in (*_STEERS, *_STOPS)):
+    if not isinstance(command, dict) or any(map(body.get, _STEERS)):
         return False
     return [name for name, value in command.items() if value is not None] == ["resume"]
-
-
-async def _body(request: Request) -> bytes:
-    too_large = HTTPException(413, f"A request may have {BODY_BYTES:,} bytes at most.")
-    if int(request.headers.get("content-length", 0)) > BODY_BYTES:
-        raise too_large
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > BODY_BYTES:
-            raise too_large
-    return bytes(body)
 
 
 def _parsed(body: bytes) -> Any:

@@ -15,7 +15,7 @@ import uvicorn
 
 from surestep.runtime import sources
 from surestep.runtime.runner import Runner
-from surestep.server.settings import ServerSettings, load_server_settings
+from surestep.server.settings import ServerSettings
 from surestep.server.triggers import Triggers
 from surestep.state.documents import load_document
 from surestep.state.errors import StorageError, UsageError
@@ -45,7 +45,7 @@ _TUNING = {
 
 
 def serve(host: str, port: int, say: Callable[[str], None]) -> None:
-    settings = load_server_settings()
+    settings = ServerSettings.load()
     settings.require_tokens()
     database = Database(settings)
     if database.is_sqlite:

@@ -4,13 +4,13 @@ import hashlib
 import re
 from functools import cached_property
 
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import Field, SecretStr
 
 from surestep.nodes.wrapper import APPROVER
-from surestep.state.base import Frozen, problems
+from surestep.state.base import Frozen
 from surestep.state.errors import UsageError
 from surestep.state.keys import note_key
-from surestep.state.settings import Settings, load_settings
+from surestep.state.settings import Settings
 
 _TOKEN = re.compile(r"[!-~]{20,}")
 _HOW = (
@@ -84,14 +84,6 @@ class ServerSettings(Settings):
     def require_tokens(self) -> None:
         if not self.people:
             raise UsageError(f"The server needs tokens. {_HOW}")
-
-
-def load_server_settings() -> ServerSettings:
-    load_settings()
-    try:
-        return ServerSettings()
-    except ValidationError as error:
-        raise UsageError(f"Bad setting: {problems(error)}") from None
 
 
 def _hashed(token: str) -> bytes:

@@ -1,7 +1,7 @@
 """Settings, from the environment or `.env`. Arguments to `Agent` outrank both."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import AliasChoices, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -65,18 +65,19 @@ class Settings(BaseSettings):
     mcp_config: Path | None = None
     """An `mcpServers` file."""
 
+    @classmethod
+    def load(cls, **arguments: Any) -> Self:
+        """The settings as they are now, with every argument that is not `None` on top."""
+        try:
+            settings = cls(**{name: v for name, v in arguments.items() if v is not None})
+        except ValidationError as error:
+            raise UsageError(f"Bad setting: {problems(error)}") from None
+        except UnicodeDecodeError:
+            raise UsageError("Cannot read .env: save it as UTF-8.") from None
+        for name, value in settings:
+            if isinstance(value, SecretStr):
+                note_key(name, value.get_secret_value())
+        return settings
 
-def load_settings(**arguments: Any) -> Settings:
-    """The settings as they are now, with every argument that is not `None` on top."""
-    try:
-        settings = Settings(
-            **{name: value for name, value in arguments.items() if value is not None}
-        )
-    except ValidationError as error:
-        raise UsageError(f"Bad setting: {problems(error)}") from None
-    except UnicodeDecodeError:
-        raise UsageError("Cannot read .env: save it as UTF-8.") from None
-    for name, value in settings:
-        if isinstance(value, SecretStr):
-            note_key(name, value.get_secret_value())
-    return settings
+
+load_settings = Settings.load

@@ -10,11 +10,10 @@ from typing import Any
 from urllib.parse import quote
 
 import httpx2
-from pydantic import HttpUrl, Secret, SecretStr, ValidationError
+from pydantic import HttpUrl, Secret, SecretStr
 from sqlalchemy import Connection, select
 from standardwebhooks import Webhook
 
-from surestep.state.base import problems
 from surestep.state.errors import StorageError, UsageError
 from surestep.state.requests import Request
 from surestep.state.settings import Settings
@@ -45,12 +44,10 @@ def announce(database: Database, link: str = "") -> Coroutine[Any, Any, None]:
 
     `link` is the console's address, unless `SURESTEP_CONSOLE_URL` gives another.
     """
+    settings = _Settings.load()
     try:
-        settings = _Settings()
         secret = settings.notify_secret and settings.notify_secret.get_secret_value()
         signer = Webhook(secret) if secret else None
-    except ValidationError as error:
-        raise UsageError(f"Bad setting: {problems(error)}") from None
     except ValueError:
         raise UsageError("SURESTEP_NOTIFY_SECRET must be in base64.") from None
     url = str(settings.notify_url.get_secret_value()) if settings.notify_url else ""

@@ -17,6 +17,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from surestep.runtime.runner import Runner
+from surestep.server.bodies import read_body
 from surestep.server.console import inbox, memory, runs
 from surestep.server.console.desk import Desk, Identity, Launch
 from surestep.state import limits
@@ -25,7 +26,6 @@ from surestep.state.errors import SurestepError, ThreadBusy, UsageError
 from surestep.storage.database import Database
 
 Identify = Callable[[Request], Identity | None]
-BODY_BYTES = 2_000_000
 QUERY_BYTES = 8_000
 READS: list[Callable[..., Any]] = [runs.me, inbox.inbox, runs.runs, runs.run, runs.metrics]
 READS += [memory.memories]
@@ -124,11 +124,7 @@ async def _fields(request: Request) -> dict[str, Any]:
         return {name: text.replace("\0", "") for name, text in request.query_params.items()}
     if request.headers.get("content-type", "").partition(";")[0] != "application/json":
         raise HTTPException(415, "Send application/json.")
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > BODY_BYTES:
-            raise HTTPException(413, f"A request may have {BODY_BYTES:,} bytes at most.")
+    body = await read_body(request)
     try:
         fields = json.loads(clean(json.dumps(json.loads(body), ensure_ascii=False)))
     except (ValueError, RecursionError):

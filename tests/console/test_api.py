@@ -12,8 +12,9 @@ from shop import LOOK_UP, MOVE, REFUND, TASK
 from standardwebhooks import Webhook
 
 from surestep import Agent, ScriptedModel, UsageError, call, tool
+from surestep.server.bodies import BODY_BYTES
 from surestep.server.console import announce, announcing
-from surestep.server.console.app import BODY_BYTES, CHANGES, READS
+from surestep.server.console.app import CHANGES, READS
 
 
 def paused(shop):

@@ -8,7 +8,7 @@ import desk
 import pytest
 from command import surestep
 from desk import LOOK_UP, REFUND, TASK, in_turn
-from flows import Bank, Case, chain
+from flows import Bank, Case, chain, decide
 
 from surestep import ScriptedModel, Team, UsageError, Workflow
 from surestep.evals import evaluate
@@ -69,6 +69,14 @@ def test_a_teams_thread_becomes_a_case_with_its_workers_calls():
     run = live.run(TASK, thread_id="t")
     live.resume("t", {run.pending[0].id: "approve"})
     assert "tool: refund" in surestep("case", "t").out
+
+
+@pytest.mark.parametrize("decision", ["approve", "reject"])
+def test_a_workflows_thread_becomes_a_case_that_passes(decision):
+    flow = Bank().reviewed()
+    decide(flow, flow.run("A-1", thread_id="t"), decision)
+    Path("suite.yaml").write_text(surestep("case", "t").out)
+    evaluate(flow, "suite.yaml").check()
 
 
 def test_another_model_stands_in_for_the_workers_too():

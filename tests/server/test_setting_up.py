@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from surestep import UsageError
-from surestep.server.settings import load_server_settings
+from surestep.server.settings import ServerSettings
 from surestep.server.triggers import Triggers
 
 ONE, TWO = "1" * 32, "2" * 32
@@ -14,7 +14,7 @@ TRIGGER = "triggers:\n  - {event: a, agent: desk, user: li, goal: 退款}\n"
 
 def test_tokens_are_read_as_people_type_them():
     Path(".env").write_text(f'SURESTEP_TOKENS="li : {ONE},\n 王:{TWO}: approve + billing,"')
-    settings = load_server_settings()
+    settings = ServerSettings.load()
     assert not settings.holder_of(ONE).may_approve and settings.holder_of("") is None
     assert (settings.holder_of(TWO).name, settings.named("王").roles) == (
         "王",
@@ -36,14 +36,14 @@ def test_tokens_are_read_as_people_type_them():
 def test_bad_tokens_are_named_without_being_shown(monkeypatch, tokens, cause):
     monkeypatch.setenv("SURESTEP_TOKENS", tokens)
     with pytest.raises(UsageError, match=cause) as raised:
-        load_server_settings().require_tokens()
+        ServerSettings.load().require_tokens()
     assert ONE not in str(raised.value)
 
 
 def test_cors_cannot_be_opened_to_every_page(monkeypatch):
     monkeypatch.setenv("SURESTEP_CORS_ORIGINS", "*")
     with pytest.raises(UsageError, match="https://host"):
-        _ = load_server_settings().origins
+        _ = ServerSettings.load().origins
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def load(shop, monkeypatch):
 
     def load(text, encoding="utf-8"):
         Path("triggers.yaml").write_text(text, encoding)
-        return Triggers.load({"desk": shop.agent()}, load_server_settings())
+        return Triggers.load({"desk": shop.agent()}, ServerSettings.load())
 
     return load
 
