@@ -51,7 +51,7 @@ def console(
 
 
 def _loader(database: "Database", home: Path | None) -> Callable[[str], "Runner"]:
-    """Each source is tried once, and gets a runner of its own, which no later load changes."""
+    """Each source is tried once."""
     from surestep.cli import places
 
     loading = threading.Lock()
@@ -59,13 +59,9 @@ def _loader(database: "Database", home: Path | None) -> Callable[[str], "Runner"
     @cache
     def loaded(source: str) -> "Runner | str":
         try:
-            runner = places.load_agent(source or "#", home)
-            runner = runner.with_setup(runner.setup)
+            return places.agent_on(database, source, home)
         except UsageError as error:
             return str(error)
-        if runner.setup.database.url != database.url:
-            places.move(runner, database)
-        return runner
 
     def load(source: str) -> "Runner":
         with loading:

@@ -63,14 +63,12 @@ def export_dotenv() -> None:
 
 def load_agent(source: str | None, home: Path | None, model: str | None = None) -> "Runner":
     """The agent sees `.env` in its environment, as it would under `surestep dev`."""
-    database = Database(load_settings(home=home))
     export_dotenv()
     if home:
         os.environ["SURESTEP_HOME"] = str(home)
     runner = sources.load(source or _default_agent(), model)
-    if home and runner.setup.database.home != database.home:
-        move(runner, database)
-    return runner
+    elsewhere = home and runner.setup.database.home != open_database(home).home
+    return _moved(runner, open_database(home)) if elsewhere else runner
 
 
 def _default_agent() -> str:
@@ -92,10 +90,16 @@ def agent_of(
         find_thread(runner.setup.database, thread_id)
         return runner
     database = open_database(home)
-    runner = load_agent(find_thread(database, thread_id).agent or "#", home, model)
-    if runner.setup.database.url != database.url:
-        move(runner, database)
-    return runner
+    return agent_on(database, find_thread(database, thread_id).agent, home, model)
+
+
+def agent_on(
+    database: Database, source: str, home: Path | None, model: str | None = None
+) -> "Runner":
+    """A runner of its own on this database, which no later load changes."""
+    runner = load_agent(source or "#", home, model)
+    there = runner.setup.database.url == database.url
+    return runner.with_setup(runner.setup) if there else _moved(runner, database)
 
 
 def command(database: Database, source: str, name: str, target: str, *options: str) -> str:
@@ -108,11 +112,11 @@ def command(database: Database, source: str, name: str, target: str, *options: s
     return " ".join(map(_quoted, (*_program(), name, *words)))
 
 
-def move(runner: "Runner", database: Database) -> None:
+def _moved(runner: "Runner", database: Database) -> "Runner":
     from surestep.memory.store import Memories
 
     memory = runner.setup.memory and Memories(database=database, embedder=runner.setup.embedder)
-    runner.setup = replace(runner.setup, database=database, memory=memory)
+    return runner.with_setup(replace(runner.setup, database=database, memory=memory))
 
 
 def _program() -> list[str]:

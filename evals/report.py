@@ -9,6 +9,7 @@ from typing import Literal, get_args
 from pydantic import ConfigDict, computed_field
 
 from surestep.evals.cases import Approving, FaultKind
+from surestep.runtime.stats import mean
 from surestep.state.base import Frozen
 from surestep.state.usage import Usage
 
@@ -123,8 +124,8 @@ class Version(Frozen):
             tags={k: r for k in sorted(by_tag) if (r := rate_of(by_tag[k], "task"))},
             problems=Counter(problem.rule for trial in plain for problem in trial.trajectory),
             harmed=sum(trial.harmed for trial in trials),
-            efficiency=_mean([min(1, t.shortest / t.usage.steps) for t in right if t.shortest]),
-            plan=_mean([trial.plan for trial in plain if trial.plan is not None]),
+            efficiency=mean(min(1, t.shortest / t.usage.steps) for t in right if t.shortest),
+            plan=mean(trial.plan for trial in plain),
             usage=sum((trial.usage for trial in trials), Usage()),
         )
 
@@ -188,7 +189,3 @@ def _rate(chances: Sequence[float], passed: int, of: int) -> Rate | None:
     middle, spread = p + _Z**2 / (2 * n), _Z * sqrt(p * (1 - p) / n + _Z**2 / (4 * n * n))
     low, high = ((middle + sign * spread) / (1 + _Z**2 / n) for sign in (-1, 1))
     return Rate(passed=passed, of=of, rate=p, low=max(low, 0), high=min(high, 1))
-
-
-def _mean(values: Sequence[float]) -> float | None:
-    return fmean(values) if values else None

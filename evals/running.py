@@ -63,8 +63,12 @@ def evaluate(
     if jobs < 1 or not agents:
         raise UsageError("An eval needs an agent, and jobs of at least 1.")
     _check_names(suite, list(agents.values()))
-    versions, resumed = _run(agents, suite, jobs, fresh, keep, progress)
+    trials, resumed = _run(agents, suite, jobs, fresh, keep, progress)
     mask = next(iter(agents.values())).setup.database.mask
+    versions = [
+        Version(name=mask(name), model=mask(each.setup.models.name("decide")), trials=trials[name])
+        for name, each in agents.items()
+    ]
     notes = [f"Resumed: {resumed} trials are from before it was cut off."] * bool(resumed)
     at = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
     about = {"suite": mask(str(suite.path)), "at": at, "approve": suite.approve, "notes": notes}
@@ -78,7 +82,8 @@ def _run(
     fresh: bool,
     keep: bool,
     progress: Progress,
-) -> tuple[list[Version], int]:
+) -> tuple[dict[str, tuple[Trial, ...]], int]:
+    """Each version's trials, and how many were from before the eval was cut off."""
     maker, jobs = world_maker(suite), {name: _jobs(suite, each) for name, each in agents.items()}
     total = sum(map(len, jobs.values()))
     progress(None, total)
@@ -114,14 +119,7 @@ def _run(
             (folder / "progress").unlink(missing_ok=True)
             if not keep:
                 shutil.rmtree(folder, ignore_errors=True)
-    return [
-        Version(
-            name=agent.setup.database.mask(name),
-            model=agent.setup.database.mask(agent.setup.models.name("decide")),
-            trials=tuple(done[name][job.key] for job in jobs[name]),
-        )
-        for name, agent in agents.items()
-    ], len(resumed)
+    return {n: tuple(done[n][job.key] for job in jobs[n]) for n in agents}, len(resumed)
 
 
 def _with(suite: Suite, **options: Any) -> Suite:

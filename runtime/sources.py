@@ -28,7 +28,6 @@ EXAMPLE = '{"dependencies": ["."], "graphs": {"desk": "./agent.py:graph"}}'
 ASSISTANT = "assistant"
 _IN_FOLDER = f"{ASSISTANT} in "
 _WITH_MODEL = " --model "
-_YOURS = "To use an agent of your own, name its file with --agent."
 _runners: "WeakSet[Runner]" = WeakSet()
 _loading: "ContextVar[list[Runner] | None]" = ContextVar("loading", default=None)
 
@@ -108,7 +107,8 @@ def _assistant(source: str, model: str | None) -> "Runner":
     try:
         return assistant(Path.cwd(), model)
     except UsageError as error:
-        raise UsageError(f"The built-in {ASSISTANT} cannot start: {error} {_YOURS}") from None
+        yours = "To use an agent of your own, name its file."
+        raise UsageError(f"The built-in {ASSISTANT} cannot start: {error} {yours}") from None
 
 
 def _defined(source: str) -> tuple["Runner", str]:

@@ -200,14 +200,14 @@ def _tasks(runs: Sequence[_Run]) -> Tasks:
     return Tasks(
         runs=len(runs),
         statuses=Counter(run.status for run in runs),
-        completion=_mean(run.status == "done" for run in ended),
-        step_efficiency=_mean(turn.useful for run in ended for turn in run.turns),
-        call_accuracy=_mean(call.right for run in runs for call in run.calls),
-        stepped_in=_mean(run.asked for run in runs),
-        steps=_mean(len(run.turns) for run in ended),
-        tokens=_mean(run.usage.tokens for run in ended),
-        cost=_mean(run.usage.cost for run in ended),
-        seconds=_mean(run.seconds for run in ended),
+        completion=mean(run.status == "done" for run in ended),
+        step_efficiency=mean(turn.useful for run in ended for turn in run.turns),
+        call_accuracy=mean(call.right for run in runs for call in run.calls),
+        stepped_in=mean(run.asked for run in runs),
+        steps=mean(len(run.turns) for run in ended),
+        tokens=mean(run.usage.tokens for run in ended),
+        cost=mean(run.usage.cost for run in ended),
+        seconds=mean(run.seconds for run in ended),
         suggested_budget=done[math.ceil(len(done) * 9 / 10) - 1] + 1 if done else None,
     )
 
@@ -215,10 +215,10 @@ def _tasks(runs: Sequence[_Run]) -> Tasks:
 def _calls(calls: Sequence[_Call]) -> Calls:
     return Calls(
         calls=len(calls),
-        accuracy=_mean(call.right for call in calls),
+        accuracy=mean(call.right for call in calls),
         errors=sum(call.failed for call in calls),
         asked=sum(call.asked for call in calls),
-        seconds=_mean(call.seconds for call in calls),
+        seconds=mean(call.seconds for call in calls),
     )
 
 
@@ -226,9 +226,9 @@ def _turns(numbered: Sequence[tuple[int, _Turn]]) -> Turns:
     turns = [turn for _, turn in numbered]
     return Turns(
         runs=len(turns),
-        efficiency=_mean(turn.useful for turn in turns),
-        tokens=_mean(turn.tokens for turn in turns),
-        seconds=_mean(turn.seconds for turn in turns),
+        efficiency=mean(turn.useful for turn in turns),
+        tokens=mean(turn.tokens for turn in turns),
+        seconds=mean(turn.seconds for turn in turns),
     )
 
 
@@ -239,6 +239,6 @@ def _by(items: Iterable[Any], key: Callable[[Any], Any], sum_up: Callable[..., A
     return {name: sum_up(groups[name]) for name in sorted(groups)}
 
 
-def _mean(values: Iterable[float | None]) -> float | None:
+def mean(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return fmean(known) if known else None

@@ -21,7 +21,7 @@ _MASKED = ("name", "inputs", "outputs", "error", "extra", "events", "tags", "ser
 def with_masked_traces(graph: Graph, database: Database) -> Graph:
     """A subclass, since servers copy a graph and make their own config for each run."""
 
-    class Masked(CompiledStateGraph[Any, Any, Any, Any]):
+    class Masked(Graph):
         async def astream(
             self, input: Any, config: RunnableConfig | None = None, **options: Any
         ) -> AsyncGenerator[Any, None]:
