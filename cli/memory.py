@@ -125,7 +125,7 @@ def forget(
         str | None, Option(metavar="NAME", help="A document: the --user's, or a shared one.")
     ] = None,
 ) -> None:
-    """Erase a memory, a document or a user's memories, from database and index."""
+    """Erase a memory, a document or a user's memories for good."""
     from surestep.cli import memories
 
     if (id is None) == (user is None and file is None):
