@@ -11,7 +11,7 @@ from surestep.nodes.context import Context
 from surestep.nodes.turns import only_repeats
 from surestep.state.base import shorten
 from surestep.state.calls import Result
-from surestep.state.events import Event, Grouped, Routed
+from surestep.state.events import Answered, Event, Grouped, Planned, Routed
 from surestep.state.plan import open_steps, ready_steps
 from surestep.state.record import CallState, Record, RunState
 from surestep.tools.contract import Tool
@@ -28,18 +28,28 @@ Groups:
 {menu}"""
 SHOWN_AT_ONCE = 15
 _BEST_FEW = 5
+_AT_HAND = 8
 _MOST_GROUPS = 60
 
 
 class Shown:
-    """A view of a record: the last full set of tools."""
+    """A view of a record: the last full set of tools, and those lately planned or called."""
 
     def __init__(self) -> None:
         self.tools: tuple[str, ...] = ()
+        self.at_hand: list[str] = []
 
     def apply(self, event: Event, record: Record) -> None:
-        if isinstance(event, Routed) and not event.narrow:
-            self.tools = event.tools
+        match event:
+            case Routed(narrow=False):
+                self.tools = event.tools
+            case Planned():
+                self._take(step.tool for step in event.steps)
+            case Answered(ran=True):
+                self._take([record.calls[event.call].call.tool])
+
+    def _take(self, names: Iterable[str]) -> None:
+        self.at_hand = list(dict.fromkeys([*names, *self.at_hand]))[:_AT_HAND]
 
 
 async def route(ctx: Context) -> Literal["decide"]:
@@ -61,9 +71,11 @@ async def candidates(ctx: Context, query: str, most: int) -> list[Tool]:
     tools = ctx.tools
     if len(tools) <= most:
         return tools
-    ranking = await _rank(ctx, query, most, tools)
+    setting = ctx.run.started.instructions, ctx.record.view(Shown).at_hand
+    ranking = await _rank(ctx, query, most, tools, *setting)
     if not ranking.sure and ctx.record.runs[1:]:  # "Yes, do it" is about the message before.
-        ranking = await _rank(ctx, f"{query}\n{ctx.record.runs[-2].goal.task}", most, tools)
+        both = f"{query}\n{ctx.record.runs[-2].goal.task}"
+        ranking = await _rank(ctx, both, most, tools, *setting)
     if ranking.sure or not (group := await _ask_for_group(ctx, query, tools)):
         return ranking.tools
     members = await _rank(ctx, query, most, [tool for tool in tools if tool.group == group])
@@ -91,13 +103,12 @@ async def _for_the_goal(ctx: Context) -> list[str]:
     run, usable = ctx.run, [tool.name for tool in ctx.tools]
     if len(usable) <= SHOWN_AT_ONCE:
         return usable
-    needed = _needed(ctx)
-    shown = list(filter(set(usable).__contains__, ctx.record.view(Shown).tools))
+    needed, before = _needed(ctx), ctx.record.view(Shown)
+    shown = list(filter(set(usable).__contains__, before.tools))
     if not (run.routed and not run.routed.narrow):
         ranked = [tool.name for tool in await candidates(ctx, run.goal.task, SHOWN_AT_ONCE)]
         if not {*ranked[:_BEST_FEW], *needed} <= set(shown):
-            recent = [s.call.tool for r in ctx.record.runs[-2:] for s in r.calls if s.ran]
-            kept = [name for name in dict.fromkeys(recent[::-1]) if name in shown][:3]
+            kept = [name for name in before.at_hand if name in usable]
             shown = list(dict.fromkeys([*kept, *ranked]))
     return _making_room(shown, needed)
 
@@ -131,10 +142,19 @@ def _show(ctx: Context, names: Iterable[str], narrow: bool) -> None:
         ctx.add(routed)
 
 
-async def _rank(ctx: Context, query: str, most: int, among: Sequence[Tool]) -> "Ranking":
+async def _rank(
+    ctx: Context,
+    query: str,
+    most: int,
+    among: Sequence[Tool],
+    trade: str = "",
+    at_hand: Sequence[str] = (),
+) -> "Ranking":
     names = {tool.name for tool in among}
     ranking = await ctx.bounded(
-        asyncio.to_thread(lambda: ctx.setup.index.rank(query, most, lambda t: t.name in names))
+        asyncio.to_thread(
+            lambda: ctx.setup.index.rank(query, most, lambda t: t.name in names, trade, at_hand)
+        )
     )
     ctx.warn(ctx.setup.embedder.problem)
     return ranking

@@ -3,7 +3,7 @@
 import logging
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -27,6 +27,8 @@ _CLAUSE_END = re.compile(
 )
 _MEANING_WEIGHT = 2
 _CLOSE_IN_MEANING = 0.35
+_OF_ONE_TRADE = 0.5
+_CLOSEST, _SEEDS = 7, 5
 _WORTH_SAVING = 200
 
 
@@ -52,22 +54,64 @@ class ToolIndex:
         self._vectors: Array | None = None
         self._building = threading.Lock()
 
-    def rank(self, query: str, k: int, allowed: Callable[[Tool], bool] | None = None) -> Ranking:
-        """Half of a score is for the whole query and half for its best clause, so that each of
-        several wishes brings its own tool."""
+    def rank(
+        self,
+        query: str,
+        k: int,
+        allowed: Callable[[Tool], bool] | None = None,
+        trade: str = "",
+        at_hand: Collection[str] = (),
+    ) -> Ranking:
+        """The `k` tools that best fit a query.
+
+        A message in a conversation ("Yes, the blue one") says little of the tools that it needs.
+        So after its close matches come those that suit the agent's `trade`, as its instructions
+        give it, and that are akin to the tools `at_hand`.
+        """
         if k < 0:
             raise UsageError(f"k must not be negative, but is {k}.")
         places = [n for n, tool in enumerate(self.tools) if allowed is None or allowed(tool)]
         if not places or not k:
             return Ranking([], sure=True)
+
+        def top(scores: Array, count: int) -> list[int]:
+            return [places[n] for n in best(scores[places], count)]
+
         query = query[:_QUERY_CHARS]
+        scores, cosines = self._relevance(query)
+        chosen, close = top(scores, k), cosines >= _CLOSE_IN_MEANING
+        sure = close[places].any() or len(places) <= k or _speaks_of(query, self.tools[chosen[0]])
+        if (suited := self._suited(trade)).any() or at_hand:
+            first = [n for n in chosen[:_CLOSEST] if close[n] or (sure and not cosines.any())]
+            seeds = [n for n, tool in enumerate(self.tools) if tool.name in at_hand]
+            scores = scores + suited
+            scores += self._kinship([*seeds, *top(scores, _SEEDS)])
+            chosen = list(dict.fromkeys([*first, *top(scores, k)]))[:k]
+        return Ranking([self.tools[n] for n in chosen], bool(sure))
+
+    def _relevance(self, query: str) -> tuple[Array, Array]:
+        """Half of a score is for the whole query and half for its best clause, so that each of
+        several wishes brings its own tool."""
         clauses = _clauses(query)
         scores, cosines = self._scores(query, clauses if clauses[1:] else [query])
         if clauses[1:]:
             scores += np.max([self._scores(clause, [clause])[0] for clause in clauses], axis=0)
-        chosen = [self.tools[places[n]] for n in best(scores[places], k)]
-        close = cosines[places].max() >= _CLOSE_IN_MEANING
-        return Ranking(chosen, bool(close) or len(places) <= k or _speaks_of(query, chosen[0]))
+            scores /= 2
+        return scores, cosines
+
+    def _suited(self, trade: str) -> Array:
+        """Instructions that speak of no tool's work, such as "Be brief", count for nothing."""
+        if not trade:
+            return np.zeros(len(self.tools), np.float32)
+        scores, cosines = self._relevance(trade[:_QUERY_CHARS])
+        return scores * (cosines.max() >= _OF_ONE_TRADE)
+
+    def _kinship(self, seeds: list[int]) -> Array:
+        if self._vectors is None:
+            return np.zeros(len(self.tools), np.float32)
+        middle = self._vectors[seeds].mean(axis=0)
+        scores = standardized(np.einsum("ij,j->i", self._vectors, middle))
+        return scores / max(float(scores.max()), 1e-6)
 
     def _scores(self, query: str, parts: list[str]) -> tuple[Array, Array]:
         """Each tool's score, the highest being 1, and its cosine with the query."""

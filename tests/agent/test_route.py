@@ -86,3 +86,21 @@ def test_asking_for_more_never_shows_a_forbidden_tool():
     run = agent.run(Goal(task="How many taxis?", forbidden_tools=["list_pension"]))
     assert "list_pension" not in model.prompts[-1].text + str(offered(model))
     assert run.calls[1].result.error.kind == "arguments"
+
+
+def test_a_later_message_keeps_the_tools_that_were_planned():
+    agent, model = agent_with("Which?", "Fine.", strategy="auto", plan=[steps("list_pension")])
+    agent.run("List my pension", thread_id="t")
+    agent.run("Count each ferry, taxi, visa, train, hotel, tour and flight", thread_id="t")
+    assert {"list_pension", "count_ferry"} <= set(offered(model)[-1])
+
+
+def test_instructions_bring_the_tools_of_their_trade_and_a_message_its_own():
+    model = ScriptedModel(["Hello."] * 2)
+    trade = "You do the payroll. List each salary. List each pension. List each invoice."
+    agent = Agent(model, TOOLS, trade, strategy="react")
+    agent.run("Good morning")
+    agent.run("How many printers are there?")
+    greeted, asked = offered(model)
+    assert {"list_invoice", "list_salary", "list_pension"} <= set(greeted)
+    assert "count_printer" in asked[:2]
