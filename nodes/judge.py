@@ -9,6 +9,7 @@ from surestep.nodes import verdicts
 from surestep.nodes.context import Context
 from surestep.nodes.prompting import may_end_here
 from surestep.nodes.turns import drop
+from surestep.nodes.wording import asks_the_user
 from surestep.state import references
 from surestep.state.base import problems, shorten, to_json
 from surestep.state.events import Halted, Judged, Noted
@@ -105,7 +106,7 @@ async def _failed_checks(ctx: Context, output: Any, unverified: list[str]) -> di
 def _first_warnings(ctx: Context) -> dict[str, str]:
     """Signs of a careless answer. Each sends it back once, since each may have a good reason."""
     run, found = ctx.run, {}
-    if not (verdicts.asks_the_user(run.draft) or may_end_here(run)):
+    if not (asks_the_user(run.draft) or may_end_here(run)):
         for step in open_steps(run.plan):
             if step.writes:
                 advice = "Call it now or, if it should not run, tell the user why."

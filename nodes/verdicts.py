@@ -4,6 +4,7 @@ from langchain_core.messages import HumanMessage, SystemMessage
 
 from surestep.memory.digests import progress
 from surestep.nodes.context import Context
+from surestep.nodes.wording import asks_the_user, may_report_a_deed
 from surestep.state.base import shorten
 from surestep.state.plan import open_steps
 
@@ -23,10 +24,6 @@ async def on_the_answer(ctx: Context, unverified: list[str]) -> dict[str, str]:
     return await _false_claim(ctx, unverified) or await _unmet_criteria(ctx, unverified)
 
 
-def asks_the_user(answer: str) -> bool:
-    return answer.rstrip(" \n*_\"'”)").endswith(("?", "？"))
-
-
 async def _false_claim(ctx: Context, unverified: list[str]) -> dict[str, str]:
     """A write that was tried and refused has its reason on record. One never tried has none."""
     run, tools = ctx.run, ctx.setup.tools
@@ -35,7 +32,7 @@ async def _false_claim(ctx: Context, unverified: list[str]) -> dict[str, str]:
     tried = [s.call.tool for s in run.calls if s.call.tool in tools and tools[s.call.tool].writes]
     took_effect = {state.call.tool for state in run.calls if state.ok or state.state == "done"}
     absent = [name for name in dict.fromkeys(untried + dropped + tried) if name not in took_effect]
-    if not absent:
+    if not absent or (asks_the_user(run.draft) and not may_report_a_deed(run.draft)):
         return {}
     what = " or ".join(f"{name} ({tools[name].summary})" for name in absent if name in tools)
     prompt = [

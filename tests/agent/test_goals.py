@@ -152,3 +152,32 @@ def test_a_bad_goal_file_is_refused_with_its_name_and_the_cause(tmp_path, data, 
     (tmp_path / "goal.yaml").write_bytes(data)
     with pytest.raises(UsageError, match=f"goal.yaml.*{cause}"):
         Goal.load("goal.yaml")
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Could you tell me the order's number? It is on the receipt.",
+        "To get started, I need your order number.",
+        "请提供您的订单号，我来为您查询。",
+    ],
+)
+def test_an_answer_that_only_asks_for_details_costs_no_further_call(shop, answer):
+    run = shop.agent(answer, plan=[steps("get_order", "refund")]).run("I want my money back")
+    assert (run.status, run.answer, run.usage.model_calls) == ("done", answer, 2)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "I've refunded it. Is there anything else I can do for you?",
+        "Refund issued. Please confirm that you got it.",
+        "Your money is on its way! Can you share some feedback?",
+        "已为您退款，请确认。",
+        "Ihr Geld ist unterwegs. Sonst noch etwas?",
+    ],
+)
+def test_a_question_does_not_carry_a_false_claim_past_the_judge(shop, answer):
+    claims = lambda _: {"says_done": True}  # noqa: E731
+    agent = shop.agent(*[answer] * 3, plan=[steps("get_order", "refund")], judge=claims)
+    assert agent.run("I want my money back").status == "stopped"
