@@ -1,17 +1,21 @@
 """A large value in a small space: a sample of it, or one page, or the parts that match."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from surestep.models.tokens import count_tokens
-from surestep.state.base import to_json
+from surestep.state.base import clean, to_json
 from surestep.state.calls import Result
 
 RESULT_TOKENS = 2_000
 _LEAST_TOKENS = 12
 _LINE_CHARS = 400
 _PIECE = re.compile(rf"[^\n]{{1,{_LINE_CHARS}}}(?=\s|$)|[^\n]{{1,{_LINE_CHARS}}}")
+_JSON_PIECE = re.compile(r'"(?:[^"\\]++|\\.)*+"|\s+')
+_dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
 
 def size(value: Any) -> int:
@@ -21,19 +25,33 @@ def size(value: Any) -> int:
 def render(result: Result, tokens: int = RESULT_TOKENS, reference: str = "") -> str:
     """A result inside a JSON envelope, which marks it as data and which it cannot break out of."""
     data, notes = result.shown if result.shown is not None else result.data, [result.note]
-    if size(data) > tokens:
+    if count_tokens(text := _compact(data)) > tokens:
         data = sample(data, tokens)
+        text = _compact(data)
         notes.append("Only a sample is shown.")
     if reference and data is not result.data:
         notes.append(f"The whole is {reference}: use read_result, or give that as an argument.")
     parts = {
-        "status": result.status,
-        "data": data,
         "error": result.error.model_dump(exclude_defaults=True) if result.error else None,
-        "facts": result.facts or None,
-        "note": " ".join(filter(None, notes)) or None,
+        "facts": result.facts,
+        "note": " ".join(filter(None, notes)),
     }
-    return to_json({name: part for name, part in parts.items() if part is not None})
+    fields = [f'"status":"{result.status}"', *([] if data is None else [f'"data":{text}'])]
+    fields += [f'"{name}":{_dumps(part)}' for name, part in parts.items() if part]
+    return f"{{{','.join(fields)}}}"
+
+
+def _compact(value: Any) -> str:
+    """JSON that came as text is not quoted again, and its numbers stay as they were written."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        with suppress(ValueError, RecursionError):
+            json.loads(value)
+            return clean(_JSON_PIECE.sub(lambda found: _respelled(found[0]), value))
+    return _dumps(value)
+
+
+def _respelled(piece: str) -> str:
+    return "" if piece.isspace() else _dumps(json.loads(piece)) if "\\u" in piece else piece
 
 
 def sample(value: Any, tokens: int) -> Any:

@@ -30,7 +30,7 @@ def test_the_prompt_carries_the_date_and_the_user_and_marks_results_as_data(shop
     shop.agent(LOOK_UP, "59.", instructions="Be brief.").run(TASK, user="li")
     system, *_, result = shop.prompts()[-1].messages
     assert all(part in system.text for part in (str(date.today()), "li", "Be brief."))
-    assert result.text == '{"status": "ok", "data": {"order_id": "A-1042", "total": 59}}'
+    assert result.text == '{"status":"ok","data":{"order_id":"A-1042","total":59}}'
 
 
 def test_a_follow_up_continues_the_thread_without_a_new_plan(shop):
@@ -38,14 +38,14 @@ def test_a_follow_up_continues_the_thread_without_a_new_plan(shop):
     agent.run("What did A-1042 cost?", thread_id="t")
     run = agent.run("Sure?", thread_id="t")
     assert (run.answer, run.number, run.usage.model_calls) == ("Yes.", 2, 1)
-    assert '"total": 59' in shop.prompts()[-1].text
+    assert '"total":59' in shop.prompts()[-1].text
 
 
 def test_chinese_stays_readable(shop):
     shop.orders["订单一"] = 12
     run = shop.agent(call("get_order", order_id="订单一"), "总价是12元。").run("订单一多少钱？")
     assert run.answer == "总价是12元。"
-    assert '"order_id": "订单一"' in shop.prompts()[-1].text
+    assert '"order_id":"订单一"' in shop.prompts()[-1].text
     assert '"订单一"' in run.report
 
 

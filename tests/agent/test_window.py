@@ -232,3 +232,11 @@ def test_step_by_step_shows_only_the_results_that_a_step_needs():
     third, answer = model.prompts[-2:]
     assert "part 329" in third.text and "part 129" not in third.text
     assert "part 129" in answer.text
+
+
+def test_json_that_came_as_text_is_shown_compactly_and_exactly():
+    text = '{\n  "total": 59.10,\n  "name": "\\u4fdd\\u6e29 \\"cup\\"",\n  "id": 1e400\n}'
+    model = ScriptedModel([call("fetch"), "Fine."])
+    Agent(model, [tool(lambda: text, effect="read", name="fetch", description="Fetch.")]).run("Go")
+    data = '{"total":59.10,"name":"保温 \\"cup\\"","id":1e400}'
+    assert model.prompts[-1].messages[-1].text == f'{{"status":"ok","data":{data}}}'
