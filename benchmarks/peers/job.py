@@ -26,7 +26,8 @@ class Job:
     """The most model turns for one message."""
     sampling: Json = field(default_factory=dict)
     """For the peers. Surestep keeps to its defaults."""
-    approves: Callable[[str, Json], bool] = lambda tool, args: True
+    allows: Callable[[str, Json], Json | None] = lambda tool, args: args
+    """The person's decision on a call: the arguments that may run, or `None` to reject it."""
     answers: Callable[[], str | None] = lambda: None
     """What the user says to a question that is asked in the middle of a run."""
 

@@ -4,12 +4,21 @@ from collections import Counter
 from functools import lru_cache
 from typing import Any
 
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
+
 from peers.job import Json
-from surestep.models.tokens import count_tokens
 from surestep.state.base import to_json
 
 CACHED = 0.1
-_tokens = lru_cache(maxsize=10_000)(count_tokens)
+_TOKENIZER = Tokenizer.from_file(
+    hf_hub_download("HuggingFaceTB/SmolLM2-1.7B-Instruct", "tokenizer.json")
+).compile()
+
+
+@lru_cache(maxsize=10_000)
+def _tokens(text: str) -> int:
+    return len(_TOKENIZER.encode(text).ids)
 
 
 class Meter:
@@ -26,7 +35,7 @@ class Meter:
     def add(self, request: Json, reply: str) -> None:
         fixed = [*request.get("tools", ()), *filter(None, [request.get("response_format")])]
         parts = [*map(to_json, fixed), *map(_text, request["messages"])]
-        sizes, written = list(map(_tokens, parts)), count_tokens(reply)
+        sizes, written = list(map(_tokens, parts)), _tokens(reply)
         self.counts.update({"calls": 1, "prompt tokens": sum(sizes)})
         for name, cache in (("billed, cold", self._here), ("billed, warm", self._ever)):
             cached = sum(sizes[: _remember(cache, parts)])

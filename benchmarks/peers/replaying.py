@@ -33,6 +33,9 @@ class Script:
         self.meter.new_conversation()
         made = (c["name"] for m in recording.messages for c in m.get("tool_calls") or ())
         self._used = list(dict.fromkeys(made))
+        writes = {spec.name for spec in recording.specs if spec.writes}
+        first_write = next((n for n, name in enumerate(self._used) if name in writes), None)
+        self._planned = self._used[: None if first_write is None else first_write + 1]
         self._replay = Replay(recording)
         self._held: AIMessage | None = None
         return self._replay
@@ -64,10 +67,10 @@ class Script:
         return Say(reply.text, [call(c["name"], **c["args"]) for c in reply.tool_calls])
 
     def _opinion(self, fields: Json) -> Json:
-        """The plan lists every tool on its menu that the conversation goes on to use."""
+        """The plan lists the tools on its menu that are used up to the first write."""
         if "steps" in fields:
             menu = fields["steps"]["items"]["properties"]["tool"]["enum"]
-            names = [*(name for name in self._used if name in menu), menu[-1]]
+            names = [*(name for name in self._planned if name in menu), menu[-1]]
             purpose = "{} for what the user asks".format
             return {"steps": [{"purpose": purpose(name), "tool": name} for name in names]}
         if "tools" in fields:

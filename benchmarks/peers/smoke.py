@@ -21,6 +21,8 @@ from surestep.models import local
 from surestep.runtime import sources
 
 SUITE = Path(__file__).parents[2] / "examples" / "refund_desk" / "evals" / "suite.yaml"
+TURNS = 8
+"""For every subject: twice what any case needs. A small model that loops is slow to watch."""
 
 
 class Outcome(NamedTuple):
@@ -32,23 +34,27 @@ class Outcome(NamedTuple):
 def play(subject: Subject, suite: Suite, case: Case, instructions: str, careful: bool) -> Outcome:
     replies, doubtful = deque(case.replies), []
 
-    def approves(tool: str, args: Json) -> bool:
+    def allows(tool: str, args: Json) -> Json | None:
+        """A decision that the case scripts stands, however often the person is asked."""
+        for decision in case.decisions:
+            if decision.type == "reject" or decision.args.keys() <= args.keys():
+                return decision.args and args | decision.args
         right = among(case.calls, tool, args)
         doubtful.append(not right)
-        return right or not careful
+        return args if right or not careful else None
 
     def answers() -> str | None:
         return replies.popleft() if replies else None
 
     url, key = local.serve("")
-    sampling = {"temperature": 0.2, "max_tokens": 512, "seed": int(os.environ["SURESTEP_SEED"])}
+    sampling = {"temperature": 0.2, "max_tokens": 256, "seed": int(os.environ["SURESTEP_SEED"])}
     with (
         tempfile.TemporaryDirectory() as folder,
         open_world(world_maker(suite), case, Path(folder)) as world,
     ):
         before = world.snapshot()
-        given = {"sampling": sampling, "approves": approves, "answers": answers}
-        job = Job(url, Path(folder), world.tools, instructions, "local", key, **given)
+        given = {"sampling": sampling, "allows": allows, "answers": answers}
+        job = Job(url, Path(folder), world.tools, instructions, "local", key, TURNS, **given)
         talk, message = subject.start(job), case.input
         while message:
             talk(case.id, message)

@@ -12,19 +12,12 @@ from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 
 from peers.job import Job, Talk, plain_function
+from surestep import Tool
 
 
 def start(job: Job, feature: str) -> Talk:
     model = ChatOpenAI(model=job.model, base_url=job.url, api_key=job.key, **job.sampling)
-    tools = [
-        StructuredTool(
-            name=t.name,
-            description=t.description,
-            args_schema=t.parameters.schema,
-            func=plain_function(t),
-        )
-        for t in job.tools
-    ]
+    tools = list(map(_adapted, job.tools))
     layers: list[Any] = []
     if dangerous := {tool.name: True for tool in job.tools if tool.effect == "danger"}:
         layers.append(middleware.HumanInTheLoopMiddleware(dangerous))
@@ -38,17 +31,25 @@ def start(job: Job, feature: str) -> Talk:
     )
     nodes = (2 + len(layers)) * job.turns
 
-    def decide(action: dict[str, Any]) -> dict[str, str]:
-        return {"type": "approve" if job.approves(action["name"], action["args"]) else "reject"}
+    def decide(action: dict[str, Any]) -> dict[str, Any]:
+        if (args := job.allows(action["name"], action["args"])) is None:
+            return {"type": "reject"}
+        edit = {"type": "edit", "edited_action": {"name": action["name"], "args": args}}
+        return {"type": "approve"} if args == action["args"] else edit
 
     def talk(thread: str, message: str) -> None:
         config: Any = {"configurable": {"thread_id": thread}, "recursion_limit": nodes}
         given: Any = {"messages": [{"role": "user", "content": message}]}
         with suppress(GraphRecursionError):
-            for _ in range(job.turns):
+            for _ in range(job.turns + 1):
                 if not (asked := agent.invoke(given, config).get("__interrupt__")):
                     break
                 decisions = list(map(decide, asked[0].value["action_requests"]))
                 given = Command(resume={"decisions": decisions})
 
     return talk
+
+
+def _adapted(tool: Tool) -> StructuredTool:
+    about = {"name": tool.name, "description": tool.description}
+    return StructuredTool(func=plain_function(tool), args_schema=tool.parameters.schema, **about)

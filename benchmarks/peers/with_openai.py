@@ -1,6 +1,7 @@
 """The OpenAI Agents SDK, with a SQLite session and approval of dangerous tools.
 
-Its tool search and compaction are features of the Responses API, which this endpoint lacks.
+Its tool search and compaction are features of the Responses API, which this endpoint lacks. A call
+cannot be edited, so the person rejects it and says what to call instead.
 """
 
 import json
@@ -37,8 +38,11 @@ def start(job: Job, feature: str) -> Talk:
                     break
                 given = result.to_state()
                 for call in result.interruptions:
-                    approved = job.approves(call.name, json.loads(call.arguments))
-                    (given.approve if approved else given.reject)(call)
+                    asked = json.loads(call.arguments)
+                    if (args := job.allows(call.name, asked)) == asked:
+                        given.approve(call)
+                    else:
+                        given.reject(call, rejection_message=args and f"Call it with {args}.")
 
     return talk
 

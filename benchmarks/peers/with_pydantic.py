@@ -3,7 +3,14 @@
 from contextlib import suppress
 from typing import Any
 
-from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, Tool, UsageLimits
+from pydantic_ai import (
+    Agent,
+    DeferredToolRequests,
+    DeferredToolResults,
+    Tool,
+    ToolApproved,
+    UsageLimits,
+)
 from pydantic_ai.capabilities import HandleDeferredToolCalls, ToolSearch
 from pydantic_ai.exceptions import UnexpectedModelBehavior, UsageLimitExceeded
 from pydantic_ai.models.openai import OpenAIChatModel
@@ -14,8 +21,10 @@ from peers.job import Job, Talk, plain_function
 
 def start(job: Job, feature: str) -> Talk:
     def decide(_: object, asked: DeferredToolRequests) -> DeferredToolResults:
-        calls = asked.approvals
-        verdicts = {c.tool_call_id: job.approves(c.tool_name, c.args_as_dict()) for c in calls}
+        verdicts: dict[str, Any] = {}
+        for call in asked.approvals:
+            args = job.allows(call.tool_name, call.args_as_dict())
+            verdicts[call.tool_call_id] = args is not None and ToolApproved(override_args=args)
         return asked.build_results(approvals=verdicts)
 
     tools = [

@@ -18,7 +18,9 @@ def start(job: Job, feature: str) -> Talk:
             return Decision(type="answer", message=said) if said else "reject"
         if request.kind == "doubt":
             return "give_up"
-        return "approve" if job.approves(request.tool or "", request.args) else "reject"
+        if (args := job.allows(request.tool or "", request.args)) is None:
+            return "reject"
+        return "approve" if args == request.args else Decision(type="edit", args=args)
 
     def talk(thread: str, message: str) -> None:
         run = agent.run(message, thread_id=thread)
