@@ -8,6 +8,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import aclosing
+from functools import cached_property
 from typing import Any
 
 import httpx2
@@ -87,16 +88,18 @@ class ChatCompletions(BaseChatModel):
         return without_key(line.decode(errors="replace"), self.api_key.get_secret_value()).encode()
 
     def _request(self, messages: list[BaseMessage], body: Json) -> httpx2.Request:
-        url = httpx2.URL(self.base_url)
-        path = url.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
         headers = {"Content-Type": "application/json"}
         if key := self.api_key.get_secret_value():
             headers["Authorization"] = f"Bearer {key}"
         body = {"model": self.model_name, "messages": list(map(to_wire, messages)), **body}
         content = to_json(body).encode("utf-8", "replace")
-        return self.client.build_request(
-            "POST", url.copy_with(path=path), content=content, headers=headers
-        )
+        return self.client.build_request("POST", self._url, content=content, headers=headers)
+
+    @cached_property
+    def _url(self) -> httpx2.URL:
+        url = httpx2.URL(self.base_url)
+        path = url.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+        return url.copy_with(path=path)
 
 
 async def _lines(response: httpx2.Response) -> AsyncIterator[bytes]:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from langchain_core.messages import BaseMessage
 
-from surestep.memory.results import size
 from surestep.memory.store import Memories
 from surestep.models.embeddings import Embedder
 from surestep.models.faults import Fault
@@ -168,7 +167,7 @@ class Context:
         """The deciding model's turn. A failure here fails the run."""
         specs, on_text = [tool.spec for tool in tools], self.caller.on_text
         about: dict[str, Any] = {"role": "decide", "tools": tuple(tool.name for tool in tools)}
-        about |= {"tool_tokens": size(specs) if specs else 0}
+        about |= {"tool_tokens": sum(tool.tokens for tool in tools)}
         return await self._recorded(
             lambda: self.setup.models.chat("decide", messages, specs, on_text=on_text, easy=easy),
             messages,

@@ -1,7 +1,6 @@
 """Puts the window and the tools to the deciding model, within what that model can read."""
 
 from surestep.memory.history import History
-from surestep.memory.results import size
 from surestep.memory.window import Window
 from surestep.nodes.context import Context
 from surestep.nodes.folding import fold
@@ -9,7 +8,7 @@ from surestep.nodes.route import may_ask_for_more
 from surestep.state.calls import Reply
 from surestep.state.errors import ModelError
 from surestep.state.events import Started
-from surestep.state.plan import ready_steps
+from surestep.state.plan import Step, ready_steps
 from surestep.state.record import RunState
 from surestep.state.usage import Budget
 from surestep.tools.contract import Tool
@@ -49,9 +48,13 @@ def prompt_limit(ctx: Context) -> int:
 
 def may_end_here(run: RunState) -> bool:
     """Small models plan more writes than were asked for, so none past the first is pressed for."""
-    ready = ready_steps(run.plan) if run.routed and run.routed.narrow else []
     made = any(step.writes and step.status == "done" for step in run.plan)
-    return made and any(step.writes and step.tool not in run.goal.must_run for step in ready)
+    return made and any(s.writes and s.tool not in run.goal.must_run for s in _steps_shown(run))
+
+
+def _steps_shown(run: RunState) -> list[Step]:
+    """The ready steps, if the run goes step by step."""
+    return ready_steps(run.plan) if run.routed and run.routed.narrow else []
 
 
 def _window(ctx: Context) -> tuple[Window, list[Tool]]:
@@ -67,7 +70,7 @@ def _window(ctx: Context) -> tuple[Window, list[Tool]]:
         controls += [read_result] if routed.narrow else [read_result, pin_fact]
     tools = [own[name] for name in routed.tools if name in own]
     tools += [control for control in controls if control.name not in own]
-    window.tool_tokens = sum(size(tool.spec) for tool in tools)
+    window.tool_tokens = sum(tool.tokens for tool in tools)
     return window, tools
 
 
@@ -90,7 +93,7 @@ def _next_step(run: RunState) -> str:
 
 def _not_needed(run: RunState) -> frozenset[str]:
     """Step by step, the calls of finished steps on which the next ones do not depend."""
-    ready = ready_steps(run.plan) if run.routed and run.routed.narrow else []
+    ready = _steps_shown(run)
     needed = {number for step in ready for number in step.needs}
     for step in reversed(run.plan):
         needed.update(step.needs if step.number in needed else ())

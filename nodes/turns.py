@@ -20,7 +20,7 @@ def close_turn(ctx: Context) -> bool:
             ctx.add(StepEnded(number=step.number, status="done", call=state.call.id))
         elif refused or error.kind == "rejected":
             drop(ctx, step, error.message)
-    if (loop := find_loop(run)) and loop.count >= STOP_AT:
+    if (loop := find_loop(ctx.record)) and loop.count >= STOP_AT:
         ctx.add(Halted(rule="loop", reason=f"No progress: {loop.what} {loop.count} times."))
     elif loop and loop.count >= WARN_AT:
         advice = "Change course, or answer with what you have."

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
+from langgraph.config import get_config
 from langgraph.constants import END
 from langgraph.errors import GraphBubbleUp, GraphDrained
 from langgraph.runtime import Runtime
@@ -51,6 +52,8 @@ def wrap(node: Node, setup: Setup) -> Callable[..., Awaitable[Command[Any]]]:
                 return Command(goto=END if waits else goto)
             if node is approve and not caller.session:
                 ctx.error = too_late(ctx) or ctx.error
+            if caller.session and not _shows_state(node, goto):
+                return Command(goto=goto)
             return Command(goto=goto, update=project(ctx, node.__name__))
 
     return wrapped
@@ -92,6 +95,12 @@ async def _take_turn(node: Node, ctx: Context) -> str:
         goto = "finish"
     ctx.add(Moved(node=name, next=goto, seconds=time.monotonic() - ctx.began))
     return goto
+
+
+def _shows_state(node: Node, goto: str) -> bool:
+    """Under the runner, only a tracer sees the state between two checkpoints."""
+    traced = getattr(get_config().get("callbacks"), "handlers", None)
+    return bool(traced) or node.__name__ == "intake" or goto in ("approve", END)
 
 
 def _is_paused(ctx: Context) -> bool:

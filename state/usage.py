@@ -26,8 +26,8 @@ class Usage(Frozen):
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
-        pairs = {name: (mine, getattr(other, name)) for name, mine in self}
-        return Usage(**{name: None if None in pair else sum(pair) for name, pair in pairs.items()})
+        pairs = zip(vars(self).items(), vars(other).values(), strict=True)
+        return Usage(**{k: None if a is None or b is None else a + b for (k, a), b in pairs})
 
     def since(self, earlier: "Usage") -> "Usage":
         """What was spent after `earlier`, time apart: work side by side shares its seconds."""

@@ -56,19 +56,28 @@ class Database:
             self.open()
         return self._mask
 
-    def write(
-        self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
-    ) -> T:
+    @contextmanager
+    def transaction(self, flush: bool = True) -> Iterator[Connection]:
+        """Without `flush` it survives a crash, and a power cut only once a later one has it."""
         with self.errors(), self.open().connect() as connection:
-            if not self.is_sqlite:
+            if self.is_sqlite:
+                driver: Any = connection.connection.driver_connection
+                driver.execute(f"PRAGMA synchronous={'FULL' if flush else 'NORMAL'}")
+                with self._writing, connection.begin():
+                    driver.execute("BEGIN IMMEDIATE")
+                    yield connection
+            else:
                 with connection.begin():
                     # Or a process that froze here would keep its rows from all others for good.
                     limit = f"idle_in_transaction_session_timeout = {int(FROZEN_SECONDS * 1000)}"
                     connection.exec_driver_sql(f"SET LOCAL {limit}")
-                    return query(connection, *args, **kwargs)
-            with self._writing, connection.begin():
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-                return query(connection, *args, **kwargs)
+                    yield connection
+
+    def write(
+        self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        with self.transaction() as connection:
+            return query(connection, *args, **kwargs)
 
     def read(
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs

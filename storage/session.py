@@ -69,18 +69,19 @@ class Session:
         return self.stop_asked or bool(limit and spent >= limit and not run.finished)
 
     async def commit(self) -> None:
+        """Flushed to disk with the next claim, or when the lease is given up."""
         if self._unsaved:
-            await self.commit_with(lambda connection: None)
+            await self.commit_with(lambda connection: None, flush=False)
 
-    async def commit_with(self, query: Callable[[Connection], T]) -> T:
+    async def commit_with(self, query: Callable[[Connection], T], flush: bool = True) -> T:
         """Save the new events and run a query, in one transaction that needs the lease."""
-        found, saved = await asyncio.to_thread(self._save, query)
+        found, saved = await asyncio.to_thread(self._save, query, flush)
         for entry in saved:
             for listener in self.listeners:
                 listener(entry.event)
         return found
 
-    def _save(self, query: Callable[[Connection], T]) -> tuple[T, list[journal.Entry]]:
+    def _save(self, query: Callable[[Connection], T], flush: bool) -> tuple[T, list[journal.Entry]]:
         def transaction(connection: Connection) -> T:
             summary = self._summary() if entries else {}
             stop = threads.renew(connection, self.thread_id, self._holder, **summary)
@@ -103,7 +104,8 @@ class Session:
 
         with self._saving:
             entries = list(self._unsaved)
-            found = self.database.write(transaction)
+            with self.database.transaction(flush) as connection:
+                found = transaction(connection)
             del self._unsaved[: len(entries)]
             otel.export(self.database, self.record, entries, self.agent.rpartition("#")[2])
         return found, entries

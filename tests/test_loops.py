@@ -14,7 +14,7 @@ def loop(*turns):
         failed = isinstance(data, Exception)
         effect = "write" if name.startswith("delete") else "read"
         thread.ran(name, args, data, error=str(data) if failed else None, effect=effect)
-    found = find_loop(thread.record.run)
+    found = find_loop(thread.record)
     return found and (found.count, found.what)
 
 
@@ -56,7 +56,7 @@ def test_calls_that_are_repeated_side_by_side_count_once_a_turn():
     for _ in range(3):
         for call in thread.propose(("a", {}), ("a", {}), ("b", {})):
             thread.record.add(e.Answered(call=call, result=Result(data=1), ran=True))
-    assert find_loop(thread.record.run).count == 3
+    assert find_loop(thread.record).count == 3
 
 
 @pytest.mark.parametrize(
@@ -106,4 +106,4 @@ def test_looking_again_after_each_change_is_not_a_loop():
 
 def test_a_new_message_starts_the_count_again():
     thread = Thread().ran("a").ran("a").say("Look again.").ran("a")
-    assert find_loop(thread.record.run) is None
+    assert find_loop(thread.record) is None

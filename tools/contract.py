@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, TypedDict, Unpack, overload
 from langchain_core.tools import BaseTool
 from pydantic import ConfigDict, Field, InstanceOf, SkipValidation, ValidationError
 
-from surestep.state.base import Frozen, problems
+from surestep.models.tokens import count_tokens
+from surestep.state.base import Frozen, problems, to_json
 from surestep.state.calls import Effect
 from surestep.state.errors import UsageError
 from surestep.state.goal import Names
@@ -137,6 +138,11 @@ class Tool(Frozen):
         description = " ".join(filter(None, [self.description, *limits]))
         function = {"name": self.name, "description": description}
         return {"type": "function", "function": function | {"parameters": self.parameters.schema}}
+
+    @cached_property
+    def tokens(self) -> int:
+        """About how many its spec takes in a prompt."""
+        return count_tokens(to_json(self.spec))
 
     def restore(self, data: Any) -> Any:
         """A stored result as the type that the function says it returns."""

@@ -5,7 +5,8 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from surestep.state.base import Frozen, digest, to_json
-from surestep.state.record import CallState, RunState
+from surestep.state.events import Event, Started
+from surestep.state.record import CallState, Record
 from surestep.tools.origins.arguments import Leaf, leaves, parsed
 from surestep.tools.origins.names import phrase
 
@@ -50,8 +51,22 @@ class _Attempt(NamedTuple):
     waiting: bool = False
 
 
-def find_loop(run: RunState) -> Loop | None:
+class _Attempts(dict[str, _Attempt]):
+    """A view of a record: the calls of its last run, each worked out when first compared."""
+
+    def apply(self, event: Event, record: Record) -> None:
+        if isinstance(event, Started):
+            self.clear()
+
+    def of(self, state: CallState) -> _Attempt:
+        if state.call.id not in self:
+            self[state.call.id] = _attempt(state)
+        return self[state.call.id]
+
+
+def find_loop(record: Record) -> Loop | None:
     """The longest repetition without progress that the latest model turn is part of."""
+    run, attempts = record.run, record.view(_Attempts)
     if not run.latest or run.open_calls:
         return None
     recent = [state for state in run.calls[-_CALLS:] if state.turn > run.latest[0].turn - _TURNS]
@@ -59,7 +74,7 @@ def find_loop(run: RunState) -> Loop | None:
     if earlier.isdisjoint(state.call.tool for state in run.latest):
         return None
     turns = [
-        [_attempt(state) for state in states if state.result]
+        [attempts.of(state) for state in states if state.result]
         for _, states in groupby(recent, key=lambda state: state.turn)
     ]
     found = [loop for attempt in turns[-1] if (loop := _repeats(attempt, turns))]
