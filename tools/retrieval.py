@@ -104,7 +104,7 @@ class ToolIndex:
         if not trade:
             return np.zeros(len(self.tools), np.float32)
         scores, cosines = self._relevance(trade[:_QUERY_CHARS])
-        return scores * (cosines.max() >= _OF_ONE_TRADE)
+        return scores if cosines.max() >= _OF_ONE_TRADE else np.zeros_like(scores)
 
     def _kinship(self, seeds: list[int]) -> Array:
         if self._vectors is None:
