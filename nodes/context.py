@@ -24,7 +24,7 @@ from surestep.state.goal import Goal
 from surestep.state.graph import State
 from surestep.state.plan import Strategy
 from surestep.state.record import CallState, Record, RunState
-from surestep.state.usage import Budget, Usage
+from surestep.state.usage import Budget
 from surestep.storage.database import Database
 from surestep.storage.session import Session
 from surestep.tools.contract import Tool
@@ -142,11 +142,10 @@ class Context:
         parent = self.session.parent
         if self.session.stop_asked or (parent and parent.stop_asked):
             return STOPPED
-        spent = self.run.usage + Usage(seconds=time.monotonic() - self.began)
-        reason = self.run.started.budget.exceeded(spent)
+        reason = self.run.started.budget.exceeded(self.run.usage, time.monotonic() - self.began)
         if parent and not reason:
-            shared = family_usage(parent) + Usage(seconds=parent.seconds_in_node)
-            reason = parent.record.run.started.budget.exceeded(shared)
+            shared = parent.record.run.started.budget
+            reason = shared.exceeded(family_usage(parent), parent.seconds_in_node)
         return Halted(rule="budget", reason=reason) if reason else None
 
     async def bounded(self, work: Awaitable[T]) -> T:

@@ -60,7 +60,7 @@ class Budget(Frozen):
     judge_retries: int = Field(default=2, ge=0)
     """Times that unmet criteria send the run back."""
 
-    def exceeded(self, usage: Usage) -> str | None:
+    def exceeded(self, usage: Usage, seconds_since: float = 0) -> str | None:
         """Which of tokens, money and time is used up. Steps are checked before each is taken."""
         if self.tokens and usage.tokens >= self.tokens:
             return f"The budget of {self.tokens} tokens is used up."
@@ -68,6 +68,6 @@ class Budget(Frozen):
             return "A model with no known price was called, so the money budget cannot be kept."
         if self.cost and (usage.cost or 0) >= self.cost:
             return f"The budget of ${self.cost:g} is used up."
-        if self.seconds and usage.seconds >= self.seconds:
+        if self.seconds and usage.seconds + seconds_since >= self.seconds:
             return f"The budget of {self.seconds:g} seconds is used up."
         return None
