@@ -1,16 +1,17 @@
 """Surestep on its defaults, with every promise on."""
 
 import os
+from unittest.mock import patch
 
 from peers.job import Job, Talk
 from surestep import Agent, Budget, Decision, Request
 
 
 def start(job: Job, feature: str) -> Talk:
-    os.environ |= {"OPENAI_BASE_URL": job.url, "OPENAI_API_KEY": job.key}
     model = job.model if job.model == "local" else f"openai:{job.model}"
     budget = Budget(steps=job.turns)
-    agent = Agent(model, job.tools, job.instructions, budget=budget, home=job.folder)
+    with patch.dict(os.environ, OPENAI_BASE_URL=job.url, OPENAI_API_KEY=job.key):
+        agent = Agent(model, job.tools, job.instructions, budget=budget, home=job.folder)
 
     def decide(request: Request) -> Decision | str:
         if request.kind == "question":
