@@ -29,8 +29,10 @@ def main() -> None:
             continue
         table = module.measure(options)
         print(f"\n{module.__doc__.splitlines()[0]}\n\n{as_markdown(table)}", flush=True)
-        if options == Options():
-            (RESULTS / f"{work}.json").write_text(json.dumps(table))
+        if not (options.every or options.tuning):
+            kept = RESULTS / f"{work}.json"
+            others = json.loads(kept.read_text()) if options.only and kept.exists() else {}
+            kept.write_text(json.dumps(others | table))
 
 
 if __name__ == "__main__":
