@@ -21,6 +21,7 @@ __all__ = ["ModelOptions", "ModelSpec", "Models", "Price", "as_message"]
 
 _KEYS = ("default", *get_args(Role), "cheap", "fallback")
 _EASY_ROLES = ("route", "summarize")
+_SMALL_WINDOW = 8_192
 _NO_MODEL = (
     "No model is set: pass one to Agent, or set SURESTEP_MODEL to a name "
     "such as openai:gpt-5, deepseek:deepseek-chat or local."
@@ -105,6 +106,10 @@ class Models:
         if models := self._line_up(role, easy=False):
             return models[0].window()
         return self._options.window or CAUTIOUS_WINDOW
+
+    def is_small(self) -> bool:
+        """A deciding model that reads this little does better one step at a time."""
+        return self.window() <= _SMALL_WINDOW
 
     def _line_up(self, role: Role, easy: bool) -> list[Model]:
         cheap = easy or (role in _EASY_ROLES and role not in self._models)

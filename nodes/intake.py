@@ -23,8 +23,6 @@ from surestep.state.requests import Decision
 from surestep.storage import journal, requests
 from surestep.tools.decisions import collect
 
-_SMALL_WINDOW = 8_192
-"""A model that reads no more tokens than this does better one step at a time."""
 _SUPERSEDED = Halted(rule="superseded", reason="A new message came first.")
 
 
@@ -157,7 +155,6 @@ async def opening(ctx: Context, goal: Goal, explicit: bool, heard: tuple[str, ..
         goal = goal.model_copy(update=ctx.run.goal.model_dump(include=scope))
     if not heard or OWN_ID in heard:  # No message shows this goal, so the projection adds one.
         heard = (*heard, OWN_ID + trace_id, digest(OWN_ID + trace_id, goal.task))
-    is_small = setup.models.window() <= _SMALL_WINDOW
     return Started(
         trace_id=trace_id,
         heard=heard,
@@ -170,7 +167,7 @@ async def opening(ctx: Context, goal: Goal, explicit: bool, heard: tuple[str, ..
         instructions=setup.instructions,
         today=ctx.caller.occasion.today or f"{date.today():%A %Y-%m-%d}",
         occasion=ctx.caller.occasion,
-        strategy="plan" if setup.strategy == "auto" and is_small else setup.strategy,
+        strategy="plan" if setup.strategy == "auto" and setup.models.is_small() else setup.strategy,
         budget=setup.budget,
         confirm_plan=setup.confirm_plan,
     )

@@ -6,16 +6,18 @@ from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
-from surestep.memory.digests import earlier_messages, progress
+from surestep.memory.digests import earlier_messages, progress, users_words
 from surestep.memory.recall import shown
 from surestep.memory.recipes import steps_of
 from surestep.memory.results import head
+from surestep.models.words import keywords
 from surestep.nodes.context import Context
 from surestep.nodes.remembering import find_recipe
 from surestep.nodes.route import candidates
+from surestep.nodes.wording import may_mention
 from surestep.state.base import shorten
 from surestep.state.events import IntentJudged, Noted, Planned
-from surestep.state.plan import Step, open_steps, ready_steps
+from surestep.state.plan import UNMENTIONED, Step, open_steps, ready_steps
 from surestep.tools.contract import Tool
 from surestep.tools.origins import Evidence
 from surestep.tools.screening import ask
@@ -143,11 +145,33 @@ def _checked(
         if name in usable and not ctx.run.succeeded(name) and all(s.tool != name for s in steps):
             corrections.append(f"Added {name}, which the goal requires.")
             add(name, "", set())
+    if ctx.setup.models.is_small():
+        steps = _without_extras(ctx, steps)
     if beyond := _beyond(tuple(steps), turns):
         corrections.append(f"Dropped {len(beyond)} steps that do not fit the budget.")
     dropped = {"status": "dropped", "reason": "it does not fit the budget"}
     steps = [step.model_copy(update=dropped) if step.number in beyond else step for step in steps]
     return (*done, *steps), tuple(corrections)
+
+
+def _without_extras(ctx: Context, steps: list[Step]) -> list[Step]:
+    """A small model adds writes of its own at the end, such as a notice after a payment.
+
+    The last step is dropped if an earlier one writes too, and nothing said is about it alone.
+    """
+    run, tools, before = ctx.run, ctx.setup.tools, steps[:-1]
+    if not any(step.writes for step in before) or not (last := steps[-1]).writes:
+        return steps
+    words = [*users_words(ctx.record), run.goal.task, *run.goal.criteria]
+    said = " ".join([*words, run.started.instructions, shown(run.recalled)])
+    if (
+        last.tool in (*run.goal.must_run, *(step.tool for step in before))
+        or may_mention(said, tools[last.tool], (tools[step.tool] for step in before))
+        or keywords(said) & keywords(last.purpose) - keywords(" ".join(map(str, before)))
+    ):
+        return steps
+    extra = last.model_copy(update={"status": "dropped", "reason": UNMENTIONED})
+    return [*_without_extras(ctx, before), extra]
 
 
 def _purpose(given: dict[str, Any]) -> str:
@@ -159,4 +183,4 @@ def _beyond(steps: tuple[Step, ...], turns: int) -> set[int]:
     for _ in range(turns):
         ready = ready_steps(steps)
         steps = tuple(step for step in steps if step not in ready)
-    return {step.number for step in steps}
+    return {step.number for step in open_steps(steps)}

@@ -9,6 +9,7 @@ from langchain_core.messages import HumanMessage, SystemMessage
 
 from surestep.nodes.context import Context
 from surestep.nodes.turns import only_repeats
+from surestep.nodes.verdicts import FALSE_CLAIM
 from surestep.state.base import shorten
 from surestep.state.calls import Result
 from surestep.state.events import Answered, Event, Grouped, Planned, Routed
@@ -30,6 +31,8 @@ SHOWN_AT_ONCE = 15
 _BEST_FEW = 5
 _AT_HAND = 8
 _MOST_GROUPS = 60
+_ONLY_WORDS = {FALSE_CLAIM, "echo", "empty", "cut_off"}
+"""What the judge may find wrong with an answer that no call would mend."""
 
 
 class Shown:
@@ -181,9 +184,13 @@ def _repeats(run: RunState) -> int:
 
 
 def _goes_step_by_step(run: RunState) -> bool:
-    """With the plan done, only the answer is left to `plan`, and to a model that repeats."""
-    if not ready_steps(run.plan):
-        on_course = run.plan and all(step.status == "done" for step in run.plan)
-        by_steps = run.started.strategy == "plan" and not run.judgements
-        return bool(on_course) and (by_steps or (only_repeats(run) and _repeats(run) > 1))
-    return run.started.strategy == "plan" or run.stumbled
+    """With no step left, `plan` leaves the model only the answer, unless a person or the judge
+    wants something else done. So does a model's repeating the writes of a finished plan."""
+    by_steps = run.started.strategy == "plan"
+    if ready_steps(run.plan):
+        return by_steps or run.stumbled
+    lacking = {rule for judged in run.judgements for rule in judged.missing} - _ONLY_WORDS
+    if by_steps and run.plan and not (run.rejected or lacking or run.goal.sign_off):
+        return True
+    all_done = run.plan and all(step.status == "done" for step in run.plan)
+    return bool(all_done) and only_repeats(run) and _repeats(run) > 1

@@ -5,6 +5,8 @@ from typing import Literal
 from surestep.state.base import Frozen
 
 Strategy = Literal["auto", "plan", "react"]
+UNMENTIONED = "the request does not mention it"
+"""Why a write that a small model added to its plan was dropped."""
 
 
 class Step(Frozen):

@@ -2,7 +2,7 @@ import pytest
 from pydantic import BaseModel
 from shop import LOOK_UP, MOVE, REFUND, TASK, approve, errors, steps
 
-from surestep import Budget, Decision, Goal, UsageError
+from surestep import Budget, Decision, Goal, UsageError, call
 
 
 class Verdict(BaseModel):
@@ -174,6 +174,8 @@ def test_an_answer_that_only_asks_for_details_costs_no_further_call(shop, answer
         "Refund issued. Please confirm that you got it.",
         "Your money is on its way! Can you share some feedback?",
         "已为您退款，请确认。",
+        "I could not find the receipt, but the refund was made.",
+        "Don't worry you have been refunded.",
         "Ihr Geld ist unterwegs. Sonst noch etwas?",
     ],
 )
@@ -181,3 +183,18 @@ def test_a_question_does_not_carry_a_false_claim_past_the_judge(shop, answer):
     claims = lambda _: {"says_done": True}  # noqa: E731
     agent = shop.agent(*[answer] * 3, plan=[steps("get_order", "refund")], judge=claims)
     assert agent.run("I want my money back").status == "stopped"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Sorry, there's no order with that number.",
+        "The parcel has already been delivered, so I cannot change it.",
+        "抱歉，找不到这个订单。",
+    ],
+)
+def test_a_plain_refusal_is_not_left_to_a_weak_judge(shop, answer):
+    missing, plan = call("get_order", order_id="A-1"), [steps("get_order", "refund")]
+    agent = shop.agent(missing, answer, plan=plan, judge=lambda _: {"says_done": True})
+    run = agent.run("Refund A-1")
+    assert (run.status, run.answer) == ("done", answer)

@@ -158,3 +158,27 @@ def test_a_plan_rejected_with_no_reason_stops_the_run(shop):
     agent = shop.agent(plan=[steps("refund")], confirm_plan=True)
     run = approve(agent, agent.run(TASK), "reject")
     assert (run.status, run.reason, run.calls) == ("stopped", "The plan was rejected.", ())
+
+
+@pytest.mark.parametrize(
+    ("task", "window", "kept"),
+    [
+        ("Send A-1042 to 5 Elm Street", 8192, False),
+        ("Send A-1042 to 5 Elm Street", 100_000, True),
+        ("Send A-1042 to 5 Elm Street, and give me my money", 8192, True),
+        ("把 A-1042 寄到 5 Elm Street", 8192, True),
+    ],
+)
+def test_a_small_models_last_write_is_dropped_if_nothing_said_is_about_it(shop, task, window, kept):
+    how = {"plan": [steps("set_address", "refund")], "model_options": ModelOptions(window=window)}
+    run = shop.agent(MOVE, "Moved.", strategy="plan", judge=[{"says_done": False}], **how).run(task)
+    assert ("refund" in shop.prompts()[-1].tools) is kept
+    assert ("refund (the request does not mention it)" in run.reason) is not kept
+
+
+def test_step_by_step_a_false_claim_is_mended_in_words_and_not_by_another_write(shop):
+    missing, plan = call("get_order", order_id="A-1"), [steps("get_order", "refund")]
+    replies = missing, "It is refunded.", "I could not find the order."
+    run = shop.agent(*replies, plan=plan, strategy="plan", judge=[{"says_done": True}]).run("A-1")
+    assert [prompt.tools for prompt in shop.prompts()] == [["get_order"], [], []]
+    assert run.answer == replies[-1]
