@@ -16,10 +16,16 @@ from surestep.storage.session import hold
 
 def valid_name(value: object, what: str) -> str:
     """A thread's id, a user or a role, as it is stored."""
-    text = value if isinstance(value, str) else ""
-    if not text.strip() or len(text) > limits.NAME_CHARS or "\0" in text or clean(text) != text:
+    if not isinstance(value, str):
+        raise UsageError(f"{what} must be text, not {type(value).__name__}.")
+    if (
+        not value.strip()
+        or len(value) > limits.NAME_CHARS
+        or "\0" in value
+        or clean(value) != value
+    ):
         raise UsageError(f"{what} must be text of 1 to {limits.NAME_CHARS} characters.")
-    return text
+    return value
 
 
 def read_record(database: Database, thread_id: str) -> Record:

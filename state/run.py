@@ -52,6 +52,12 @@ class Run(Frozen):
     plan: tuple[Step, ...] = ()
     calls: tuple[CallReport, ...] = ()
 
+    def __str__(self) -> str:
+        waiting = (f"{request.id}: {request.why}" for request in self.pending)
+        said = self.reason if not self.pending and self.reason not in self.answer else ""
+        lines = [f"Thread {self.thread_id} is {self.status}.", self.answer, said, *waiting]
+        return "\n".join(filter(None, lines))
+
     @property
     def writes(self) -> list[CallReport]:
         """The writes that ran or may have, by the ledger and not by the model's word."""

@@ -5,7 +5,7 @@ from typing import Any
 from langchain_core.tools import BaseTool, ToolException
 from pydantic import BaseModel
 
-from surestep.state.errors import ToolError
+from surestep.state.errors import ToolError, UsageError
 from surestep.tools import schema
 
 
@@ -37,6 +37,13 @@ def adapt(theirs: BaseTool) -> dict[str, Any]:
         parameters = schema.from_model(shape)
     else:
         parameters = schema.from_json_schema(shape.schema())
+    declared = getattr(theirs.args_schema, "model_fields", {})
+    needed = {name for name, field in declared.items() if field.is_required()}
+    if injected := needed - set(getattr(shape, "model_fields", needed)):
+        raise UsageError(
+            f"{theirs.name} needs LangChain to inject `{min(injected)}`, which Surestep cannot. "
+            "Declare it with Surestep's @tool, and take a ToolContext instead."
+        )
     return {
         "function": arun if is_async else run,
         "name": theirs.name,

@@ -176,3 +176,12 @@ def test_the_bare_graph_can_be_invoked_and_streamed_without_a_loop(shop):
     graph = shop.agent(LOOK_UP, "It cost 59.", "Hello.").graph
     assert graph.invoke({"messages": [("user", TASK)]})["answer"] == "It cost 59."
     assert [next(iter(update)) for update in graph.stream({"goal": "Hi"})][-1] == "finish"
+
+
+def test_a_run_prints_as_its_status_and_what_it_has_or_waits_for(shop):
+    agent = shop.agent(LOOK_UP, call("refund", order_id="A-1042", amount=59), "Paid.")
+    run = agent.run(TASK, thread_id="t")
+    assert str(run) == f"Thread t is paused.\n{run.pending[0].id}: refund always needs approval."
+    with pytest.raises(UsageError, match="thread_id must be text, not Run"):
+        agent.resume(run)
+    assert str(agent.resume("t", {run.pending[0].id: "approve"})) == "Thread t is done.\nPaid."
