@@ -77,9 +77,10 @@ async def screen(session: Session, case: Case) -> Gated:
         await asyncio.sleep(0.05)
     verdict = gate(case)
     if verdict.action == "ask" and case.tool.precheck:
-        if _follows_another_tool(case):
+        earlier, why = _open_before(case), await _objection(session, case, case.tool.precheck)
+        if earlier - {case.tool.name} or (earlier and why):
             return Gated(call=verdict.call, action="send_back", rule="not_yet")
-        if why := await _objection(session, case, case.tool.precheck):
+        if why:
             hint = "Nobody was asked. Put that right first, or tell the user."
             verdict = turn_away(case.state, "send_back", "precheck", "arguments", why, hint)
     record_verdict(session, verdict)
@@ -124,11 +125,10 @@ def ask(session: Session, kind: Kind, why: str, ttl: timedelta | None, **about: 
     session.add(Requested(request=request))
 
 
-def _follows_another_tool(case: Case) -> bool:
-    """That may make what this one needs. It stays open, to be screened when its turn comes."""
+def _open_before(case: Case) -> set[str]:
+    """Those may make what this call needs. It stays open, to be screened when its turn comes."""
     run = case.record.run
-    earlier = (s.call.tool for s in run.open_calls if s.number < case.state.number)
-    return not run.flow and any(name != case.tool.name for name in earlier)
+    return {s.call.tool for s in run.open_calls if s.number < case.state.number and not run.flow}
 
 
 async def _objection(session: Session, case: Case, precheck: Hook) -> str | None:

@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 from shop import LOOK_UP, MOVE, REFUND, TASK, approve, errors
 
-from surestep import Agent, Decision, DecisionError, ScriptedModel, call
+from surestep import Agent, Decision, DecisionError, ScriptedModel, call, tool
 
 pytestmark = pytest.mark.usefixtures("database")
 
@@ -166,3 +166,17 @@ def test_the_model_can_hand_over_to_a_person(shop):
     paused = agent.run("I will sue")
     assert (paused.pending[0].tool, paused.reason) == ("hand_over", "A legal threat.")
     assert approve(agent, paused, "I will call them.").status == "done"
+
+
+def test_a_precheck_waits_for_an_earlier_call_of_the_same_tool():
+    names = {"a1"}
+
+    @tool(effect="danger", precheck=lambda old: old in names)
+    def rename(old: str, new: str) -> None:
+        """Rename a thing."""
+        names.symmetric_difference_update({old, new})
+
+    chain = [call("rename", old="a1", new="b2"), call("rename", old="b2", new="c3")]
+    agent = Agent(ScriptedModel([chain, "Renamed."]), [rename])
+    run = approve(agent, approve(agent, agent.run("Rename a1 to b2, then to c3")))
+    assert (run.status, names) == ("done", {"c3"})
