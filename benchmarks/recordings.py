@@ -36,7 +36,7 @@ def recordings() -> list[Recording]:
     return [
         Recording(run["id"], run["success"], run["policy"], run["messages"], specs[run["domain"]])
         for run in runs
-        if any(turns for _, turns in _exchanges(run["messages"]))
+        if any(turns for _, turns in exchanges(run["messages"]))
     ]
 
 
@@ -44,11 +44,13 @@ class Replay:
     """Give `decide` to a scripted model and `serve` to the tools, then send each of `messages`."""
 
     def __init__(self, recording: Recording) -> None:
-        self._exchanges = _exchanges(recording.messages)
+        self._exchanges = exchanges(recording.messages)
         self._turns: deque[Turn] = deque()
         self._turn = Turn(ENDED, [])
         self.insisted: list[Json] = []
         """The calls that were proposed a second time, having been sent back."""
+        self.cut_short = False
+        """A run ended before its recorded turns did."""
 
     def messages(self) -> Iterator[str]:
         """The user's messages that were answered."""
@@ -56,6 +58,7 @@ class Replay:
             if turns:
                 self._turns, self._turn = deque(turns), Turn(ENDED, [])
                 yield message
+                self.cut_short |= bool(self._turns)
 
     def decide(self, messages: list[BaseMessage]) -> AIMessage:
         """The next recorded turn. The recording cannot be corrected, so it insists once."""
@@ -80,15 +83,15 @@ class Replay:
         return recorded
 
 
-def _exchanges(messages: list[Json]) -> list[tuple[str, list[Turn]]]:
-    exchanges: list[tuple[str, list[Turn]]] = []
+def exchanges(messages: list[Json]) -> list[tuple[str, list[Turn]]]:
+    found: list[tuple[str, list[Turn]]] = []
     unanswered: deque[Json] = deque()
     for message in messages:
         if message["role"] == "user":
-            exchanges.append((message["content"].strip() or "(nothing)", []))
+            found.append((message["content"].strip() or "(nothing)", []))
         elif message["role"] == "tool":
             unanswered.popleft()["result"] = message
-        elif exchanges:
+        elif found:
             unanswered = deque(map(dict, message.get("tool_calls") or ()))
-            exchanges[-1][1].append(Turn(message["content"] or "", list(unanswered)))
-    return exchanges
+            found[-1][1].append(Turn(message["content"] or "", list(unanswered)))
+    return found

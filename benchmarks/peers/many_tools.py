@@ -11,7 +11,7 @@ from data import rows
 from recordings import recordings
 from scripts import Spec
 
-from peers.cost import replay
+from peers.cost import SHORT_SIGHTED, compare
 from peers.job import DEFAULTS, LANGCHAIN, PYDANTIC
 from peers.tables import Options, Table
 
@@ -37,6 +37,6 @@ def _json_schema(part: Any) -> Any:
 
 
 def measure(options: Options) -> Table:
-    played = recordings()[:: options.every or 4]
-    subjects = [*DEFAULTS, LANGCHAIN.having("tool search"), PYDANTIC.having("tool search")]
-    return {subject.name: replay(subject, played, padded) for subject in options.among(subjects)}
+    searching = [peer.having("tool search") for peer in (LANGCHAIN, PYDANTIC)]
+    subjects = options.among([SHORT_SIGHTED, *DEFAULTS, *searching])
+    return compare(subjects, recordings()[:: options.every or 4], padded)

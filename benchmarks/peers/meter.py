@@ -30,7 +30,7 @@ class Meter:
         self._here: dict[int, Any] = {}
 
     def new_conversation(self) -> None:
-        self._here = {}
+        self.counts, self._here = Counter(), {}
 
     def add(self, request: Json, reply: str) -> None:
         fixed = [*request.get("tools", ()), *filter(None, [request.get("response_format")])]

@@ -10,7 +10,7 @@ from typing import Any
 
 from endpoint import Say
 from langchain_core.messages import AIMessage, convert_to_messages
-from recordings import Recording, Replay
+from recordings import Recording, Replay, exchanges
 
 from peers.job import Json
 from peers.meter import Meter
@@ -26,8 +26,10 @@ SUMMARY = "The user was identified, the records were looked up, and the change w
 
 
 class Script:
-    def __init__(self) -> None:
-        self.meter = Meter()
+    def __init__(self, foresees: bool) -> None:
+        """A planner that `foresees` lists the tools that are used up to the conversation's first
+        write, as a good one would. One that does not lists those used for the first message."""
+        self.meter, self._foresees = Meter(), foresees
 
     def load(self, recording: Recording) -> Replay:
         self.meter.new_conversation()
@@ -36,6 +38,9 @@ class Script:
         writes = {spec.name for spec in recording.specs if spec.writes}
         first_write = next((n for n, name in enumerate(self._used) if name in writes), None)
         self._planned = self._used[: None if first_write is None else first_write + 1]
+        if not self._foresees:
+            turns = next(turns for _, turns in exchanges(recording.messages) if turns)
+            self._planned = list(dict.fromkeys(c["name"] for turn in turns for c in turn.calls))
         self._replay = Replay(recording)
         self._held: AIMessage | None = None
         return self._replay
@@ -67,7 +72,6 @@ class Script:
         return Say(reply.text, [call(c["name"], **c["args"]) for c in reply.tool_calls])
 
     def _opinion(self, fields: Json) -> Json:
-        """The plan lists the tools on its menu that are used up to the first write."""
         if "steps" in fields:
             menu = fields["steps"]["items"]["properties"]["tool"]["enum"]
             names = [*(name for name in self._planned if name in menu), menu[-1]]
