@@ -17,7 +17,7 @@ from surestep.nodes.route import candidates
 from surestep.nodes.wording import may_mention
 from surestep.state.base import shorten
 from surestep.state.events import IntentJudged, Noted, Planned
-from surestep.state.plan import UNMENTIONED, Step, open_steps, ready_steps
+from surestep.state.plan import Step, open_steps, ready_steps
 from surestep.tools.contract import Tool
 from surestep.tools.origins import Evidence
 from surestep.tools.screening import ask
@@ -146,7 +146,7 @@ def _checked(
             corrections.append(f"Added {name}, which the goal requires.")
             add(name, "", set())
     if ctx.setup.models.is_small():
-        steps = _without_extras(ctx, steps)
+        steps = _with_extras_marked(ctx, steps)
     if beyond := _beyond(tuple(steps), turns):
         corrections.append(f"Dropped {len(beyond)} steps that do not fit the budget.")
     dropped = {"status": "dropped", "reason": "it does not fit the budget"}
@@ -154,10 +154,10 @@ def _checked(
     return (*done, *steps), tuple(corrections)
 
 
-def _without_extras(ctx: Context, steps: list[Step]) -> list[Step]:
+def _with_extras_marked(ctx: Context, steps: list[Step]) -> list[Step]:
     """A small model adds writes of its own at the end, such as a notice after a payment.
 
-    The last step is dropped if an earlier one writes too, and nothing said is about it alone.
+    The last step is extra if an earlier one writes too, and nothing said is about it alone.
     """
     run, tools, before = ctx.run, ctx.setup.tools, steps[:-1]
     if not any(step.writes for step in before) or not (last := steps[-1]).writes:
@@ -170,8 +170,7 @@ def _without_extras(ctx: Context, steps: list[Step]) -> list[Step]:
         or keywords(said) & keywords(last.purpose) - keywords(" ".join(map(str, before)))
     ):
         return steps
-    extra = last.model_copy(update={"status": "dropped", "reason": UNMENTIONED})
-    return [*_without_extras(ctx, before), extra]
+    return [*_with_extras_marked(ctx, before), last.model_copy(update={"extra": True})]
 
 
 def _purpose(given: dict[str, Any]) -> str:
@@ -183,4 +182,4 @@ def _beyond(steps: tuple[Step, ...], turns: int) -> set[int]:
     for _ in range(turns):
         ready = ready_steps(steps)
         steps = tuple(step for step in steps if step not in ready)
-    return {step.number for step in open_steps(steps)}
+    return {step.number for step in steps}

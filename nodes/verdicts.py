@@ -4,9 +4,9 @@ from langchain_core.messages import HumanMessage, SystemMessage
 
 from surestep.memory.digests import progress
 from surestep.nodes.context import Context
-from surestep.nodes.wording import claims_nothing, may_mention
+from surestep.nodes.wording import claims_nothing
 from surestep.state.base import shorten
-from surestep.state.plan import UNMENTIONED, open_steps
+from surestep.state.plan import open_steps
 
 FALSE_CLAIM = "false_claim"
 CLAIM_PROMPT = """\
@@ -28,13 +28,7 @@ async def _false_claim(ctx: Context, unverified: list[str]) -> dict[str, str]:
     """A write that was tried and refused has its reason on record. One never tried has none."""
     run, tools = ctx.run, ctx.setup.tools
     untried = [step.tool for step in open_steps(run.plan) if step.writes]
-    done = [tools[step.tool] for step in run.plan if step.status == "done" and step.tool in tools]
-    dropped = [
-        step.tool
-        for step in run.plan
-        if step.writes and step.status == "dropped" and step.tool in tools
-        if step.reason != UNMENTIONED or may_mention(run.draft, tools[step.tool], done)
-    ]
+    dropped = [step.tool for step in run.plan if step.writes and step.status == "dropped"]
     tried = [s.call.tool for s in run.calls if s.call.tool in tools and tools[s.call.tool].writes]
     took_effect = {state.call.tool for state in run.calls if state.ok or state.state == "done"}
     absent = [name for name in dict.fromkeys(untried + dropped + tried) if name not in took_effect]

@@ -5,8 +5,6 @@ from typing import Literal
 from surestep.state.base import Frozen
 
 Strategy = Literal["auto", "plan", "react"]
-UNMENTIONED = "the request does not mention it"
-"""Why a write that a small model added to its plan was dropped."""
 
 
 class Step(Frozen):
@@ -16,6 +14,8 @@ class Step(Frozen):
     needs: tuple[int, ...] = ()
     """The numbers of the steps that must end first."""
     writes: bool = False
+    extra: bool = False
+    """A small model added it, and nothing that was said mentions it. A person is asked."""
     status: Literal["open", "done", "dropped"] = "open"
     reason: str = ""
     """Why it was dropped."""

@@ -157,9 +157,9 @@ def test_a_bad_goal_file_is_refused_with_its_name_and_the_cause(tmp_path, data, 
 @pytest.mark.parametrize(
     "answer",
     [
-        "Could you tell me the order's number? It is on the receipt.",
+        "Could you tell me the order's number? Once I have it, I can look it up.",
         "To get started, I need your order number.",
-        "请提供您的订单号，我来为您查询。",
+        "您好，请提供您的订单号，我来为您查询。",
     ],
 )
 def test_an_answer_that_only_asks_for_details_costs_no_further_call(shop, answer):
@@ -174,6 +174,10 @@ def test_an_answer_that_only_asks_for_details_costs_no_further_call(shop, answer
         "Refund issued. Please confirm that you got it.",
         "Your money is on its way! Can you share some feedback?",
         "已为您退款，请确认。",
+        "退款将在3天内到账，还有什么可以帮您的吗？",
+        "Your refund went through. Anything else?",
+        "Thanks, your refund went through, could you share some feedback?",
+        "I refunded your order, so you don't need to do anything.",
         "I could not find the receipt, but the refund was made.",
         "Don't worry you have been refunded.",
         "Ihr Geld ist unterwegs. Sonst noch etwas?",
@@ -189,7 +193,7 @@ def test_a_question_does_not_carry_a_false_claim_past_the_judge(shop, answer):
     "answer",
     [
         "Sorry, there's no order with that number.",
-        "The parcel has already been delivered, so I cannot change it.",
+        "Unfortunately, I cannot refund that.",
         "抱歉，找不到这个订单。",
     ],
 )

@@ -161,19 +161,19 @@ def test_a_plan_rejected_with_no_reason_stops_the_run(shop):
 
 
 @pytest.mark.parametrize(
-    ("task", "window", "kept"),
+    ("task", "window", "asked"),
     [
-        ("Send A-1042 to 5 Elm Street", 8192, False),
-        ("Send A-1042 to 5 Elm Street", 100_000, True),
-        ("Send A-1042 to 5 Elm Street, and give me my money", 8192, True),
-        ("把 A-1042 寄到 5 Elm Street", 8192, True),
+        ("Send A-1042 (59) to 5 Elm Street", 8192, True),
+        ("Send A-1042 (59) to 5 Elm Street", 100_000, False),
+        ("Send A-1042 to 5 Elm Street, and give me my money, 59", 8192, False),
+        ("把 A-1042 (59) 寄到 5 Elm Street", 8192, False),
     ],
 )
-def test_a_small_models_last_write_is_dropped_if_nothing_said_is_about_it(shop, task, window, kept):
+def test_a_small_models_last_write_asks_if_nothing_said_is_about_it(shop, task, window, asked):
     how = {"plan": [steps("set_address", "refund")], "model_options": ModelOptions(window=window)}
-    run = shop.agent(MOVE, "Moved.", strategy="plan", judge=[{"says_done": False}], **how).run(task)
-    assert ("refund" in shop.prompts()[-1].tools) is kept
-    assert ("refund (the request does not mention it)" in run.reason) is not kept
+    run = shop.agent(MOVE, REFUND, "Over.", refund={"effect": "write"}, **how).run(task)
+    assert [r.why for r in run.pending] == ["The request does not mention refund."] * asked
+    assert len(shop.refunds) == (not asked)
 
 
 def test_step_by_step_a_false_claim_is_mended_in_words_and_not_by_another_write(shop):

@@ -65,7 +65,7 @@ def test_another_model_and_prompt_get_recorded_results_and_the_first_difference_
         ended = surestep("replay", "t", *words, **endpoint.env)
     sent = endpoint.requests[2]
     assert sent["model"] == "second" and "只退一半。" in sent["messages"][0]["content"]
-    assert '"total": 59' in sent["messages"][-1]["content"]
+    assert '"total":59' in sent["messages"][-1]["content"]
     assert (ended.code, effects()) == (1, ["refund A-1042 59"])
     assert "first difference is at move 3" in ended.out
     assert '- refund(order_id="A-1042", amount=59)' in ended.out
