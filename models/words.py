@@ -50,11 +50,6 @@ def keywords(text: str) -> set[str]:
     return {t for t in terms(text) if len(t) > 1 and not _SLIGHT.search(t)}
 
 
-def scripts(text: str) -> set[str]:
-    """Such as `LATIN` and `CJK`. Texts in different scripts share no words, whatever they say."""
-    return {unicodedata.name(char, "").partition(" ")[0] for char in set(text) if char.isalpha()}
-
-
 @lru_cache(maxsize=100_000)
 def _stem(word: str) -> str:
     with _stemming:

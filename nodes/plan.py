@@ -14,7 +14,6 @@ from surestep.models.words import keywords
 from surestep.nodes.context import Context
 from surestep.nodes.remembering import find_recipe
 from surestep.nodes.route import candidates
-from surestep.nodes.wording import may_mention
 from surestep.state.base import shorten
 from surestep.state.events import IntentJudged, Noted, Planned
 from surestep.state.plan import Step, open_steps, ready_steps
@@ -162,13 +161,13 @@ def _with_extras_marked(ctx: Context, steps: list[Step]) -> list[Step]:
     run, tools, before = ctx.run, ctx.setup.tools, steps[:-1]
     if not any(step.writes for step in before) or not (last := steps[-1]).writes:
         return steps
+    if last.tool in (*run.goal.must_run, *(step.tool for step in before)):
+        return steps
     words = [*users_words(ctx.record), run.goal.task, *run.goal.criteria]
-    said = " ".join([*words, run.started.instructions, shown(run.recalled)])
-    if (
-        last.tool in (*run.goal.must_run, *(step.tool for step in before))
-        or may_mention(said, tools[last.tool], (tools[step.tool] for step in before))
-        or keywords(said) & keywords(last.purpose) - keywords(" ".join(map(str, before)))
-    ):
+    said = keywords(" ".join([*words, run.started.instructions, shown(run.recalled)]))
+    own = keywords(menu([tools[last.tool]])) - keywords(menu([tools[s.tool] for s in before]))
+    own |= keywords(last.purpose) - keywords(" ".join(map(str, before)))
+    if own & said:
         return steps
     return [*_with_extras_marked(ctx, before), last.model_copy(update={"extra": True})]
 

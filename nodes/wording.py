@@ -1,10 +1,6 @@
-"""What code can tell from wording, in English and Chinese, before a model is asked."""
+"""What code can tell from an answer's wording, in English and Chinese, before a model is asked."""
 
 import re
-from collections.abc import Iterable
-
-from surestep.models.words import keywords, scripts
-from surestep.tools.contract import Tool
 
 _FOR_DETAILS = re.compile(
     r"\b(please|kindly|(could|can|would) you( please)?) (provide|share|tell|give|specify)\b"
@@ -58,13 +54,3 @@ def claims_nothing(answer: str) -> bool:
             if not (_PREAMBLE.match(clause) or _DENIES.search(clause)):
                 return False
     return True
-
-
-def may_mention(text: str, tool: Tool, others: Iterable[Tool]) -> bool:
-    """It has a word of the tool's that the others lack, or is in another script."""
-    own = _words(tool).difference(*map(_words, others))
-    return bool(own & keywords(text) or scripts(text) - scripts(tool.description))
-
-
-def _words(tool: Tool) -> set[str]:
-    return keywords(" ".join([tool.name, tool.summary, *tool.parameters.names]))

@@ -170,7 +170,7 @@ def _reasons_to_ask(case: Case) -> Iterator[tuple[str, str]]:
     if tool.writes and run.started.confirm_plan and tool.name not in run.confirmed:
         yield "unconfirmed", f"{tool.name} is not in a confirmed plan."
     if any(step.extra and step.tool == tool.name for step in run.plan):
-        yield "extra", f"The request does not mention {tool.name}."
+        yield "extra", f"No word of the request points to {tool.name}."
     if _needs_intent(case) and run.intent.get(tool.name) is False:
         yield "uncalled_for", f"Free text was read, and the user did not ask for {tool.name}."
 

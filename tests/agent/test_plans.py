@@ -166,13 +166,13 @@ def test_a_plan_rejected_with_no_reason_stops_the_run(shop):
         ("Send A-1042 (59) to 5 Elm Street", 8192, True),
         ("Send A-1042 (59) to 5 Elm Street", 100_000, False),
         ("Send A-1042 to 5 Elm Street, and give me my money, 59", 8192, False),
-        ("把 A-1042 (59) 寄到 5 Elm Street", 8192, False),
+        ("把 A-1042 (59) 寄到 5 Elm Street", 8192, True),
     ],
 )
 def test_a_small_models_last_write_asks_if_nothing_said_is_about_it(shop, task, window, asked):
     how = {"plan": [steps("set_address", "refund")], "model_options": ModelOptions(window=window)}
     run = shop.agent(MOVE, REFUND, "Over.", refund={"effect": "write"}, **how).run(task)
-    assert [r.why for r in run.pending] == ["The request does not mention refund."] * asked
+    assert [r.why for r in run.pending] == ["No word of the request points to refund."] * asked
     assert len(shop.refunds) == (not asked)
 
 
