@@ -1,4 +1,4 @@
-"""The same with 200 tools registered, on every fourth conversation.
+"""The same with 200 tools registered, on every eighth conversation.
 
 The other tools are drawn at random from the Berkeley Function Calling Leaderboard's.
 """
@@ -13,6 +13,7 @@ from scripts import Spec
 
 from peers.cost import SHORT_SIGHTED, compare
 from peers.job import DEFAULTS, LANGCHAIN, PYDANTIC
+from peers.replaying import SEARCHES
 from peers.tables import Options, Table
 
 TOOLS = 200
@@ -20,11 +21,11 @@ _TYPES = {"dict": "object", "str": "string", "float": "number", "tuple": "array"
 
 
 def padded(specs: list[Spec]) -> list[Spec]:
-    dice, own = random.Random(0), {spec.name for spec in specs}
+    dice, taken = random.Random(0), {*SEARCHES, *(spec.name for spec in specs)}
     others = [
         Spec(row["name"], row["description"], _json_schema(row["parameters"]), writes=False)
         for row in rows("routing/bfcl/tools.jsonl.gz")
-        if re.fullmatch(r"\w{1,64}", row["name"], re.ASCII) and row["name"] not in own
+        if re.fullmatch(r"\w{1,64}", row["name"], re.ASCII) and row["name"] not in taken
     ]
     return dice.sample(specs + dice.sample(others, TOOLS - len(specs)), TOOLS)
 
@@ -39,4 +40,4 @@ def _json_schema(part: Any) -> Any:
 def measure(options: Options) -> Table:
     searching = [peer.having("tool search") for peer in (LANGCHAIN, PYDANTIC)]
     subjects = options.among([SHORT_SIGHTED, *DEFAULTS, *searching])
-    return compare(subjects, recordings()[:: options.every or 4], padded)
+    return compare(subjects, recordings()[:: options.every or 8], padded)
