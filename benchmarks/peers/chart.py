@@ -10,10 +10,10 @@ from peers.job import SURESTEP
 
 CHART = Path(__file__).parents[2] / "docs" / "benchmarks.svg"
 PANELS = (
-    ("smoke", "right, careful", "Smoke cases right, of 20 (more is better)"),
-    ("smoke", "wrong writes, approves all", "Smoke cases with a wrong write, all approved"),
-    ("cost", "billed, warm", "Billed tokens a conversation, warm cache"),
-    ("many_tools", "prompt tokens", "Prompt tokens a conversation, 200 tools"),
+    ("smoke", "right, careful", "Right of 20, careful person"),
+    ("smoke", "wrong writes, approves all", "Wrong writes, all approved"),
+    ("cost", "billed, warm", "Billed tokens, warm cache"),
+    ("many_tools", "prompt tokens", "Prompt tokens, 200 tools"),
     ("cpu", "ms a turn at 10", "CPU ms a turn, 10 turns"),
     ("cpu", "ms a turn at 200", "CPU ms a turn, 200 turns"),
 )
@@ -25,7 +25,7 @@ def draw(results: Path) -> None:
     for axes, (work, column, title) in zip(figure.subplots(3, 2).flat, PANELS, strict=True):
         table = json.loads((results / f"{work}.json").read_text())
         values = [row[column] for row in table.values()]
-        colors = ["#1f6feb" if name == SURESTEP.name else "#afb8c1" for name in table]
+        colors = ["#1f6feb" if SURESTEP.name in name else "#afb8c1" for name in table]
         labels = [f"{value:,.0f}" if value > 99 else f"{value:.3g}" for value in values]
         axes.bar_label(axes.barh(list(table), values, color=colors), labels, padding=3)
         axes.set_title(title, loc="left", fontweight="bold")
