@@ -82,33 +82,30 @@ class Session:
         return found
 
     def _save(self, query: Callable[[Connection], T], flush: bool) -> tuple[T, list[journal.Entry]]:
-        def transaction(connection: Connection) -> T:
-            summary = self._summary() if entries else {}
-            stop = threads.renew(connection, self.thread_id, self._holder, **summary)
-            if stop is None:
-                raise ThreadBusy(f"Thread {self.thread_id} was taken over by another process.")
-            self.stop_asked = stop
-            if parent := self.parent:
-                if (
-                    stop := threads.must_stop(connection, parent.thread_id, parent._holder)
-                ) is None:
-                    raise ThreadBusy(
-                        f"Thread {parent.thread_id} was taken over by another process."
-                    )
-                parent.stop_asked |= stop
-            journal.append(connection, self.thread_id, entries)
-            for entry in entries:
-                if isinstance(entry.event, Requested):
-                    requests.add(connection, entry.event.request)
-            return query(connection)
-
         with self._saving:
             entries = list(self._unsaved)
             with self.database.transaction(flush) as connection:
-                found = transaction(connection)
+                self._append(connection, entries)
+                found = query(connection)
             del self._unsaved[: len(entries)]
             otel.export(self.database, self.record, entries, self.agent.rpartition("#")[2])
         return found, entries
+
+    def _append(self, connection: Connection, entries: list[journal.Entry]) -> None:
+        """Raises `ThreadBusy` if this thread's lease, or its parent's, is lost."""
+        summary = self._summary() if entries else {}
+        stop = threads.renew(connection, self.thread_id, self._holder, **summary)
+        if stop is None:
+            raise ThreadBusy(f"Thread {self.thread_id} was taken over by another process.")
+        self.stop_asked = stop
+        if parent := self.parent:
+            if (stop := threads.must_stop(connection, parent.thread_id, parent._holder)) is None:
+                raise ThreadBusy(f"Thread {parent.thread_id} was taken over by another process.")
+            parent.stop_asked |= stop
+        journal.append(connection, self.thread_id, entries)
+        for entry in entries:
+            if isinstance(entry.event, Requested):
+                requests.add(connection, entry.event.request)
 
     def _summary(self) -> dict[str, Any]:
         started, status = self.record.run.started, self.record.status
