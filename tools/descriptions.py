@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from surestep.models.tokens import count_tokens
 from surestep.models.words import spaced, terms
 from surestep.state.base import Frozen, to_json
 from surestep.state.errors import UsageError
@@ -58,8 +57,8 @@ def _faults(tool: Tool, twin: Tool | None) -> Iterator[tuple[Fault, str]]:
     if twin and twin.name not in tool.description:
         yield "confusable", f"Reads like {twin.name}. Say when to use which."
     spec = to_json(tool.spec)
-    if (tokens := count_tokens(spec)) > _COSTLY_TOKENS:
-        yield "costly", f"Costs about {tokens} tokens in every prompt. Shorten or split it."
+    if tool.tokens > _COSTLY_TOKENS:
+        yield "costly", f"Costs about {tool.tokens} tokens in every prompt. Shorten or split it."
     fields = tool.parameters.schema.get("properties", {})
     fields = {name: field for name, field in fields.items() if isinstance(field, dict)}
     shapeless = [
