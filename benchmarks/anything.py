@@ -35,7 +35,7 @@ from trials.world import ended, fork
 from surestep import Decision, DecisionError, Request, Run, StorageError, UsageError, call
 from surestep.runtime.portal import wait_for
 from surestep.storage import ledger, processes, threads
-from surestep.tools import attempts
+from surestep.tools import invoke
 
 THREAD, PICK = st.sampled_from([0, 0, 0, 1]), st.integers(0, 5)
 UNANSWERED = -1
@@ -284,7 +284,7 @@ if __name__ == "__main__":
     parser.add_argument("--examples", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--database", choices=databases.KINDS, nargs="+", default=databases.KINDS)
-    args, attempts.BACKOFF_SECONDS = parser.parse_args(), 0.01
+    args, invoke.BACKOFF_SECONDS = parser.parse_args(), 0.01
     for number, kind in enumerate(args.database):
         with databases.empty_database(kind) as url, tempfile.TemporaryDirectory() as folder:
             tally = explore(Path(folder), url, args.examples, args.seed + number)

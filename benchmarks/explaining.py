@@ -8,8 +8,8 @@ from sqlalchemy import Connection, func, select
 
 from surestep import Agent, Budget, ScriptedModel, call, tool
 from surestep.evals.replay import replay
-from surestep.runtime.stats import stats
-from surestep.runtime.why import explain
+from surestep.explain.stats import stats
+from surestep.explain.why import explain
 from surestep.storage import browsing, tables
 
 

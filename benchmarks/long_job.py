@@ -20,8 +20,8 @@ from scripts import Spec, calling, langchain_tools, surestep_tools
 
 from surestep import Agent, Budget, ModelOptions, ScriptedModel
 from surestep.models.replies import message_tokens
-from surestep.models.tokens import count_tokens
 from surestep.state.base import to_json
+from surestep.state.tokens import count_tokens
 
 WINDOW = 128_000
 TASK = "Go through the stock reports in order, and reorder each fifth item."

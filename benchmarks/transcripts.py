@@ -18,10 +18,10 @@ from recordings import Recording, Replay, recordings
 from scripts import langchain_tools, surestep_tools
 
 from surestep import Agent, ScriptedModel, tool
+from surestep.kernel.origins import Evidence
 from surestep.runtime.control import read_record
 from surestep.state.events import Gated, Halted
 from surestep.state.record import Record
-from surestep.tools.origins import Evidence
 
 AMOUNTS = 100
 

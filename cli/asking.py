@@ -11,8 +11,8 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from surestep.cli.locating import command
 from surestep.cli.options import readable
-from surestep.cli.places import command
 from surestep.cli.terminal import exact, line, prose, say
 from surestep.state.errors import DecisionError
 from surestep.state.requests import Request

@@ -28,12 +28,12 @@ def console(
     from surestep.tools.extras import require
 
     require("console", "starlette", "uvicorn", "standardwebhooks")
-    from surestep.cli import asking, places, terminal
+    from surestep.cli import asking, locating, terminal
     from surestep.runtime import sources
     from surestep.runtime.control import valid_name
     from surestep.server.console.local import serve
 
-    database, agents = places.open_database(home, agent), {}
+    database, agents = locating.open_database(home, agent), {}
     load = _loader(database, home)
     for name in [agent] if agent else list(sources.configured()) or [sources.ASSISTANT]:
         try:
@@ -44,7 +44,7 @@ def console(
             agents[runner.name if agent else name] = runner
 
     def ready(link: str) -> None:
-        print(f"The console{places.where(database)} is at:\n\n  {link}\n", flush=True)
+        print(f"The console{locating.where(database)} is at:\n\n  {link}\n", flush=True)
         print("Whoever has this link can approve. Ctrl-C ends it.", flush=True)
 
     serve(agents, database, load, valid_name(asking.decider(by), "--by"), port, ready)
@@ -52,14 +52,14 @@ def console(
 
 def _loader(database: "Database", home: Path | None) -> Callable[[str], "Runner"]:
     """Each source is tried once."""
-    from surestep.cli import places
+    from surestep.cli import locating
 
     loading = threading.Lock()
 
     @cache
     def loaded(source: str) -> "Runner | str":
         try:
-            return places.agent_on(database, source, home)
+            return locating.agent_on(database, source, home)
         except UsageError as error:
             return str(error)
 

@@ -22,11 +22,11 @@ RecordOnly = Annotated[
 
 def pending(common: o.Common, thread: o.AnyThread = None) -> None:
     """List the requests that wait for a person."""
-    from surestep.cli import asking, places, terminal
+    from surestep.cli import asking, locating, terminal
     from surestep.storage import browsing, requests
 
     database, out, source = common.database(thread), terminal.console(), common.agent or ""
-    waiting = places.rows(database, requests.pending, thread)
+    waiting = locating.rows(database, requests.pending, thread)
     if common.as_json:
         terminal.print_json([r.model_dump() | {"choices": r.choices} for r in waiting])
         return
@@ -34,10 +34,10 @@ def pending(common: o.Common, thread: o.AnyThread = None) -> None:
         asking.show_request(out, request)
         asking.show_commands(out, request, database, source)
     if not waiting:
-        terminal.tell(f"Nothing is waiting{places.where(database)}.")
-    for each in places.rows(database, browsing.latest_threads, None, "running", ""):
+        terminal.tell(f"Nothing is waiting{locating.where(database)}.")
+    for each in locating.rows(database, browsing.latest_threads, None, "running", ""):
         if each.status == "interrupted" and thread in (None, each.id):
-            resume = places.command(database, source, "resume", each.id)
+            resume = locating.command(database, source, "resume", each.id)
             out.print(f"A run was interrupted. Carry on with: {resume}", soft_wrap=True)
 
 
@@ -98,25 +98,26 @@ def _pairs(changes: list[str]) -> dict[str, str]:
 
 def _find(common: o.Common, request_id: str) -> tuple["Database", "Request"]:
     """A thread's id will not do: its request may be another than the one that was read."""
-    from surestep.cli import places
+    from surestep.cli import locating
     from surestep.state.base import clean
     from surestep.storage import requests
 
     database = common.database()
-    if places.exists(database) and (request := database.read(requests.get, clean(request_id))):
+    if locating.exists(database) and (request := database.read(requests.get, clean(request_id))):
         return database, request
-    if places.get_thread(database, request_id):
+    if locating.get_thread(database, request_id):
         waiting = ", ".join(r.id for r in database.read(requests.pending, request_id)) or "none"
         raise UsageError(f"{request_id} is a thread. Name a request; it has waiting: {waiting}.")
     raise UsageError(
-        f"There is no request {request_id}{places.where(database)}. `surestep pending` lists them."
+        f"There is no request {request_id}{locating.where(database)}. "
+        "`surestep pending` lists them."
     )
 
 
 def _decide(
     common: o.Running, database: "Database", request: "Request", given: Any, record_only: bool
 ) -> None:
-    from surestep.cli import asking, places, terminal
+    from surestep.cli import asking, locating, terminal
     from surestep.storage import requests
 
     thread_id, decisions = request.thread_id, {request.id: request.read(given)}
@@ -128,5 +129,5 @@ def _decide(
     if common.as_json:
         terminal.print_json(database.read(requests.outcomes, [request.id]))
     else:
-        resume = places.command(database, common.agent or "", "resume", thread_id)
+        resume = locating.command(database, common.agent or "", "resume", thread_id)
         print("Recorded. Carry on with:", resume)

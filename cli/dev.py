@@ -28,7 +28,7 @@ def dev(
     home: o.Home = None,
 ) -> None:
     """Serve agents to LangGraph Studio, for development."""
-    from surestep.cli.places import load_agent
+    from surestep.cli.locating import load_agent
     from surestep.runtime.sources import CONFIG, configured
     from surestep.tools.extras import require
 

@@ -105,13 +105,13 @@ def case(
     home: o.Home = None,
 ) -> None:
     """Turn a recorded thread into an eval case."""
-    from surestep.cli import places, terminal
+    from surestep.cli import locating, terminal
     from surestep.evals import recording
+    from surestep.explain.masking import family_mask, read_family
     from surestep.runtime.control import valid_name
-    from surestep.runtime.masking import family_mask, read_family
 
-    database = places.open_database(home, agent)
-    source = places.find_thread(database, thread).agent
+    database = locating.open_database(home, agent)
+    source = locating.find_thread(database, thread).agent
     name = id and valid_name(id.strip(), "--id")
     family = read_family(database, thread, unmasked=True)
     made = recording.case_from(family, family_mask(database, family), name)
@@ -124,11 +124,11 @@ def case(
 
 def _versions(sources: Any, models: Many, home: Path | None) -> dict[str, Any]:
     """Each agent on each model, named by what tells them apart."""
-    from surestep.cli import places
+    from surestep.cli import locating
 
     versions = {}
     for source in sources:
-        loaded = places.load_agent(source, home)
+        loaded = locating.load_agent(source, home)
         for model in models or [""]:
             agent = loaded.with_setup(loaded.setup.using(model) if model else loaded.setup)
             parts = [source] * (len(sources) > 1) + [model] * (len(models or ()) > 1)
@@ -171,7 +171,7 @@ def _progress() -> Iterator["Progress"]:
 
 
 def _show(report: "Report") -> None:
-    from surestep.cli import places, terminal
+    from surestep.cli import locating, terminal
     from surestep.evals.figures import table
     from surestep.evals.playing import THREAD
 
@@ -187,7 +187,7 @@ def _show(report: "Report") -> None:
     figures = [[label, *cells] for label, cells in table(report).items() if any(cells)]
     terminal.table(["", *(version.name for version in report.versions)], figures)
     for trial in (trial for each in report.versions for trial in each.trials if trial.home):
-        why = shlex.join(["surestep", "why", THREAD, "--home", places.short(Path(trial.home))])
+        why = shlex.join(["surestep", "why", THREAD, "--home", locating.short(Path(trial.home))])
         out.print(terminal.line(f"Kept {trial.name}: {why}"), soft_wrap=True)
     for note in report.notes:
         terminal.say(out, terminal.line(note, "yellow"), "Note: ")

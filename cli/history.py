@@ -3,11 +3,11 @@
 from rich.cells import cell_len
 from rich.text import Text
 
-from surestep.cli import places
+from surestep.cli import locating
 from surestep.cli.story import STATUS_STYLES, Beat, Story, call_text, ending
 from surestep.cli.terminal import console, line, print_json, say, tell
-from surestep.runtime.masking import masked_thread, read_family
-from surestep.runtime.prompts import Prompt, prompts
+from surestep.explain.masking import masked_thread, read_family
+from surestep.explain.prompts import Prompt, prompts
 from surestep.state import events as e
 from surestep.state.base import shorten
 from surestep.state.run import run_of
@@ -17,13 +17,13 @@ from surestep.storage.database import Database
 
 def show_threads(database: Database, limit: int, as_json: bool) -> None:
     out = console()
-    found = places.rows(database, threads.latest, limit)
+    found = locating.rows(database, threads.latest, limit)
     found = [masked_thread(thread, database) for thread in found]
     if as_json:
         print_json(found)
         return
     if not found:
-        tell(f"There are no runs{places.where(database)}.")
+        tell(f"There are no runs{locating.where(database)}.")
         return
     rows = [[Text(title, "dim") for title in ("THREAD", "STATUS", "UPDATED", "USER", "GOAL")]]
     for thread in found:
@@ -38,7 +38,7 @@ def show_threads(database: Database, limit: int, as_json: bool) -> None:
         out.print(Text("  ").join([*cells, task]), soft_wrap=True)
 
 
-def show_timeline(database: Database, thread: threads.Thread, as_json: bool) -> None:
+def show_timeline(database: Database, thread: threads.ThreadRow, as_json: bool) -> None:
     (record, entries), *_ = read_family(database, thread.id)
     story, out, asked = Story(), console(), prompts(database.read(journal.entries, thread.id))
     beats = []

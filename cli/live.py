@@ -10,18 +10,19 @@ from typing import Any
 
 from rich.text import Text as Styled
 
-from surestep.cli import asking, places, terminal
+from surestep.cli import asking, locating, terminal
 from surestep.cli.progress import Progress
 from surestep.cli.story import STATUS_STYLES
 from surestep.cli.terminal import complain, console, is_attended, line, print_json, prose, say
+from surestep.kernel import read_decision
 from surestep.runtime import draining
 from surestep.runtime.drafts import Text
 from surestep.runtime.runner import Runner, Task
+from surestep.state.calls import ToolProgress
 from surestep.state.errors import DecisionError, Interrupted
 from surestep.state.requests import Request
 from surestep.state.run import Run
 from surestep.storage import journal, requests
-from surestep.tools.decisions import read_decision
 
 EXIT_CODES = {"done": 0, "stopped": 1, "failed": 1, "running": 1, "paused": 3}
 
@@ -44,7 +45,7 @@ def watch(
     database, out = runner.setup.database, console(stderr=True)
     out.quiet = as_json
     progress, same = Progress(out), {"thread_id": thread_id, "by": asking.decider(by)}
-    if places.exists(database):
+    if locating.exists(database):
         for entry in database.read(journal.entries, thread_id):
             progress.story.tell(entry.event)
     run, shown = _follow(runner, progress, goal, same | options), None
@@ -76,14 +77,14 @@ def _follow(runner: Runner, progress: Progress, goal: Task | None, options: dict
                     run = update
                 elif isinstance(update, Text):
                     progress.write(update.text, update.restart)
-                else:
+                elif not isinstance(update, ToolProgress):
                     progress.note(update)
         if not signals or run.status != "paused":
             return run
     except (KeyboardInterrupt, Interrupted):
         pass
     thread_id, how = options["thread_id"], "Nothing was started."
-    if places.get_thread(runner.setup.database, thread_id):
+    if locating.get_thread(runner.setup.database, thread_id):
         how = f"Carry on with: {_resume_command(runner, thread_id)}"
     console(stderr=True).print(Styled.assemble(("Interrupted. ", "yellow"), how), soft_wrap=True)
     sys.exit(128 + (signals[0] if signals else signal.SIGINT))
@@ -171,4 +172,4 @@ def _summary(run: Run) -> Styled:
 
 
 def _resume_command(runner: Runner, thread_id: str) -> str:
-    return places.command(runner.setup.database, runner.setup.source, "resume", thread_id)
+    return locating.command(runner.setup.database, runner.setup.source, "resume", thread_id)

@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.text import Text
 
-from surestep.cli import places
+from surestep.cli import locating
 from surestep.cli.options import Common
 from surestep.cli.terminal import complain, console, line, print_json, prose, say
 from surestep.memory.store import Memories
@@ -23,14 +23,14 @@ def open_memory(common: Common) -> Memories:
     """A named agent brings its own database and embeddings."""
     if common.agent is None:
         return Memories(load_settings(home=common.home))
-    setup = places.load_agent(common.agent, common.home).setup
+    setup = locating.load_agent(common.agent, common.home).setup
     return Memories(database=setup.database, embedder=setup.embedder)
 
 
 def existing(memory: Memories) -> Memories:
     """In a mistyped folder, erasing must not look as if it had worked."""
-    if not places.exists(memory.database):
-        raise UsageError(f"There are no memories{places.where(memory.database)}.")
+    if not locating.exists(memory.database):
+        raise UsageError(f"There are no memories{locating.where(memory.database)}.")
     return memory
 
 
@@ -39,7 +39,7 @@ def owned(
 ) -> list[Memory]:
     if user is not None and shared:
         raise UsageError("Pass either --user NAME or --shared.")
-    if not places.exists(memory.database):
+    if not locating.exists(memory.database):
         return []
     if user is None and not shared:
         return memory.list_all(kind=kind, status=status)
@@ -49,7 +49,7 @@ def owned(
 def show(memory: Memories, found: Sequence[Memory], as_json: bool, if_none: str = "") -> None:
     """Each text in full, since a reviewer accepts all of it."""
     if as_json or not found:
-        none = if_none or f"There are no such memories{places.where(memory.database)}."
+        none = if_none or f"There are no such memories{locating.where(memory.database)}."
         tell(memory, none, found, as_json)
         return
     out = console()

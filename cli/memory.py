@@ -43,10 +43,10 @@ def search(
     limit: Annotated[int, Option(min=1, max=10**9, metavar="N", help="The best N.")] = 5,
 ) -> None:
     """Search one user's memories and the shared ones."""
-    from surestep.cli import memories, places
+    from surestep.cli import locating, memories
 
     memory = memories.open_memory(common)
-    exists = places.exists(memory.database)
+    exists = locating.exists(memory.database)
     found = memory.search(query, user=user, kind=kind, k=limit) if exists else []
     where = "" if user else " among the shared ones. Pass --user for a user's"
     memories.show(memory, found, common.as_json, f"No memory bears on that{where}.")

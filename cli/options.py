@@ -47,11 +47,11 @@ class Common:
 
     def database(self, thread_id: str | None = None) -> "Database":
         """With a thread, one that has it."""
-        from surestep.cli import places
+        from surestep.cli import locating
 
-        database = places.open_database(self.home, self.agent)
+        database = locating.open_database(self.home, self.agent)
         if thread_id is not None:
-            places.find_thread(database, thread_id)
+            locating.find_thread(database, thread_id)
         return database
 
 
@@ -63,9 +63,9 @@ class Running(Common):
     by: By = None
 
     def agent_of(self, thread_id: str) -> "Runner":
-        from surestep.cli import places
+        from surestep.cli import locating
 
-        return places.agent_of(thread_id, self.agent, self.home, self.model)
+        return locating.agent_of(thread_id, self.agent, self.home, self.model)
 
 
 def spread(command: Callable[..., None]) -> Callable[..., None]:

@@ -28,7 +28,7 @@ def purge(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
 ) -> None:
     """Delete a thread, one user's data or old threads, for good."""
-    from surestep.cli import places, terminal
+    from surestep.cli import locating, terminal
     from surestep.runtime import purging
     from surestep.storage.purge import exists
     from surestep.storage.served import is_served
@@ -37,10 +37,10 @@ def purge(
         raise UsageError("Name one thread, or pass --user or --older-than.")
     what: dict[str, Any] = {"thread_id": thread, "user": user, "older_than": _age(older_than)}
     database, out = common.database(), terminal.console()
-    if thread and not (places.exists(database) and database.read(exists, thread)):
-        places.find_thread(database, thread)
-    if not places.exists(database):
-        raise UsageError(f"There is no database{places.where(database)}. Name one with --home.")
+    if thread and not (locating.exists(database) and database.read(exists, thread)):
+        locating.find_thread(database, thread)
+    if not locating.exists(database):
+        raise UsageError(f"There is no database{locating.where(database)}. Name one with --home.")
     if not yes and not dry_run:
         found = purging.purge(database, **what, dry_run=True)
         if found.model_dump(exclude={"kept"}, exclude_defaults=True):

@@ -25,12 +25,12 @@ def replay(
     ] = False,
 ) -> None:
     """Replay a run with no side effect, and show where it differs."""
-    from surestep.cli import places, terminal
+    from surestep.cli import locating, terminal
     from surestep.evals import replay as replaying
     from surestep.state.documents import read_text
 
     text = read_text(instructions, limits.MESSAGE_CHARS) if instructions else None
-    runner = places.agent_of(thread, common.agent, common.home)
+    runner = locating.agent_of(thread, common.agent, common.home)
     found = replaying.replay(runner, thread, run=run, model=model, instructions=text, live=live)
     if common.as_json:
         terminal.print_json(found)

@@ -126,9 +126,9 @@ def _text(word: str) -> str:
 
 def _runner(common: o.Running, thread: str | None, named: str | None = None) -> "Runner":
     """A known thread goes on with its own agent."""
-    from surestep.cli import places
+    from surestep.cli import locating
 
     agent = named or common.agent
-    if thread and not agent and places.get_thread(common.database(), thread):
+    if thread and not agent and locating.get_thread(common.database(), thread):
         return common.agent_of(thread)
-    return places.load_agent(agent, common.home, common.model)
+    return locating.load_agent(agent, common.home, common.model)

@@ -74,7 +74,7 @@ def _server(url: str | None) -> Iterator[Any]:
     from langgraph_sdk import get_sync_client
     from langgraph_sdk.errors import APIStatusError
 
-    from surestep.cli.places import export_dotenv
+    from surestep.cli.locating import export_dotenv
 
     export_dotenv()
     url = url or os.environ.get("SURESTEP_URL") or _LOCAL

@@ -27,7 +27,7 @@ def serve(
 
 def _serve(host: str, port: int) -> None:
     os.environ["LANGGRAPH_STRICT_MSGPACK"] = "true"  # Read when LangGraph is imported.
-    from surestep.cli.places import export_dotenv
+    from surestep.cli.locating import export_dotenv
     from surestep.cli.terminal import console, line
     from surestep.tools.extras import require
 

@@ -8,7 +8,7 @@ from surestep.cli import options as o
 from surestep.state.errors import UsageError
 
 if TYPE_CHECKING:
-    from surestep.runtime.stats import Stats, Tasks
+    from surestep.explain.stats import Stats, Tasks
     from surestep.storage.database import Database
 
 _WORDS = ("good", "bad", "reviewed")
@@ -21,17 +21,17 @@ def stats(
     user: Annotated[str | None, typer.Option("--user", "-u", help="Only this user's.")] = None,
 ) -> None:
     """Show how well runs go, and what they cost."""
-    from surestep.cli import places, terminal
-    from surestep.runtime import stats as measuring
+    from surestep.cli import locating, terminal
+    from surestep.explain import stats as measuring
 
     database = common.database()
-    found = measuring.stats(database, days, user) if places.exists(database) else None
+    found = measuring.stats(database, days, user) if locating.exists(database) else None
     if common.as_json:
         terminal.print_json(found)
     elif found and found.all.runs:
         _show(found)
     else:
-        terminal.tell(f"There are no runs of the last {days} days{places.where(database)}.")
+        terminal.tell(f"There are no runs of the last {days} days{locating.where(database)}.")
 
 
 def rate(
@@ -46,8 +46,8 @@ def rate(
 ) -> None:
     """Rate a run, or list the bad ones that wait for review."""
     from surestep.cli import asking, terminal
+    from surestep.explain.masking import masked, thread_mask
     from surestep.runtime.control import valid_name
-    from surestep.runtime.masking import masked, thread_mask
     from surestep.storage import ratings
 
     database = common.database(thread)
@@ -70,11 +70,11 @@ def rate(
 
 
 def _show_queue(database: "Database", as_json: bool) -> None:
-    from surestep.cli import places, terminal
-    from surestep.runtime.masking import masked, thread_mask
+    from surestep.cli import locating, terminal
+    from surestep.explain.masking import masked, thread_mask
     from surestep.storage import ratings
 
-    queue = places.rows(database, ratings.queue)
+    queue = locating.rows(database, ratings.queue)
     waiting = [masked(rating, thread_mask(database, rating.thread_id)) for rating in queue]
     if as_json:
         terminal.print_json(waiting)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 from surestep.cli.terminal import line, prose, visible
-from surestep.runtime.why import DECISIONS
+from surestep.explain.why import DECISIONS
 from surestep.state import events as e
 from surestep.state.base import shorten
 from surestep.state.calls import Call

@@ -14,13 +14,13 @@ def runs(
     limit: Annotated[int, typer.Option(min=1, max=10**9, metavar="N", help="The latest N.")] = 20,
 ) -> None:
     """List the latest threads, or show one's timeline."""
-    from surestep.cli import history, places
+    from surestep.cli import history, locating
 
     database = common.database()
     if thread is None:
         history.show_threads(database, limit, common.as_json)
     else:
-        history.show_timeline(database, places.find_thread(database, thread), common.as_json)
+        history.show_timeline(database, locating.find_thread(database, thread), common.as_json)
 
 
 def stop(
@@ -31,20 +31,20 @@ def stop(
     """Stop one run or all, wherever they are at work."""
     import asyncio
 
-    from surestep.cli import places, terminal
+    from surestep.cli import locating, terminal
     from surestep.storage import threads
 
     if (thread is None) != everything:
         raise UsageError("Name one thread, or pass --all.")
     database, flagged = common.database(thread), []
-    if places.exists(database):
+    if locating.exists(database):
         # Flagged before the slow import, so that a run cannot write on in the meantime.
         flagged = database.write(threads.ask_to_stop, thread)
     if flagged:
         from surestep.runtime import control
 
         asyncio.run(control.stop(database, thread))
-    found = [places.find_thread(database, thread_id) for thread_id in flagged]
+    found = [locating.find_thread(database, thread_id) for thread_id in flagged]
     if common.as_json:
         terminal.print_json(found)
         return
@@ -68,9 +68,9 @@ def undo(
     import sys
     from contextlib import redirect_stdout
 
-    from surestep.cli import asking, places, terminal
+    from surestep.cli import asking, locating, terminal
 
-    runner, out = places.agent_of(thread, common.agent, common.home), terminal.console()
+    runner, out = locating.agent_of(thread, common.agent, common.home), terminal.console()
     with redirect_stdout(sys.stderr):
         reversals = runner.undo(thread, run=run, by=asking.decider(by))
     if common.as_json:

@@ -16,11 +16,11 @@ def tools(
     as_json: o.Json = False,
 ) -> None:
     """Check the descriptions of an agent's tools. Exits 1 if any can be improved."""
-    from surestep.cli import places, terminal
+    from surestep.cli import locating, terminal
     from surestep.nodes.route import SHOWN_AT_ONCE
     from surestep.tools import check
 
-    setup, out = places.load_agent(agent, None).setup, terminal.console()
+    setup, out = locating.load_agent(agent, None).setup, terminal.console()
     findings = check(list(setup.tools.values())) if query is None else []
     ranked = [] if query is None else setup.index.rank(query, SHOWN_AT_ONCE).tools
     if setup.embedder.problem:

@@ -9,14 +9,14 @@ def why(common: o.Common, thread: o.Thread, run: o.RunNumber = None) -> None:
     """Tell in plain words why a run did what it did."""
     from rich.text import Text
 
-    from surestep.cli import places
+    from surestep.cli import locating
     from surestep.cli.story import STATUS_STYLES, ending
     from surestep.cli.terminal import console, line, print_json, say
-    from surestep.runtime.why import explain
+    from surestep.explain.why import explain
     from surestep.state.base import shorten
 
     database, out = common.database(), console()
-    about, told = places.find_thread(database, thread), explain(database, thread, run)
+    about, told = locating.find_thread(database, thread), explain(database, thread, run)
     if common.as_json:
         print_json(told)
         return
@@ -33,7 +33,7 @@ def why(common: o.Common, thread: o.Thread, run: o.RunNumber = None) -> None:
     out.print()
     status, said = told.status.capitalize(), ending(told.answer, told.reason)
     if told.status == "running" and about.status == "interrupted":
-        resume = places.command(database, common.agent or "", "resume", thread)
+        resume = locating.command(database, common.agent or "", "resume", thread)
         status, said = "Interrupted", Text(f"its process went away. Carry on with: {resume}")
     style = STATUS_STYLES.get(status.lower(), "yellow")
     say(out, said or Text("it has not ended."), Text(f"{status}: ", style))

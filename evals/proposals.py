@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from surestep.explain.masking import Family
 from surestep.nodes.team.controls import CONTROLS
-from surestep.runtime.masking import Family
 from surestep.state.calls import Call
 from surestep.state.events import Proposed
 from surestep.state.record import CallState, Record

@@ -11,8 +11,8 @@ import yaml
 
 from surestep.evals.proposals import Proposal, proposals
 from surestep.evals.reading import is_json_lines, load_suite
+from surestep.explain.masking import Family
 from surestep.runtime import sources
-from surestep.runtime.masking import Family
 from surestep.state.errors import StorageError, UsageError
 from surestep.state.events import Decided, Started
 from surestep.state.mask import Mask

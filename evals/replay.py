@@ -11,12 +11,13 @@ from langsmith import tracing_context
 
 from surestep.evals.replay_moves import Move, first_difference, moves
 from surestep.evals.replay_tape import Tape, call_key, enter
+from surestep.explain.masking import Family, family_mask, masked, read_family
+from surestep.explain.why import run_number
+from surestep.kernel import identify
 from surestep.models.roles import ModelSpec
 from surestep.nodes.context import Setup
 from surestep.runtime import portal
-from surestep.runtime.masking import Family, family_mask, masked, read_family
 from surestep.runtime.runner import Runner
-from surestep.runtime.why import run_number
 from surestep.state import events as e
 from surestep.state.base import Frozen, digest
 from surestep.state.errors import UsageError
@@ -30,7 +31,6 @@ from surestep.storage.database import Database
 from surestep.storage.journal import Entry
 from surestep.storage.session import hold
 from surestep.tools.contract import Tool
-from surestep.tools.identity import identify
 
 _ELSEWHERE: dict[str, Any] = {"root": "", "thread_id": "", "run": 0, "call": "", "args": {}}
 
@@ -124,7 +124,10 @@ def _opening(
     assert isinstance(started, e.Started)
     changes: dict[str, Any] = {"budget": started.budget.model_copy(update={"seconds": None})}
     if live:
-        said = setup.instructions if instructions is None else instructions.strip()
+        current = (
+            setup.instructions if isinstance(setup.instructions, str) else started.instructions
+        )
+        said = current if instructions is None else instructions.strip()
         changes = {"instructions": said, "strategy": setup.strategy, "budget": setup.budget}
     return [started.model_copy(update=changes), *by_intake]
 

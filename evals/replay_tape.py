@@ -9,9 +9,13 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from surestep.kernel import Halt, doubts
+from surestep.kernel.case import GateCase
+from surestep.kernel.executor import UNKNOWN
+from surestep.kernel.screening import StandIn, answer
 from surestep.models.embeddings import Embedder
 from surestep.models.faults import after_spending
-from surestep.nodes.context import Halt, Setup
+from surestep.nodes.context import Setup
 from surestep.nodes.recording import OFF_THE_RECORD
 from surestep.state import events as e
 from surestep.state.base import digest
@@ -24,11 +28,7 @@ from surestep.state.usage import Usage
 from surestep.state.writes import Write
 from surestep.storage import ledger
 from surestep.storage.session import Session
-from surestep.tools import doubts
-from surestep.tools.case import Case
 from surestep.tools.contract import Tool, ToolContext
-from surestep.tools.executor import UNKNOWN
-from surestep.tools.screening import StandIn, answer
 
 _REACH_OUT = ("precondition", "check", "show", "pin", "reconcile")
 
@@ -122,7 +122,7 @@ class Tape:
         if (result := self._undos.get(ctx.undoes)) and result.error:
             raise ToolError(result.error.message)
 
-    async def _serve(self, tools: Mapping[str, Tool], session: Session, case: Case) -> None:
+    async def _serve(self, tools: Mapping[str, Tool], session: Session, case: GateCase) -> None:
         """A thread gets its own results first. A read that is repeated gets its last one again."""
         name = case.tool.name
         if name not in self._calls:
@@ -159,7 +159,7 @@ def enter(connection: Connection, writes: Sequence[Write]) -> None:
             ledger.end_attempt(connection, claimed, ended, write.result or Result(), None)
 
 
-async def _as_recorded(session: Session, case: Case, state: CallState) -> None:
+async def _as_recorded(session: Session, case: GateCase, state: CallState) -> None:
     """The ledger is kept too, so that the gate knows a repeat when it sees one."""
     in_doubt = state.result is None or state.result == UNKNOWN
     ended = "unknown" if in_doubt else "done" if state.state == "undone" else state.state

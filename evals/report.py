@@ -9,7 +9,7 @@ from typing import Literal, get_args
 from pydantic import ConfigDict, computed_field
 
 from surestep.evals.cases import Approving, FaultKind
-from surestep.runtime.stats import mean
+from surestep.explain.stats import mean
 from surestep.state.base import Frozen
 from surestep.state.usage import Usage
 

@@ -14,8 +14,8 @@ from surestep.evals.proposals import proposals
 from surestep.evals.report import Problem, Trial
 from surestep.evals.staging import Stage, twin
 from surestep.evals.world import Maker, open_world, state_problems
+from surestep.explain.masking import Family, read_family
 from surestep.runtime.agent import Agent
-from surestep.runtime.masking import Family, read_family
 from surestep.runtime.runner import Runner
 from surestep.state.base import digest, shorten
 from surestep.state.errors import Interrupted, StorageError

@@ -6,11 +6,11 @@ from typing import Any
 
 from surestep.memory.history import reference_to
 from surestep.memory.results import sample
-from surestep.models.tokens import count_tokens
 from surestep.state import events as e
 from surestep.state.base import shorten, to_json
 from surestep.state.record import CallState, Record
 from surestep.state.run import describe_call
+from surestep.state.tokens import count_tokens
 
 _RULE = re.compile(
     r"\b(must|never|do not|don't|cannot|may not|not allowed|forbidden|at most|no more than"

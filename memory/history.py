@@ -8,7 +8,6 @@ from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 from surestep.memory.recall import shown
 from surestep.memory.results import head, render, sample
 from surestep.models.replies import as_message, message_tokens
-from surestep.models.tokens import count_tokens
 from surestep.state import events as e
 from surestep.state.base import shorten, to_json
 from surestep.state.calls import Reply
@@ -16,6 +15,7 @@ from surestep.state.cuts import end_of
 from surestep.state.memories import Memory
 from surestep.state.record import CallState, Record
 from surestep.state.run import describe_call
+from surestep.state.tokens import count_tokens
 
 _REASONING_TOKENS = 400
 _LEAST_TOKENS = 60

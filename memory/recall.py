@@ -32,10 +32,10 @@ def recall(memory: "Memories", task: str, user: str | None, skip: Sequence[str])
     for owner, revision in memory.database.read(stored.revisions, [user, None]).items():
         if memory.database.read(stored.has_only, owner, skip):
             continue
-        shelf = memory.searcher.shelf(owner, revision)
-        hits = memory.searcher.rank(shelf, task, OWN if owner else SHARED, None, INDEXING_SECONDS)
+        corpus = memory.searcher.corpus(owner, revision)
+        hits = memory.searcher.rank(corpus, task, OWN if owner else SHARED, None, INDEXING_SECONDS)
         chosen = [hit.memory for hit in hits if hit.score >= _SHARE_OF_BEST * hits[0].score]
-        preferences = [m for m in shelf.preferences[::-1] if m.usable(now) and m.id not in skip]
+        preferences = [m for m in corpus.preferences[::-1] if m.usable(now) and m.id not in skip]
         firm = [m for m in preferences if not m.tentative]
         chosen += [m for m in firm if topics.of(m) & topics.STANDING][:STANDING]
         chosen += _later(firm, chosen)

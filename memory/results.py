@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from surestep.models.tokens import count_tokens
 from surestep.state.base import clean, to_json
 from surestep.state.calls import Result
 from surestep.state.cuts import start_of
+from surestep.state.tokens import count_tokens
 
 _LEAST_TOKENS = 12
 _LINE_CHARS = 400

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from surestep.memory.index import Index
-from surestep.memory.shelf import NEAREST, Hit, Shelf, findable
+from surestep.memory.ranking import NEAREST, Corpus, Hit, findable
 from surestep.models.embeddings import Embedder, same_model
 from surestep.state.base import digest
 from surestep.state.errors import StorageError
@@ -24,11 +24,11 @@ _RETRY_SECONDS = 30
 
 
 class Searcher:
-    """Holds the shelves in use. If the index or the model fails, it ranks by words alone."""
+    """Holds the corpora in use. If the index or the model fails, it ranks by words alone."""
 
     def __init__(self, database: Database, embedder: Embedder, index: Index) -> None:
         self._database, self._embedder, self._index = database, embedder, index
-        self._shelves: dict[str | None, Shelf] = {}
+        self._corpora: dict[str | None, Corpus] = {}
         self._checked: set[str] = set()
         self._keeping = threading.Lock()
         self._indexing: dict[int, threading.Lock] = defaultdict(threading.Lock)
@@ -38,89 +38,89 @@ class Searcher:
     def problem(self) -> str:
         return self._embedder.problem or self._failure
 
-    def shelf(self, owner: str | None, revision: str) -> Shelf:
-        shelf = self._shelves.get(owner)
-        if shelf is None or shelf.revision != revision:
-            shelf = Shelf(revision, self._database.read(stored.find, [owner], SEARCHED, "active"))
+    def corpus(self, owner: str | None, revision: str) -> Corpus:
+        corpus = self._corpora.get(owner)
+        if corpus is None or corpus.revision != revision:
+            corpus = Corpus(revision, self._database.read(stored.find, [owner], SEARCHED, "active"))
         with self._keeping:
-            fresh = self._shelves.pop(owner, None) is not shelf
-            self._shelves[owner] = shelf
-            kept = sum(len(s.memories) + 20 for s in self._shelves.values()) if fresh else 0
-            while kept > _MEMORIES_KEPT and len(self._shelves) > 1:
-                kept -= len(self._shelves.pop(next(iter(self._shelves))).memories) + 20
-        return shelf
+            fresh = self._corpora.pop(owner, None) is not corpus
+            self._corpora[owner] = corpus
+            kept = sum(len(s.memories) + 20 for s in self._corpora.values()) if fresh else 0
+            while kept > _MEMORIES_KEPT and len(self._corpora) > 1:
+                kept -= len(self._corpora.pop(next(iter(self._corpora))).memories) + 20
+        return corpus
 
     def rank(
-        self, shelf: Shelf, query: str, k: int, kind: str | None = None, patience: float = 1e9
+        self, corpus: Corpus, query: str, k: int, kind: str | None = None, patience: float = 1e9
     ) -> list[Hit]:
         """`patience` is the seconds to spend on indexing. What is left waits for the next call."""
-        if not shelf.memories:
+        if not corpus.memories:
             return []
         cosines: dict[str, float] = {}
         readable = self._embedder.grasp(query) > 0.5 and time.monotonic() >= self._retry_at
         if readable and (vector := self._embedder.query(query)) is not None:
             try:
-                cosines = self._nearest(shelf, vector, patience)
-                self._failure = "" if shelf.indexed else "Some memories are not indexed yet."
+                cosines = self._nearest(corpus, vector, patience)
+                self._failure = "" if corpus.indexed else "Some memories are not indexed yet."
             except StorageError as error:
                 self._failure = f"Ranking by words alone. {error}"
                 self._retry_at = time.monotonic() + _RETRY_SECONDS
-        return shelf.rank(query, cosines, k, kind)
+        return corpus.rank(query, cosines, k, kind)
 
-    def sync(self, owner: str | None, shelf: Shelf, patience: float = 1e9) -> None:
-        """Make the owner's collection hold the shelf's memories and no others."""
+    def sync(self, owner: str | None, corpus: Corpus, patience: float = 1e9) -> None:
+        """Make the owner's collection hold the corpus's memories and no others."""
         deadline, name = time.monotonic() + patience, self._name(owner)
         lock = self._indexing[hash(owner) % 64]
         if not lock.acquire(timeout=min(patience, threading.TIMEOUT_MAX)):
             return
         try:
             present = self._index.ids(name)
-            if present and name not in self._checked and not self._fits(name, shelf, present):
+            if present and name not in self._checked and not self._fits(name, corpus, present):
                 self._index.drop(name)
                 present = self._index.ids(name)
             self._checked.add(name)
-            self._index.remove(name, list(present - {memory.id for memory in shelf.memories}))
-            missing = [memory for memory in shelf.memories if memory.id not in present]
+            self._index.remove(name, list(present - {memory.id for memory in corpus.memories}))
+            missing = [memory for memory in corpus.memories if memory.id not in present]
             while missing and time.monotonic() < deadline:
                 batch = missing[-_BATCH:]
                 if (vectors := self._embedder.documents(list(map(findable, batch)))) is None:
                     break
                 self._index.add(name, [memory.id for memory in batch], vectors)
                 del missing[-_BATCH:]
-            shelf.indexed = not missing
+            corpus.indexed = not missing
         finally:
             lock.release()
         # Work from an old revision may have undone a rival's, or brought back a forgotten user.
         if (revision := self._database.read(stored.revisions, [owner]).get(owner)) is None:
             self.drop(owner)
-        elif revision != shelf.revision and (left := deadline - time.monotonic()) > 0:
-            self.sync(owner, self.shelf(owner, revision), min(left, 5))
+        elif revision != corpus.revision and (left := deadline - time.monotonic()) > 0:
+            self.sync(owner, self.corpus(owner, revision), min(left, 5))
 
     def drop(self, owner: str | None) -> None:
         with self._keeping:
-            self._shelves.pop(owner, None)
+            self._corpora.pop(owner, None)
         self._index.drop(self._prefix + digest(self._prefix, owner))
 
     def clear(self) -> None:
         with self._keeping:
-            self._shelves.clear()
+            self._corpora.clear()
         self._index.clear(self._prefix)
         self._failure, self._retry_at = "", 0.0
 
-    def _nearest(self, shelf: Shelf, vector: "Array", patience: float) -> dict[str, float]:
-        owner, k = shelf.memories[0].owner, min(NEAREST, len(shelf.memories))
-        if shelf.indexed:
+    def _nearest(self, corpus: Corpus, vector: "Array", patience: float) -> dict[str, float]:
+        owner, k = corpus.memories[0].owner, min(NEAREST, len(corpus.memories))
+        if corpus.indexed:
             try:
                 if len(found := self._index.nearest(self._name(owner), vector, k)) == k:
                     return found
             except StorageError:
-                shelf.indexed = False
-        self.sync(owner, shelf, patience)
+                corpus.indexed = False
+        self.sync(owner, corpus, patience)
         return self._index.nearest(self._name(owner), vector, k)
 
-    def _fits(self, name: str, shelf: Shelf, present: set[str]) -> bool:
+    def _fits(self, name: str, corpus: Corpus, present: set[str]) -> bool:
         """Whether the collection was made by this model."""
-        if not (sample := next((m for m in shelf.memories if m.id in present), None)):
+        if not (sample := next((m for m in corpus.memories if m.id in present), None)):
             return False
         kept = self._index.vector(name, sample.id)
         fresh = self._embedder.documents([findable(sample)])

@@ -81,9 +81,9 @@ class Memories:
 
     def store(self, memories: Sequence[Memory]) -> list[Memory]:
         """Store many at once, such as those of an export."""
-        from surestep.memory import filing
+        from surestep.memory import saving
 
-        return self.database.write(filing.file, memories) if memories else []
+        return self.database.write(saving.save, memories) if memories else []
 
     def add_document(
         self, name: str, text: str, *, user: str | None = None, trusted: bool = False
@@ -91,7 +91,7 @@ class Memories:
         """Put a document in the knowledge collection, in place of any of the same name. It is
         for every user unless one is named. Unless `trusted`, it counts as free text, like a web
         page. Returns the number of passages."""
-        from surestep.memory import filing
+        from surestep.memory import saving
 
         if len(text) > limits.RESULT_CHARS:
             raise UsageError(f"{name} is longer than {limits.RESULT_CHARS:,} characters.")
@@ -104,7 +104,7 @@ class Memories:
         ]
         if not found:
             raise UsageError(f"{name} has no text.")
-        self.database.write(filing.replace_document, user, found[0].source, found)
+        self.database.write(saving.replace_document, user, found[0].source, found)
         with suppress(StorageError):  # The next search tries again, and reports it.
             self._sync(user)
         return len(found)
@@ -118,8 +118,8 @@ class Memories:
         _check(kind, Kind)
         hits = []
         for owner, revision in self.database.read(stored.revisions, [_named(user), None]).items():
-            shelf = self.searcher.shelf(owner, revision)
-            hits += self.searcher.rank(shelf, query[:QUERY_CHARS], k, kind)
+            corpus = self.searcher.corpus(owner, revision)
+            hits += self.searcher.rank(corpus, query[:QUERY_CHARS], k, kind)
         return [hit.memory for hit in sorted(hits, key=lambda hit: -hit.score)[:k]]
 
     def profile(self, user: str) -> dict[str, str]:
@@ -149,9 +149,9 @@ class Memories:
 
     def review(self, id: str, *, accept: bool) -> Memory:
         """Make a waiting memory active, or delete it."""
-        from surestep.memory import filing
+        from surestep.memory import saving
 
-        return self.database.write(filing.review, id, accept)
+        return self.database.write(saving.review, id, accept)
 
     def forget(self, id: str) -> None:
         """Delete one memory."""
@@ -186,11 +186,11 @@ class Memories:
         revision = self.database.read(stored.revisions, [owner]).get(owner)
         if not revision:
             return 0
-        shelf = self.searcher.shelf(owner, revision)
-        if not shelf.memories or not self._embedder.load():
+        corpus = self.searcher.corpus(owner, revision)
+        if not corpus.memories or not self._embedder.load():
             return 0
-        self.searcher.sync(owner, shelf)
-        return len(shelf.memories)
+        self.searcher.sync(owner, corpus)
+        return len(corpus.memories)
 
     def _erase(self, owner: str | None) -> None:
         """Chroma only marks a vector as deleted, so a user's whole collection goes."""

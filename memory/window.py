@@ -10,7 +10,7 @@ from functools import cached_property
 from langchain_core.messages import BaseMessage, SystemMessage
 
 from surestep.memory.history import History, Shown, Sizes, note
-from surestep.models.tokens import count_tokens
+from surestep.state.tokens import count_tokens
 
 _KEPT_AFTER_A_JUMP = 0.2
 

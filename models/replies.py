@@ -12,9 +12,9 @@ from surestep.models.blocks import answer_in
 from surestep.models.carry import carry_of
 from surestep.models.hosted import found_in
 from surestep.models.text import mend_halves, read_call, split_calls, split_reasoning
-from surestep.models.tokens import count_tokens
 from surestep.state.base import to_json
 from surestep.state.calls import Reply
+from surestep.state.tokens import count_tokens
 
 _TOKENS_AROUND_A_MESSAGE = 4
 

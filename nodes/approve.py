@@ -6,6 +6,7 @@ from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 from langgraph.types import interrupt
 
+from surestep.kernel import read_decision
 from surestep.nodes import wire
 from surestep.nodes.callers import RESUME_MAP
 from surestep.nodes.context import Context
@@ -13,14 +14,12 @@ from surestep.nodes.turns import close_turn
 from surestep.state.errors import DecisionError, UsageError
 from surestep.state.events import Halted, Noted
 from surestep.state.requests import Request
-from surestep.storage import requests
-from surestep.tools.decisions import collect, read_decision
 
 
 async def approve(ctx: Context) -> str:
     """Comes back to itself to ask again, since LangGraph replays a node's earlier answers."""
     record = ctx.record
-    await collect(ctx.session, ctx.setup.tools)
+    await ctx.thread.collect()
     if record.waiting and not (ctx.run.halted or ctx.session.parent):
         await ctx.session.commit()
         pending = list(record.pending.values())
@@ -33,7 +32,7 @@ async def approve(ctx: Context) -> str:
             ctx.error = ""
         except UsageError as error:
             ctx.error = str(error)
-        await collect(ctx.session, ctx.setup.tools)
+        await ctx.thread.collect()
     if record.waiting:
         return "approve"
     return ctx.run.flow.due[0] if ctx.run.flow else _carry_on(ctx)
@@ -78,7 +77,7 @@ async def _take(ctx: Context, pending: list[Request], given: Any) -> None:
             who = caller.user or "A caller with no identity"
             raise DecisionError(f"{who} may not decide request {key}.")
         decisions[key] = read_decision(request, value, ctx.setup.tools)
-    await ctx.session.commit_with(lambda c: requests.decide(c, decisions, caller.user))
+    await ctx.thread.decide(decisions, caller.user)
 
 
 def _names_the_interrupt(given: Any) -> bool:

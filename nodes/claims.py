@@ -7,14 +7,13 @@ from collections import Counter
 from functools import lru_cache
 from typing import NamedTuple
 
+from surestep.kernel import Tools, is_usable
 from surestep.models.words import keywords, spaced, terms
 from surestep.nodes import wording
 from surestep.nodes.shortfall import failed_writes, took_effect, unfinished_batches
 from surestep.state.plan import open_steps
 from surestep.state.record import Record
 from surestep.tools.contract import Tool
-from surestep.tools.gate import is_usable
-from surestep.tools.screening import Tools
 
 _COMPARED = 40
 """Of more tools than this, only those on offer are compared with an answer."""

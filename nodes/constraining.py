@@ -13,8 +13,7 @@ from surestep.state.base import to_json
 from surestep.state.calls import Call, Origin
 from surestep.state.plan import Step, ready_steps
 from surestep.tools.contract import Tool
-from surestep.tools.origins import Evidence
-from surestep.tools.origins.arguments import Leaf, kind_of
+from surestep.tools.values.arguments import Leaf, kind_of
 
 READ = "Give its arguments as JSON."
 WRITE = """\
@@ -77,7 +76,7 @@ def _guess_in(ctx: Context, tool: Tool, args: dict[str, Any]) -> str:
     kinds = ("address",) if guesses(ctx) else ("identifier", "address", "amount")
     guessed = [
         origin.argument
-        for origin in ctx.record.view(Evidence, ctx.setup.tools).trace(tool, args)
+        for origin in ctx.thread.evidence.trace(tool, args)
         if origin.source == "nowhere" or _is_its_own_description(tool, origin)
         if kind_of(Leaf("", origin.argument.rpartition(".")[2], origin.value)) in kinds
     ]

@@ -1,25 +1,24 @@
 """What a node works with: the agent's set-up, the caller, and the thread while it is held."""
 
-import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import BaseMessage
 
+from surestep.kernel import Halt, Thread
 from surestep.memory.store import Memories
 from surestep.models.embeddings import Embedder
 from surestep.models.faults import Fault
 from surestep.models.roles import Models, ModelSpec
-from surestep.nodes.children import family_usage
 from surestep.nodes.recording import Recording
 from surestep.state.calls import Mark, Reply, Role
 from surestep.state.errors import ModelError
-from surestep.state.events import Event, Halted, ModelCalled, Occasion, Warned
+from surestep.state.events import Event, ModelCalled, TriggerInput, Warned
 from surestep.state.goal import Goal
 from surestep.state.graph import State
 from surestep.state.plan import Strategy
@@ -27,14 +26,13 @@ from surestep.state.record import CallState, Record, RunState
 from surestep.state.usage import Budget
 from surestep.storage.database import Database
 from surestep.storage.session import Session
-from surestep.tools.contract import Tool
-from surestep.tools.gate import is_usable
+from surestep.tools.contract import Tool, ToolContext
 
 if TYPE_CHECKING:
     from surestep.tools.retrieval import ToolIndex
 
-T = TypeVar("T")
-STOPPED = Halted(rule="stop", reason="It was stopped on request.")
+
+Instructions = str | Callable[[ToolContext], str | Awaitable[str]]
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,9 @@ class Setup:
     database: Database
     models: Models
     tools: dict[str, Tool]
-    instructions: str = ""
+    instructions: Instructions = ""
+    context: Callable[[ToolContext], Any] | None = None
+    """Makes the context of a run, for its owner."""
     strategy: Strategy = "auto"
     budget: Budget = field(default_factory=Budget)
     confirm_plan: bool = False
@@ -65,6 +65,9 @@ class Setup:
         """With a change made to it, and to the set-up of each of its workers."""
         return replace(change(self), for_workers=lambda own: change(self.for_workers(own)))
 
+    def thread(self, session: Session) -> Thread:
+        return Thread(session, self.tools, self.approvals_expire)
+
     def using(self, model: ModelSpec) -> "Setup":
         return self.throughout(lambda each: replace(each, models=each.models.using(model)))
 
@@ -79,8 +82,11 @@ class Setup:
 class Caller:
     """Who is calling, by Python's word or the server's token. A client cannot make one."""
 
+    tenant: str | None = None
     user: str | None = None
     roles: tuple[str, ...] = ()
+    context: Any = None
+    """The run's context, if the application itself is calling and has given one."""
     may_approve: bool = True
     goal: Goal | str | None = None
     session: Session | None = None
@@ -91,30 +97,26 @@ class Caller:
     on_retract: Callable[[], None] | None = None
     controls: frozenset[str] = frozenset()
     """For a worker: the tools that its parent answers."""
-    occasion: Occasion = field(default_factory=Occasion)
+    occasion: TriggerInput = field(default_factory=TriggerInput)
     sent: tuple[Any, ...] | None = None
     """The resume values that this caller sent, where that is known."""
-
-
-class Halt(Exception):
-    """A limit was reached while a node was waiting."""
-
-    def __init__(self, event: Halted) -> None:
-        self.event = event
 
 
 @dataclass
 class Context:
     setup: Setup
     caller: Caller
-    session: Session
+    thread: Thread
     state: State
     """Untrusted."""
     delivery: str
     """The same if a server delivers this input again."""
-    began: float = field(default_factory=time.monotonic)
     error: str = ""
     """Why a client's decision was not taken."""
+
+    @property
+    def session(self) -> Session:
+        return self.thread.session
 
     @property
     def record(self) -> Record:
@@ -126,12 +128,11 @@ class Context:
 
     @property
     def tools(self) -> list[Tool]:
-        """Those that the goal's scope and the user's roles admit."""
-        return [tool for tool in self.setup.tools.values() if is_usable(tool, self.run)]
+        return self.thread.usable_tools
 
     @property
     def calls_for_the_parent(self) -> list[CallState]:
-        due = self.run.next == "execute" and not self.limit()
+        due = self.run.next == "execute" and not self.thread.limit()
         return [s for s in self.run.open_calls if due and s.call.tool in self.caller.controls]
 
     @property
@@ -147,29 +148,6 @@ class Context:
         if text and text not in self.run.warnings:
             logging.getLogger("surestep").warning("%s", text)
             self.add(Warned(text=text))
-
-    def limit(self) -> Halted | None:
-        """Why nothing more may be spent, if that is so."""
-        parent = self.session.parent
-        if self.session.stop_asked or (parent and parent.stop_asked):
-            return STOPPED
-        reason = self.run.started.budget.exceeded(self.run.usage, time.monotonic() - self.began)
-        if parent and not reason:
-            shared = parent.record.run.started.budget
-            reason = shared.exceeded(family_usage(parent), parent.seconds_in_node)
-        return Halted(rule="budget", reason=reason) if reason else None
-
-    async def bounded(self, work: Awaitable[T]) -> T:
-        """Wait for work that is safe to abandon, until a stop or the end of the time budget."""
-        task = asyncio.ensure_future(work)
-        try:
-            while not task.done():
-                if halted := self.limit():
-                    raise Halt(halted)
-                await asyncio.wait([task], timeout=0.05)
-            return task.result()
-        finally:
-            task.cancel()
 
     async def chat(
         self,
@@ -211,7 +189,7 @@ class Context:
         messages: Sequence[BaseMessage],
         about: dict[str, Any],
     ) -> Reply:
-        if halted := self.limit():
+        if halted := self.thread.limit():
             raise Halt(halted)
         began = time.monotonic()
         about |= {"model": self.setup.models.name(about["role"])}
@@ -224,7 +202,7 @@ class Context:
             self.add(ModelCalled(**about, **prompt, **how, seconds=time.monotonic() - began))
 
         try:
-            reply = await self.bounded(ask())
+            reply = await self.thread.bounded(ask())
         except ModelError as error:
             spent = Reply(usage=error.usage) if isinstance(error, Fault) else None
             record(reply=spent, error=str(error), fault=error.kind)

@@ -12,22 +12,21 @@ from typing import Any
 
 from langgraph.graph.state import CompiledStateGraph
 
-from surestep.nodes.children import held_child, report
-from surestep.nodes.context import Caller, Context, Halt, Setup
+from surestep.kernel import Halt
+from surestep.nodes.callers import calling
+from surestep.nodes.context import Caller, Context, Setup
 from surestep.nodes.intake import opening
 from surestep.nodes.recording import OFF_THE_RECORD
 from surestep.nodes.remembering import recall_for_goal
 from surestep.state.base import digest
 from surestep.state.delegation import Child
 from surestep.state.errors import UsageError
-from surestep.state.events import Delegated, Informed, Resumed
+from surestep.state.events import Delegated, Resumed
 from surestep.state.goal import Goal
 from surestep.state.graph import State
-from surestep.state.record import CallState, Record
+from surestep.state.record import CallState
 from surestep.state.writes import Parent
 from surestep.storage.session import Session
-from surestep.tools.origins.sharing import news
-from surestep.tools.screening import Tools
 
 Control = Callable[[Context, CallState], Awaitable[None]]
 """Answers a child's call in the parent's stead. Left open, the call holds the child back."""
@@ -71,21 +70,20 @@ async def delegate(
     if not child.open:
         return child
     await parent.commit()
-    async with held_child(parent, child.thread) as session:
-        caller = Caller(
-            run.started.user, run.started.roles, session=session, controls=worker.controls
-        )
+    async with above.thread.child(child.thread) as session:
+        owner = run.started.model_dump(include={"tenant", "user", "roles"})
+        caller = Caller(**owner, session=session, controls=worker.controls)
         if starved and session.record.runs:
             session.add(Resumed())
-        ctx = Context(worker.setup, caller, session, State(), key)
+        ctx = Context(worker.setup, caller, worker.setup.thread(session), State(), key)
         if is_new := not session.record.runs:
             await _start(ctx, parent, goal, seconds)
-        inform(session, parent.record, above.setup.tools)
+        ctx.thread.learn_from(parent.record, above.setup.tools)
         if is_new:
             await recall_for_goal(ctx)
         await _drive(ctx, worker, controls or {})
         await session.commit()
-        report(parent, session, worker.setup.tools)
+        ctx.thread.report_to(above.thread)
     await parent.commit()
     if child.rule == OFF_THE_RECORD.rule:
         raise Halt(OFF_THE_RECORD)
@@ -97,15 +95,6 @@ def _was_starved(child: Child, worker: Worker, seconds: float | None) -> bool:
     own, late = worker.setup.budget, seconds and child.usage.seconds >= seconds
     spent = late or own.exceeded(child.usage) or own.out_of_steps(child.usage)
     return child.status == "stopped" and child.rule == "budget" and not spent
-
-
-def inform(child: Session, teller: Record, tools: Tools) -> None:
-    """Give a child what its parent or a peer has read since, before any word of theirs."""
-    known = news(teller, child.record, tools)
-    had = [state.call for state in child.record.run.rejected]
-    rejected = tuple(s.call for s in teller.run.rejected if s.call not in had)
-    if known or rejected:
-        child.add(Informed(known=known, rejected=rejected))
 
 
 async def _start(ctx: Context, parent: Session, goal: Goal, seconds: float | None) -> None:
@@ -122,14 +111,14 @@ async def _start(ctx: Context, parent: Session, goal: Goal, seconds: float | Non
         "parent": Parent(thread=parent.thread_id, run=above.number),
         "budget": budget.model_copy(update={"seconds": seconds}),
     }
-    ctx.add(started.model_copy(update=changes))
+    await ctx.thread.begin(started.model_copy(update=changes))
 
 
 async def _drive(ctx: Context, worker: Worker, controls: Mapping[str, Control]) -> None:
     """The child's graph ends where it would interrupt, and at each call to a control."""
     while True:
-        await worker.graph.ainvoke({}, context=ctx.caller)
-        ctx.began = time.monotonic()
+        await worker.graph.ainvoke({}, {"configurable": calling(worker.setup, ctx.caller)})
+        ctx.thread.began = time.monotonic()
         if not (calls := ctx.calls_for_the_parent):
             return
         for state in calls:

@@ -10,20 +10,18 @@ from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
 from surestep.nodes.context import Context, Setup
-from surestep.nodes.finish import end_run
 from surestep.nodes.projection import OWN_ID
 from surestep.nodes.remembering import recall_for_goal
+from surestep.nodes.surroundings import instructions_for, open_context
 from surestep.state import limits, references
 from surestep.state.base import clean, depth, digest, require_storable
 from surestep.state.errors import UsageError
-from surestep.state.events import Halted, Heard, Occasion, Resumed, Started
+from surestep.state.events import InputTaken, Resumed, Started, TriggerInput
 from surestep.state.goal import Goal
 from surestep.state.graph import UNREADABLE
 from surestep.state.requests import Decision, Request
-from surestep.storage import journal, requests
-from surestep.tools.decisions import collect
+from surestep.storage import journal
 
-_SUPERSEDED = Halted(rule="superseded", reason="A new message came first.")
 _REPEATED = (
     "That repeats the last message, so it is taken for a retry and the question still waits. "
     "Answer in other words, or answer the request by its id."
@@ -39,23 +37,19 @@ async def intake(ctx: Context) -> str:
         return await _carry_on(ctx)
     goal = valid_goal(given, ctx.setup)
     require_owner(ctx)
-    if ctx.record.runs:
-        if isinstance(given, str) and (question := _only_question(ctx)):
-            await _take_as_answer(ctx, question, goal.task, heard)
-            return "approve"
-        if not ctx.run.finished:
-            await end_run(ctx.session, ctx.setup.tools, _SUPERSEDED)
-            await ctx.session.commit()
-        await collect(ctx.session, ctx.setup.tools)
-    ctx.add(await opening(ctx, goal, not isinstance(given, str), heard))
+    if ctx.record.runs and isinstance(given, str) and (question := _only_question(ctx)):
+        await _take_as_answer(ctx, question, goal.task, heard)
+        return "approve"
+    await ctx.thread.begin(await opening(ctx, goal, not isinstance(given, str), heard))
     await recall_for_goal(ctx)
     return "plan"
 
 
 def require_owner(ctx: Context) -> None:
-    if ctx.record.runs and ctx.caller.user != ctx.record.runs[0].started.user:
-        thread = ctx.record.thread_id
-        raise UsageError(f"Thread {thread} belongs to another user. Pass its own as `user`.")
+    for who in ("tenant", "user") if ctx.record.runs else ():
+        if getattr(ctx.caller, who) != getattr(ctx.record.runs[0].started, who):
+            thread = ctx.record.thread_id
+            raise UsageError(f"Thread {thread} belongs to another {who}. Pass its own as `{who}`.")
 
 
 def valid_goal(given: Goal | str, setup: Setup) -> Goal:
@@ -139,7 +133,7 @@ async def _carry_on(ctx: Context) -> str:
     if resumed := resumption(ctx):
         ctx.add(resumed)
     elif ctx.run.finished:
-        await collect(ctx.session, ctx.setup.tools)
+        await ctx.thread.collect()
         return "finish"
     return ctx.run.next
 
@@ -164,7 +158,7 @@ def _only_question(ctx: Context) -> Request | None:
     """The question that a message would answer, if the thread waits for that and nothing else."""
     if ctx.record.status != "paused" or ctx.session.stop_asked:
         return None
-    if ctx.caller.occasion != Occasion():  # A schedule or an event answers nobody.
+    if ctx.caller.occasion != TriggerInput():  # A schedule or an event answers nobody.
         return None
     waiting = [request for request in ctx.record.pending.values() if request.kind != "doubt"]
     is_alone = [(request.kind, request.tool) for request in waiting] == [("question", "ask_user")]
@@ -177,15 +171,15 @@ async def _take_as_answer(
     """Unless it repeats the run's first or last message: a client that retries saw no question."""
     words, run = text.split(), ctx.run.started
     key = digest(run.trace_id, words)
-    answers = (e for e in reversed(ctx.record.events) if isinstance(e, Heard) and e.answer)
+    answers = (e for e in reversed(ctx.record.events) if isinstance(e, InputTaken) and e.answer)
     if words == run.goal.task.split() or next((e.answer for e in answers), "") == key:
-        ctx.add(Heard(heard=heard))
+        ctx.add(InputTaken(heard=heard))
         ctx.warn(_REPEATED)
         ctx.error = _REPEATED
         return
-    ctx.add(Heard(heard=heard, answer=key))
+    ctx.add(InputTaken(heard=heard, answer=key))
     decisions = {question.id: Decision(type="answer", message=text)}
-    await ctx.session.commit_with(lambda c: requests.decide(c, decisions, ctx.caller.user))
+    await ctx.thread.decide(decisions, ctx.caller.user)
 
 
 async def opening(ctx: Context, goal: Goal, explicit: bool, heard: tuple[str, ...]) -> Started:
@@ -195,6 +189,7 @@ async def opening(ctx: Context, goal: Goal, explicit: bool, heard: tuple[str, ..
         goal = goal.model_copy(update=ctx.run.goal.model_dump(include=scope))
     if not heard or OWN_ID in heard:  # No message shows this goal, so the projection adds one.
         heard = (*heard, OWN_ID + trace_id, digest(OWN_ID + trace_id, goal.task))
+    about = await open_context(setup, ctx.session, ctx.caller, ctx.caller)
     return Started(
         trace_id=trace_id,
         heard=heard,
@@ -202,9 +197,11 @@ async def opening(ctx: Context, goal: Goal, explicit: bool, heard: tuple[str, ..
         goal=goal.by_name(),
         explicit=explicit,
         output_schema=_output_schema(goal),
+        tenant=ctx.caller.tenant,
         user=ctx.caller.user,
         roles=ctx.caller.roles,
-        instructions=setup.instructions,
+        has_context=about.context is not None,
+        instructions=await instructions_for(setup, about),
         today=ctx.caller.occasion.today or f"{date.today():%A %Y-%m-%d}",
         occasion=ctx.caller.occasion,
         strategy="plan" if setup.strategy == "auto" and setup.models.is_small() else setup.strategy,

@@ -18,8 +18,6 @@ from surestep.state.record import RunState
 from surestep.state.run import output_model, run_of, typed_output
 from surestep.tools import invoke
 from surestep.tools.json_schema import schema_problem
-from surestep.tools.origins import Evidence
-from surestep.tools.screening import ask
 
 CHECK_SECONDS = 30
 
@@ -57,7 +55,7 @@ async def judge(ctx: Context) -> Literal["finish", "route", "approve"]:
             ctx.add(Halted(rule="unmet", reason=not_done(run, ctx.setup.tools)))
     if run.goal.sign_off and not run.halted:
         why, shown = "The goal needs a person to accept this answer.", {"answer": run.draft}
-        ask(ctx.session, "approval", why, ctx.setup.approvals_expire, args=shown)
+        ctx.thread.ask("approval", why, shown)
         return "approve"
     return "finish"
 
@@ -99,7 +97,7 @@ async def _failed_checks(ctx: Context, output: Any, unverified: list[str]) -> di
         given = {"answer": ctx.run.draft, "output": typed_output(ctx.run, output)}
         so_far = run_of(ctx.record).model_copy(update=given)
         started = invoke.start(lambda check, run: check(run), {"check": check, "run": so_far})
-        ended = await ctx.bounded(invoke.within(CHECK_SECONDS, started))
+        ended = await ctx.thread.bounded(invoke.within(CHECK_SECONDS, started))
         if problem := invoke.objection(ended, f"The check {label} does not hold."):
             failed[f"check:{name}"] = problem
     return failed
@@ -113,9 +111,7 @@ def _first_warnings(ctx: Context) -> dict[str, str]:
         if step := next((s for s in open_steps(run.plan) if s.tool not in called), None):
             advice = "Call it now or, if it should not run, tell the user why."
             found["skipped"] = f"{step.tool} has not run, so do not say that it has. {advice}"
-    if ctx.setup.tools and (
-        unfounded := ctx.record.view(Evidence, ctx.setup.tools).unfounded(run.draft)
-    ):
+    if ctx.setup.tools and (unfounded := ctx.thread.evidence.unfounded(run.draft)):
         listed = ", ".join(unfounded)
         found["unfounded"] = f"No result or message holds {listed}. Look it up, or leave it out."
     warned = {rule for judgement in run.judgements for rule in judgement.missing}

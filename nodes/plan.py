@@ -15,8 +15,6 @@ from surestep.nodes.route import candidates
 from surestep.state.base import shorten
 from surestep.state.events import IntentJudged, Noted, Planned
 from surestep.state.plan import Step, open_steps
-from surestep.tools.origins import Evidence
-from surestep.tools.screening import ask
 
 
 async def plan(ctx: Context) -> Literal["route", "approve"]:
@@ -34,7 +32,7 @@ async def plan(ctx: Context) -> Literal["route", "approve"]:
         return "route"
     steps, corrections = _checked(ctx, proposed, done)
     from_users_words = not (run.calls or run.recalled or recipe or started.parent)
-    if from_users_words and not ctx.record.view(Evidence, ctx.setup.tools).exposed:
+    if from_users_words and not ctx.thread.evidence.exposed:
         named = tuple(dict.fromkeys(step.tool for step in steps))
         ctx.add(IntentJudged(called_for=named, among=named))
     ctx.add(Planned(steps=steps, corrections=corrections, recipe=recipe.id if recipe else ""))
@@ -43,7 +41,7 @@ async def plan(ctx: Context) -> Literal["route", "approve"]:
         ctx.add(Noted(text=f"A plan, to change as results require: {'; '.join(map(str, todo))}."))
     if todo and started.confirm_plan and not reviews:
         shown = {"steps": [str(step) for step in todo]}
-        ask(ctx.session, "plan", "Confirm the plan.", ctx.setup.approvals_expire, args=shown)
+        ctx.thread.ask("plan", "Confirm the plan.", shown)
         return "approve"
     return "route"
 

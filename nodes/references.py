@@ -15,7 +15,6 @@ from surestep.state.events import Pinned
 from surestep.state.record import CallState, Record
 from surestep.tools.contract import Tool
 from surestep.tools.controls import pin_fact, read_result
-from surestep.tools.screening import answer
 
 _RESULT = re.compile(r"\$result-(\d{1,9})((?:\.[^.\s]+)*)")
 
@@ -53,7 +52,7 @@ def serve(ctx: Context, state: CallState) -> None:
     except LookupError:
         hint = "Give one that was shown to you, such as $result-1."
         result = Result.failed("arguments", "There is no such reference.", hint)
-    answer(ctx.session, state, result)
+    ctx.thread.answer(state, result)
 
 
 def _look_up(reference: str, record: Record) -> Any:

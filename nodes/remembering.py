@@ -8,18 +8,18 @@ from typing import Any
 
 from langchain_core.messages import HumanMessage, SystemMessage
 
-from surestep.memory import filing, lessons, recipes
+from surestep.kernel import Halt
+from surestep.memory import lessons, recipes, saving
 from surestep.memory.corrections import corrections
 from surestep.memory.history import History
 from surestep.memory.recall import recall
 from surestep.memory.statements import Statement, own_sentences, statements
 from surestep.memory.store import QUERY_CHARS
 from surestep.models.structured import object_schema
-from surestep.nodes.context import Context, Halt
+from surestep.nodes.context import Context
 from surestep.state.events import Recalled, Remembered
 from surestep.state.memories import Memory
 from surestep.storage import memories as stored
-from surestep.tools.origins import Evidence
 
 PROMPT = """\
 A user stated some preferences, and has now sent a message. Give the number of the preference that \
@@ -91,7 +91,7 @@ async def remember(ctx: Context) -> None:
         await ctx.session.commit_with(lambda c: stored.delete(c, run.recipe))
     if not run.halted and any(state.ran and not state.ok for state in run.calls):
         used = {s.call.tool: tools[s.call.tool].summary for s in run.calls if s.call.tool in tools}
-        new += lessons.learned(record, used, record.view(Evidence, tools).exposed)
+        new += lessons.learned(record, used, ctx.thread.evidence.exposed)
     await _keep(ctx, new)
 
 
@@ -99,7 +99,7 @@ async def _said(ctx: Context, message: str) -> list[Memory]:
     if not (user := ctx.run.started.user):
         return []
     heard = statements(message)
-    known = await ctx.setup.database.aread(filing.replaceable, user)
+    known = await ctx.setup.database.aread(saving.replaceable, user)
     heard += list(islice(corrections(message, heard, known), _CORRECTIONS))
     return _as_memories(ctx, heard)
 
@@ -109,7 +109,7 @@ async def _indirect_correction(ctx: Context) -> list[Memory]:
     user, remark = ctx.run.started.user, " ".join(own_sentences(ctx.run.goal.task))
     if not (user and 0 < len(remark) <= _REMARK_CHARS):
         return []
-    known = await ctx.setup.database.aread(filing.replaceable, user)
+    known = await ctx.setup.database.aread(saving.replaceable, user)
     known.sort(key=lambda memory: memory.at, reverse=True)
     texts = [m.text for m in known if m.kind == "preference" and not m.tentative][:_COMPARED]
     if not texts:
@@ -148,5 +148,5 @@ def _as_memories(ctx: Context, heard: list[Statement], cue: str = "") -> list[Me
 
 async def _keep(ctx: Context, new: list[Memory]) -> None:
     if new:
-        kept = await ctx.session.commit_with(lambda connection: filing.file(connection, new))
+        kept = await ctx.session.commit_with(lambda connection: saving.save(connection, new))
         ctx.add(Remembered(memories=tuple(kept)))

@@ -17,7 +17,6 @@ from surestep.state.plan import open_steps, ready_steps
 from surestep.state.record import CallState, Record, RunState
 from surestep.tools.contract import Tool
 from surestep.tools.controls import find_tools
-from surestep.tools.screening import answer
 
 if TYPE_CHECKING:
     from surestep.tools.retrieval import Ranking
@@ -96,10 +95,10 @@ async def offer_more(ctx: Context, state: CallState) -> None:
     need, routed = state.call.args.get("need"), ctx.run.routed
     assert routed
     if not isinstance(need, str) or not need.strip():
-        return answer(ctx.session, state, Result.failed("arguments", "Give `need` as text."))
+        return ctx.thread.answer(state, Result.failed("arguments", "Give `need` as text."))
     found = (await _rank(ctx, need, _BEST_FEW, ctx.tools)).tools
     note = "You can call these now. If none fits, there may be no such tool."
-    answer(ctx.session, state, Result(data=[tool.name for tool in found], note=note))
+    ctx.thread.answer(state, Result(data=[tool.name for tool in found], note=note))
     return _show(ctx, [*routed.tools, *_needed(ctx)], routed.narrow)
 
 
@@ -157,7 +156,7 @@ async def _rank(
     at_hand: Sequence[str] = (),
 ) -> "Ranking":
     names = {tool.name for tool in among}
-    ranking = await ctx.bounded(
+    ranking = await ctx.thread.bounded(
         asyncio.to_thread(
             lambda: ctx.setup.index.rank(query, most, lambda t: t.name in names, trade, at_hand)
         )

@@ -5,12 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from surestep.kernel import Tools, same_value
 from surestep.state.calls import Failure
 from surestep.state.record import CallState, RunState
-from surestep.tools.identity import same_value
-from surestep.tools.origins import text, without_prose
-from surestep.tools.origins.arguments import leaves, parsed
-from surestep.tools.screening import Tools
+from surestep.tools.values import text
+from surestep.tools.values.arguments import leaves, parsed, without_prose
 
 _OUTAGES = ("transient", "unexpected", "unknown_outcome")
 _POSITION = re.compile(r"(?<![^.])\d+(?![^.])")

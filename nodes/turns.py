@@ -1,12 +1,9 @@
 """What code concludes once every call of a model turn has its result."""
 
 from surestep.nodes.context import Context
-from surestep.state.events import Halted, Noted, StepEnded
+from surestep.state.events import StepEnded
 from surestep.state.plan import Step, open_steps
 from surestep.state.record import CallState
-from surestep.tools.loops import find_loop
-
-WARN_AT, STOP_AT = 3, 5
 
 
 def close_turn(ctx: Context) -> bool:
@@ -22,11 +19,7 @@ def close_turn(ctx: Context) -> bool:
                 ctx.add(StepEnded(number=step.number, status="done", call=state.call.id))
         elif (refused or error.kind == "rejected") and (step := step_of(ctx, state)):
             drop(ctx, step, error.message)
-    if (loop := find_loop(ctx.record)) and loop.count >= STOP_AT:
-        ctx.add(Halted(rule="loop", reason=f"No progress: {loop.what} {loop.count} times."))
-    elif loop and loop.count >= WARN_AT:
-        advice = "Change course, or answer with what you have."
-        ctx.add(Noted(text=f"{loop.what} {loop.count} times. {advice}"))
+    ctx.thread.check_for_a_loop()
     return bool(run.routed and run.routed.narrow)
 
 

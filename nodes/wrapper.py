@@ -13,11 +13,12 @@ from langgraph.errors import GraphBubbleUp, GraphDrained
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
+from surestep.kernel import STOPPED, Halt
 from surestep.nodes.approve import approve, require_access, too_late
 from surestep.nodes.callers import caller_of
-from surestep.nodes.children import family_usage
-from surestep.nodes.context import STOPPED, Caller, Context, Halt, Setup
+from surestep.nodes.context import Caller, Context, Setup
 from surestep.nodes.projection import project, refusal
+from surestep.nodes.surroundings import open_context
 from surestep.state.errors import ModelError, StorageError, ThreadBusy, UsageError
 from surestep.state.events import Halted, Marked, Moved
 from surestep.state.graph import State
@@ -32,7 +33,7 @@ _LEAD_TO_A_MODEL_TURN = ("plan", "route", "decide", "reflect")
 
 def wrap(node: Node, setup: Setup) -> Callable[..., Awaitable[Command[Any]]]:
     async def wrapped(state: State, runtime: Runtime[Any]) -> Command[Any]:
-        caller = caller_of(runtime)
+        caller = caller_of(setup, runtime)
         state = state if isinstance(state, State) else State()  # A client's `Send` holds anything.
         async with _held(setup, caller, state, runtime) as ctx:
             try:
@@ -91,6 +92,7 @@ async def _take_turn(node: Node, ctx: Context) -> str:
         return END if name == "finish" else "finish"
     if name != ctx.run.next:
         return ctx.run.next
+    await open_context(ctx.setup, ctx.session, ctx.caller, ctx.run.started)
     if marks := ctx.new_marks:
         ctx.add(Marked(marks=marks))
     goto = "finish"
@@ -111,7 +113,7 @@ async def _take_turn(node: Node, ctx: Context) -> str:
         ctx.add(Halted(status="failed", rule="error", reason=f"{name} failed: {explain(error)}"))
     if ctx.run.halted and not ctx.run.finished:
         goto = "finish"
-    ctx.add(Moved(node=name, next=goto, seconds=time.monotonic() - ctx.began))
+    ctx.add(Moved(node=name, next=goto, seconds=time.monotonic() - ctx.thread.began))
     return goto
 
 
@@ -132,11 +134,10 @@ def _limit(name: str, ctx: Context) -> Halted | None:
     if name == "judge" or (name == "approve" and not ctx.run.open_calls):
         return STOPPED if ctx.session.stop_asked else None
     if name in _LEAD_TO_A_MODEL_TURN:
-        for session in filter(None, [ctx.session, ctx.session.parent]):
-            if reason := session.record.run.started.budget.out_of_steps(family_usage(session)):
-                return Halted(rule="budget", reason=reason)
+        if halted := ctx.thread.out_of_steps():
+            return halted
         ctx.session.turn = ctx.run.usage.steps + (name == "decide")
-    return ctx.limit()
+    return ctx.thread.limit()
 
 
 @asynccontextmanager
@@ -147,8 +148,8 @@ async def _held(
     assert info
     delivery = str(info.run_id or info.checkpoint_id)
     if caller.session:
-        yield Context(setup, caller, caller.session, state, delivery)
+        yield Context(setup, caller, setup.thread(caller.session), state, delivery)
         return
     thread_id = str(info.thread_id or state.thread or uuid.uuid4())
     async with hold(setup.database, thread_id, agent=setup.source) as session:
-        yield Context(setup, caller, session, state, delivery)
+        yield Context(setup, caller, setup.thread(session), state, delivery)

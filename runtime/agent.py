@@ -1,6 +1,6 @@
 """`Agent`: a model, tools and instructions, on the agent graph."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, get_args
@@ -11,6 +11,7 @@ from langgraph.graph import StateGraph
 
 from surestep.graphs.agent import agent_graph
 from surestep.models.roles import ModelOptions, ModelSpec
+from surestep.nodes.context import Instructions
 from surestep.nodes.intake import valid_input
 from surestep.runtime.runner import Runner
 from surestep.runtime.setups import set_up, sort_tools
@@ -18,7 +19,7 @@ from surestep.state.errors import UsageError
 from surestep.state.goal import Goal
 from surestep.state.plan import Strategy
 from surestep.state.usage import Budget
-from surestep.tools.contract import Tool
+from surestep.tools.contract import Tool, ToolContext
 
 
 class Agent(Runner):
@@ -29,8 +30,10 @@ class Agent(Runner):
             By default `SURESTEP_MODEL`.
         tools: Made with `@tool`. A LangChain tool counts as `danger` until it is declared.
             A dict is a tool that the provider runs, such as its web search.
-        instructions: Policy and tone, for every run.
+        instructions: Policy and tone, or a function of a `ToolContext` that gives them for a run.
         name: Its threads belong to this name. Give each agent on one database its own.
+        context: A function that makes `ctx.context` for a thread's owner, again on each resume.
+            If it yields, it can clean up afterwards.
         strategy: `react` skips the plan; `plan` goes step by step; `auto` plans a thread's first
             message or a `Goal`, and lets the plan advise. With a small model it is `plan`.
         budget: Limits for each user message.
@@ -50,9 +53,10 @@ class Agent(Runner):
         self,
         model: ModelSpec | Mapping[str, ModelSpec] | None = None,
         tools: Iterable[Tool | BaseTool | Mapping[str, Any]] = (),
-        instructions: str = "",
+        instructions: Instructions = "",
         *,
         name: str = "agent",
+        context: Callable[[ToolContext], Any] | None = None,
         strategy: Strategy = "auto",
         budget: Budget | None = None,
         confirm_plan: bool = False,
@@ -75,6 +79,7 @@ class Agent(Runner):
             model,
             own_tools,
             instructions,
+            context=context,
             budget=budget,
             approvals_expire=approvals_expire,
             memory=memory,

@@ -3,15 +3,13 @@
 import asyncio
 from contextlib import suppress
 
-from surestep.nodes.context import STOPPED
-from surestep.nodes.finish import end_run
+from surestep.kernel import STOPPED, hold
 from surestep.state import limits
 from surestep.state.base import clean
 from surestep.state.errors import ThreadBusy, UsageError
 from surestep.state.record import Record
 from surestep.storage import journal, threads
 from surestep.storage.database import Database
-from surestep.storage.session import hold
 
 
 def valid_name(value: object, what: str) -> str:
@@ -35,7 +33,7 @@ def read_record(database: Database, thread_id: str) -> Record:
     return record
 
 
-async def require_thread(database: Database, thread_id: str) -> threads.Thread:
+async def require_thread(database: Database, thread_id: str) -> threads.ThreadRow:
     if not (thread := await database.aread(threads.get, valid_name(thread_id, "thread_id"))):
         raise no_thread(thread_id)
     return thread
@@ -56,9 +54,9 @@ async def stop(database: Database, thread_id: str | None = None) -> list[str]:
 
     async def end_if_idle(thread_id: str) -> None:
         with suppress(ThreadBusy):
-            async with hold(database, thread_id, wait=0.3) as session:
-                if session.stop_asked and not session.record.run.finished:
-                    await end_run(session, {}, STOPPED)
+            async with hold(database, thread_id, {}, wait=0.3) as thread:
+                if thread.session.stop_asked and not thread.record.run.finished:
+                    await thread.halt(STOPPED)
 
     for start in range(0, len(flagged), 16):
         await asyncio.gather(*map(end_if_idle, flagged[start : start + 16]))

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Literal
 
+from surestep.kernel import Evidence
 from surestep.nodes import wording
 from surestep.nodes.claims import Claims
 from surestep.nodes.context import Setup
 from surestep.state import events as e
 from surestep.state.base import Frozen
 from surestep.state.record import Record
-from surestep.tools.origins import Evidence
 
 _BREAK = "\n\n"
 

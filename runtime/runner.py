@@ -15,24 +15,25 @@ from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from pydantic import BaseModel
 
+from surestep.kernel import Reversal, read_decision
+from surestep.nodes.callers import calling
 from surestep.nodes.context import Caller, Setup
-from surestep.nodes.finish import end_run
+from surestep.nodes.surroundings import open_context, require_none_needed
 from surestep.runtime import control, draining, portal, sources
 from surestep.runtime.drafts import Drafts, Text
 from surestep.runtime.resumes import with_own_resumes
 from surestep.runtime.setups import require_prices
 from surestep.runtime.traces import with_masked_traces
+from surestep.state.calls import ToolProgress
 from surestep.state.errors import DecisionError, Interrupted, UsageError
 from surestep.state.events import Event, Halted
 from surestep.state.goal import Goal
 from surestep.state.requests import Decision, Request
 from surestep.state.run import Run, run_of
 from surestep.state.usage import Budget
-from surestep.storage import requests, threads
+from surestep.storage import journal, requests, threads
 from surestep.storage.checkpoints import open_checkpointer
 from surestep.storage.session import hold
-from surestep.tools.decisions import collect, read_decision
-from surestep.tools.undo import Reversal, own_writes, undo_writes
 
 Decisions = Mapping[str, Decision | str | Mapping[str, Any]]
 Task = Goal | str | BaseModel | Mapping[str, Any]
@@ -41,7 +42,7 @@ Graph = CompiledStateGraph[Any, Any, Any, Any]
 _NODES_A_RUN = 1_000_000  # Budgets end a run, not LangGraph's recursion limit.
 
 
-Update = Event | Text | Run
+Update = Event | Text | ToolProgress | Run
 
 
 class Runner(ABC):
@@ -76,21 +77,26 @@ class Runner(ABC):
         goal: Task,
         *,
         thread_id: str | None = None,
+        tenant: str | None = None,
         user: str | None = None,
         roles: Iterable[str] = (),
+        context: Any = None,
     ) -> Run:
         """Work on a goal until it ends or needs a person. A known `thread_id` is continued."""
-        return portal.wait_for(self.arun(goal, thread_id=thread_id, user=user, roles=roles))
+        who: dict[str, Any] = {"tenant": tenant, "user": user, "roles": roles, "context": context}
+        return portal.wait_for(self.arun(goal, thread_id=thread_id, **who))
 
     async def arun(
         self,
         goal: Task,
         *,
         thread_id: str | None = None,
+        tenant: str | None = None,
         user: str | None = None,
         roles: Iterable[str] = (),
+        context: Any = None,
     ) -> Run:
-        return await self._drive(thread_id, self._caller(goal, user, roles))
+        return await self._drive(thread_id, self._caller(goal, tenant, user, roles, context))
 
     def resume(
         self,
@@ -99,12 +105,16 @@ class Runner(ABC):
         *,
         by: str | None = None,
         budget: Budget | None = None,
+        tenant: str | None = None,
+        context: Any = None,
     ) -> Run:
         """Carry on after a pause, a crash or a failure, with decisions by request id.
 
-        The limits that `budget` names replace the run's, so one that ran out can go on.
+        The limits that `budget` names replace the run's, so one that ran out can go on. With
+        `tenant`, a thread of any other is refused.
         """
-        return portal.wait_for(self.aresume(thread_id, decisions, by=by, budget=budget))
+        how: dict[str, Any] = {"by": by, "budget": budget, "tenant": tenant, "context": context}
+        return portal.wait_for(self.aresume(thread_id, decisions, **how))
 
     async def aresume(
         self,
@@ -113,9 +123,10 @@ class Runner(ABC):
         *,
         by: str | None = None,
         budget: Budget | None = None,
+        tenant: str | None = None,
+        context: Any = None,
     ) -> Run:
-        caller = self._resumer(budget)
-        await self.adecide(thread_id, {} if decisions is None else decisions, by=by)
+        caller = await self._resumer(thread_id, decisions, by, budget, tenant, context)
         return await self._drive(thread_id, caller)
 
     def stream(self, goal: Task | None = None, **options: Any) -> Iterator[Update]:
@@ -130,17 +141,20 @@ class Runner(ABC):
         goal: Task | None = None,
         *,
         thread_id: str | None = None,
+        tenant: str | None = None,
         user: str | None = None,
         roles: Iterable[str] = (),
+        context: Any = None,
         decisions: Decisions | None = None,
         by: str | None = None,
         budget: Budget | None = None,
     ) -> AsyncGenerator[Update, None]:
         if goal is not None and (decisions or budget):
             raise UsageError("Give a goal or, to resume, decisions and a budget; not both.")
-        caller = self._resumer(budget) if goal is None else self._caller(goal, user, roles)
         if goal is None:
-            await self.adecide(thread_id or "", decisions or {}, by=by)
+            caller = await self._resumer(thread_id or "", decisions, by, budget, tenant, context)
+        else:
+            caller = self._caller(goal, tenant, user, roles, context)
         updates: asyncio.Queue[Update | None] = asyncio.Queue()
         task = asyncio.create_task(self._drive(thread_id, caller, updates.put_nowait))
         task.add_done_callback(lambda _: updates.put_nowait(None))
@@ -152,11 +166,18 @@ class Runner(ABC):
             task.cancel()
             await asyncio.wait([task])
 
-    async def adecide(self, thread_id: str, decisions: Decisions, *, by: str | None = None) -> None:
+    async def adecide(
+        self,
+        thread_id: str,
+        decisions: Decisions,
+        *,
+        by: str | None = None,
+        tenant: str | None = None,
+    ) -> None:
         """Record decisions without carrying on: all of them or, with a `DecisionError`, none."""
         sources.halt_if_loading()
         database = self.setup.database
-        await self._require_own(thread_id)
+        await self._require_own(thread_id, tenant)
         if not isinstance(decisions, Mapping):
             raise DecisionError('Name each request: {run.pending[0].id: "approve"}.')
         valid = {}
@@ -169,54 +190,68 @@ class Runner(ABC):
             await database.awrite(requests.decide, valid, by and control.valid_name(by, "by"))
 
     def undo(
-        self, thread_id: str, *, run: int | None = None, by: str | None = None
+        self,
+        thread_id: str,
+        *,
+        run: int | None = None,
+        by: str | None = None,
+        tenant: str | None = None,
+        context: Any = None,
     ) -> list[Reversal]:
         """Reverse a run's writes, newest first. By default, the last run that made any."""
-        return portal.wait_for(self.aundo(thread_id, run=run, by=by))
+        return portal.wait_for(
+            self.aundo(thread_id, run=run, by=by, tenant=tenant, context=context)
+        )
 
     async def aundo(
-        self, thread_id: str, *, run: int | None = None, by: str | None = None
+        self,
+        thread_id: str,
+        *,
+        run: int | None = None,
+        by: str | None = None,
+        tenant: str | None = None,
+        context: Any = None,
     ) -> list[Reversal]:
         sources.halt_if_loading()
+        await self._require_own(thread_id, tenant)
         with draining.drainable():
-            return await self._undo(thread_id, run, by and control.valid_name(by, "by"))
+            return await self._undo(thread_id, run, by and control.valid_name(by, "by"), context)
 
-    async def _undo(self, thread_id: str, run: int | None, by: str | None) -> list[Reversal]:
-        database, tools = self.setup.database, self.setup.tools
-        await self._require_own(thread_id)
-        async with hold(database, thread_id) as session:
-            record = session.record
+    async def _undo(
+        self, thread_id: str, run: int | None, by: str | None, context: Any
+    ) -> list[Reversal]:
+        async with hold(self.setup.database, thread_id) as session:
+            record, thread = session.record, self.setup.thread(session)
             if run is not None and not 1 <= run <= len(record.runs):
                 raise UsageError(f"Thread {thread_id} has runs 1 to {len(record.runs)}.")
+            await open_context(self.setup, session, Caller(context=context), record.run.started)
             if not record.run.finished:
-                await end_run(session, tools, Halted(rule="undo", reason="It was undone."))
-            await collect(session, tools)
+                await thread.halt(Halted(rule="undo", reason="It was undone."))
+            await thread.collect()
             await session.commit()
-            writes = await own_writes(session)
-            chosen = [w for w in writes if w.made_for.run == (run or writes[-1].made_for.run)]
-            return await undo_writes(session, tools, chosen, by)
+            return await thread.undo(run, by)
 
-    def stop(self, thread_id: str) -> bool:
+    def stop(self, thread_id: str, *, tenant: str | None = None) -> bool:
         """Stop a thread's run, wherever it is at work. Says whether there was one."""
-        return portal.wait_for(self.astop(thread_id))
+        return portal.wait_for(self.astop(thread_id, tenant=tenant))
 
-    async def astop(self, thread_id: str) -> bool:
+    async def astop(self, thread_id: str, *, tenant: str | None = None) -> bool:
         sources.halt_if_loading()
-        await self._require_own(thread_id)
+        await self._require_own(thread_id, tenant)
         return bool(await control.stop(self.setup.database, thread_id))
 
-    def get(self, thread_id: str) -> Run:
+    def get(self, thread_id: str, *, tenant: str | None = None) -> Run:
         """A thread's latest run, as it stands."""
-        self._require_readable(thread_id)
+        self._require_readable(thread_id, tenant)
         return run_of(control.read_record(self.setup.database, thread_id))
 
-    def pending(self, thread_id: str | None = None) -> list[Request]:
+    def pending(self, thread_id: str | None = None, *, tenant: str | None = None) -> list[Request]:
         """The requests that wait for a person, on one of its threads or all, oldest first."""
-        return self.setup.database.read(requests.pending_for, self.setup.name, thread_id)
+        return self.setup.database.read(requests.pending_for, self.setup.name, thread_id, tenant)
 
     def check(self, goal: Any, *, user: str | None = None) -> None:
         """Raises the `UsageError` that `run` would for this input."""
-        self._caller(goal, user, ())
+        self._caller(goal, None, user, (), None)
 
     def with_setup(self, setup: Setup) -> Self:
         """A copy that works on another set-up, such as another database."""
@@ -225,37 +260,58 @@ class Runner(ABC):
         twin.setup, twin._durable = setup, None
         return twin
 
-    async def _require_own(self, thread_id: str) -> None:
+    async def _require_own(self, thread_id: str, tenant: str | None) -> None:
         thread = await control.require_thread(self.setup.database, thread_id)
+        thread.require_tenant(tenant)
         thread.require_agent(self.setup.name)
 
-    def _require_readable(self, thread_id: str) -> None:
+    def _require_readable(self, thread_id: str, tenant: str | None = None) -> None:
         """Any agent may read a thread of format version 1, which does not say who started it."""
         thread = self.setup.database.read(threads.get, control.valid_name(thread_id, "thread_id"))
+        if thread:
+            thread.require_tenant(tenant)
         if thread and thread.agent_name:
             thread.require_agent(self.setup.name)
 
-    def _caller(self, goal: Any, user: str | None, roles: Iterable[str]) -> Caller:
+    def _caller(
+        self, goal: Any, tenant: str | None, user: str | None, roles: Iterable[str], context: Any
+    ) -> Caller:
         sources.halt_if_loading()
         named = [roles] if isinstance(roles, str) else roles
         return Caller(
+            context=context,
+            tenant=None if tenant is None else control.valid_name(tenant, "tenant"),
             user=None if user is None else control.valid_name(user, "user"),
             roles=tuple(control.valid_name(role, "A role") for role in named),
             goal=self._accept(goal),
         )
 
-    def _resumer(self, budget: Budget | None) -> Caller:
+    async def _resumer(
+        self,
+        thread_id: str,
+        decisions: Decisions | None,
+        by: str | None,
+        budget: Budget | None,
+        tenant: str | None,
+        context: Any,
+    ) -> Caller:
+        """Stores the decisions, once it is known that the run can go on with them."""
         if not isinstance(budget, Budget | None):
             raise UsageError(f"budget must be a Budget, not {type(budget).__name__}.")
         require_prices(budget or Budget(), self.setup.models)
-        return Caller(budget=budget)
+        await self._require_own(thread_id, tenant)
+        if context is None and not (self.setup.context or self.setup.recording):
+            started = await self.setup.database.aread(journal.last_opening, thread_id)
+            require_none_needed(self.setup, started, thread_id)
+        await self.adecide(thread_id, {} if decisions is None else decisions, by=by, tenant=tenant)
+        return Caller(budget=budget, context=context)
 
     async def _drive(
         self, thread_id: str | None, caller: Caller, emit: Callable[[Update], None] | None = None
     ) -> Run:
         """Always enters at intake, which goes on from where the journal says that the run is."""
         thread_id = uuid.uuid4().hex[:12] if thread_id is None else thread_id
-        database, config = self.setup.database, {"thread_id": thread_id}
+        database = self.setup.database
         control.valid_name(thread_id, "thread_id")
         graph = self._durable or await asyncio.to_thread(self._compile)
         shown = caller.goal.task if isinstance(caller.goal, Goal) else caller.goal
@@ -264,12 +320,15 @@ class Runner(ABC):
                 if emit:
                     drafts = Drafts(self.setup, session.record, emit)
                     session.listeners += [drafts.follow, emit]
+                    session.on_progress = emit
                     caller = replace(caller, on_text=drafts.write, on_retract=drafts.retract)
+                config = calling(self.setup, replace(caller, session=session)) | {
+                    "thread_id": thread_id
+                }
                 try:
                     await graph.ainvoke(
                         {"goal": shown and shown.replace("\0", "")},
                         {"configurable": config, "recursion_limit": _NODES_A_RUN},
-                        context=replace(caller, session=session),
                         durability="exit",
                         control=drain,
                     )

@@ -1,6 +1,6 @@
 """From the arguments that `Agent`, `Team` and `Workflow` share to a checked `Setup`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -12,7 +12,7 @@ from langchain_core.tools import BaseTool
 from surestep.memory.store import Memories
 from surestep.models.embeddings import Embedder
 from surestep.models.roles import ModelOptions, Models, ModelSpec
-from surestep.nodes.context import Setup
+from surestep.nodes.context import Instructions, Setup
 from surestep.runtime.control import valid_name
 from surestep.runtime.sources import defining_file
 from surestep.state.errors import UsageError
@@ -26,8 +26,9 @@ def set_up(
     name: str,
     model: ModelSpec | Mapping[str, ModelSpec] | None,
     tools: dict[str, Tool],
-    instructions: str = "",
+    instructions: Instructions = "",
     *,
+    context: Callable[..., Any] | None = None,
     budget: Budget | None,
     steps: int = Budget().steps,
     approvals_expire: float | timedelta | None = None,
@@ -41,12 +42,13 @@ def set_up(
 ) -> tuple[Setup, Memories]:
     """`steps` holds unless the budget names its own. The store is there even if runs ignore it."""
     for argument, given, kind, wanted in (
-        ("instructions", instructions, str, "text"),
+        ("instructions", instructions, str | Callable, "text, or a function of a ToolContext"),
+        ("context", context, Callable | None, "a function of a ToolContext; run() takes an object"),
         ("budget", budget, Budget | None, f"a Budget, such as Budget(steps={steps})"),
         ("memory", memory, bool, "True or False"),
         ("model_options", model_options, ModelOptions | None, "a ModelOptions"),
     ):
-        if not isinstance(given, kind):
+        if not isinstance(given, kind):  # type: ignore[arg-type]
             raise UsageError(f"{argument} must be {wanted}, not {type(given).__name__}.")
     settings = load_settings(home=home, database_url=database_url)
     database = Database(settings)
@@ -58,7 +60,8 @@ def set_up(
         database=database,
         models=Models(model, settings, model_options, hosted_tools),
         tools=tools,
-        instructions=instructions.strip(),
+        instructions=instructions.strip() if isinstance(instructions, str) else instructions,
+        context=context,
         budget=Budget(**{"steps": steps} | (budget or Budget()).model_dump(exclude_unset=True)),
         approvals_expire=_duration(approvals_expire),
         memory=store if memory else None,

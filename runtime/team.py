@@ -1,6 +1,6 @@
 """`Team`: an orchestrator and its workers, on the team's graph."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from langgraph.graph import StateGraph
 
 from surestep.graphs.team import team_graph
 from surestep.models.roles import ModelOptions, ModelSpec
+from surestep.nodes.context import Instructions
 from surestep.nodes.intake import valid_input
 from surestep.nodes.team.controls import CONTROLS
 from surestep.nodes.team.crew import Crew
@@ -22,6 +23,7 @@ from surestep.state.goal import Goal
 from surestep.state.messages import ORCHESTRATOR, Message, Sent
 from surestep.state.usage import Budget
 from surestep.storage.workspaces import Workspace
+from surestep.tools.contract import ToolContext
 
 STEPS = 200
 
@@ -37,17 +39,18 @@ class Team(Runner):
         deadline: Seconds of work for one worker on one task, or `None`.
         questions: How often the workers on one task may ask a peer.
         at_once: How many tasks run side by side.
-        memory, embeddings, model_options, home, database_url: As for an `Agent`. Workers use the
-            team's database and memory.
+        context, memory, embeddings, model_options, home, database_url: As for an `Agent`. Workers
+            use the team's context, database and memory.
     """
 
     def __init__(
         self,
         model: ModelSpec | Mapping[str, ModelSpec] | None = None,
         workers: Mapping[Agent, str] | None = None,
-        instructions: str = "",
+        instructions: Instructions = "",
         *,
         name: str = "team",
+        context: Callable[[ToolContext], Any] | None = None,
         budget: Budget | None = None,
         deadline: float | None = 600,
         questions: int = 3,
@@ -71,6 +74,7 @@ class Team(Runner):
             model,
             tools_of(self.workers),
             instructions,
+            context=context,
             budget=budget,
             steps=STEPS,
             memory=memory,

@@ -27,7 +27,7 @@ from surestep.models.roles import ModelOptions, ModelSpec
 from surestep.nodes.workflow.agents import hand_over
 from surestep.nodes.workflow.asking import get_approval
 from surestep.nodes.workflow.calls import use_tool
-from surestep.nodes.workflow.chart import Branch, Chart, Step
+from surestep.nodes.workflow.chart import Branch, Chart, WorkflowStep
 from surestep.nodes.workflow.decisions import Question, make_decision
 from surestep.nodes.workflow.turn import CODE_SECONDS
 from surestep.nodes.workflow.values import S, Schema, without_none
@@ -38,7 +38,7 @@ from surestep.runtime.workers import tools_of, worker_for
 from surestep.state.errors import UsageError
 from surestep.state.goal import Goal
 from surestep.state.usage import Budget
-from surestep.tools.contract import Tool
+from surestep.tools.contract import Tool, ToolContext
 
 STEPS = 100
 
@@ -68,6 +68,7 @@ class Workflow(Runner, Generic[S]):
         model: ModelSpec | Mapping[str, ModelSpec] | None = None,
         *,
         name: str = "workflow",
+        context: Callable[[ToolContext], Any] | None = None,
         input_schema: type[BaseModel] | None = None,
         budget: Budget | None = None,
         approvals_expire: float | timedelta | None = None,
@@ -81,6 +82,7 @@ class Workflow(Runner, Generic[S]):
             name,
             model,
             {},
+            context=context,
             budget=budget,
             steps=STEPS,
             approvals_expire=approvals_expire,
@@ -115,7 +117,7 @@ class Workflow(Runner, Generic[S]):
             raise UsageError("add_node takes a function of the state, after a name if you like.")
         if not isinstance(timeout, int | float) or not 0 < timeout < 1e10:
             raise UsageError(f"The timeout of {name} must be a positive number of seconds.")
-        return self._add(Step(name, lambda turn: turn.run(function, timeout), **recovery))
+        return self._add(WorkflowStep(name, lambda turn: turn.run(function, timeout), **recovery))
 
     def add_tool(
         self,
@@ -141,7 +143,7 @@ class Workflow(Runner, Generic[S]):
         shared = [each for each in made.parameters.names if each in schema.fields]
         work = partial(use_tool, made, args or (lambda s: {n: getattr(s, n) for n in shared}), into)
         asks = made.effect == "danger" or bool(made.approval)
-        self._add(Step(name or made.name, work, asks=asks, **recovery))
+        self._add(WorkflowStep(name or made.name, work, asks=asks, **recovery))
         self.setup.tools[made.name] = made
         return self
 
@@ -161,14 +163,14 @@ class Workflow(Runner, Generic[S]):
         self._chart.schema.require([into], f"The step {name}")
         asked = Question(question, self._paths(name, sees), into, self._chart.schema.fields[into])
         work, free = partial(make_decision, asked), not asked.is_closed
-        return self._add(Step(name, work, otherwise=otherwise, asks=True, improvises=free))
+        return self._add(WorkflowStep(name, work, otherwise=otherwise, asks=True, improvises=free))
 
     def add_approval(
         self, name: str, question: str, *, shows: Sequence[str], otherwise: str | None = None
     ) -> Self:
         """A person sees some fields, and approves or rejects going on."""
         work = partial(get_approval, question, self._paths(name, shows))
-        return self._add(Step(name, work, otherwise=otherwise, asks=True))
+        return self._add(WorkflowStep(name, work, otherwise=otherwise, asks=True))
 
     def add_agent(
         self,
@@ -196,7 +198,7 @@ class Workflow(Runner, Generic[S]):
         require_prices(self.setup.budget, agent.setup.models)
         worker = worker_for(agent)
         work = partial(hand_over, worker, goal, self._paths(name, sees), into)
-        self._add(Step(name, work, asks=True, improvises=bool(into), **recovery))
+        self._add(WorkflowStep(name, work, asks=True, improvises=bool(into), **recovery))
         self.setup.tools.update(tools)
         self._given = tools | self._given
         self.workers += (agent,)
@@ -227,7 +229,7 @@ class Workflow(Runner, Generic[S]):
         self._open().branches.append(Branch(source, path, targets))
         return self
 
-    def _add(self, step: Step) -> Self:
+    def _add(self, step: WorkflowStep) -> Self:
         if not (isinstance(step.name, str) and re.fullmatch(r"[\w.-]{1,128}", step.name)):
             raise UsageError(f"Name the step {step.name!r} with letters, digits, _ . and -.")
         if step.name in (*RESERVED, *self._chart.steps):

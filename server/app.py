@@ -15,10 +15,10 @@ from sqlalchemy import Dialect, Engine, event
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from surestep.server import guard, keeper
+from surestep.server import guard, reconciler
 from surestep.server.console import announce
-from surestep.server.mends import mend
 from surestep.server.pages import console
+from surestep.server.patches import apply_patches
 from surestep.server.routes import routes
 from surestep.server.service import Service, owner_of
 from surestep.state.errors import UsageError
@@ -32,7 +32,7 @@ _THREADS = 24
 def application(service: Service) -> ASGIApp:
     if get_auth_instance() is not guard.auth:  # Aegra would go on with one user for all.
         raise UsageError("Aegra did not load Surestep's authentication.")
-    mend(service)
+    apply_patches(service)
     _leave_statements_unnamed(service.database)
     for handler in logging.getLogger().handlers:
         handler.setFormatter(_Masked(handler.formatter, service.database.mask))
@@ -47,7 +47,7 @@ def application(service: Service) -> ASGIApp:
         async with AsyncExitStack() as stack:
             with _alone(service.database):
                 await stack.enter_async_context(aegras(app))
-            for work in (keeper.keep(service), announcing):
+            for work in (reconciler.reconcile_forever(service), announcing):
                 stack.callback(asyncio.create_task(work).cancel)
             yield
 

@@ -20,7 +20,7 @@ from surestep.server.settings import Person, ServerSettings
 from surestep.server.triggers import Triggers
 from surestep.state.base import digest, shorten, to_json
 from surestep.state.errors import UsageError
-from surestep.state.events import Occasion
+from surestep.state.events import TriggerInput
 from surestep.state.record import Record
 from surestep.state.run import run_of
 from surestep.storage import journal
@@ -53,7 +53,7 @@ class Service:
         *,
         once: str,
         thread: str | None = None,
-        occasion: Occasion | None = None,
+        occasion: TriggerInput | None = None,
         hops: int = 0,
     ) -> str:
         """Start a run unless one was started with the same `once`.

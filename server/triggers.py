@@ -13,7 +13,7 @@ from surestep.server.settings import ServerSettings
 from surestep.state.base import Frozen, problems, to_json
 from surestep.state.documents import load_document
 from surestep.state.errors import UsageError
-from surestep.state.events import Occasion
+from surestep.state.events import TriggerInput
 from surestep.state.goal import Goal
 
 FILE = Path("triggers.yaml")
@@ -28,16 +28,16 @@ class Trigger(Frozen):
     goal: str | dict[str, Any] | None = None
     """For an agent or a team. A workflow takes its input from the event's data."""
 
-    def start(self, event: Event, runner: Runner) -> tuple[dict[str, Any], Occasion]:
+    def start(self, event: Event, runner: Runner) -> tuple[dict[str, Any], TriggerInput]:
         """The run's input. Raises `UsageError` for data that a workflow cannot take."""
         shown = to_json({"type": event.type, "data": event.data})
         if self.goal is not None:
-            return {"goal": self.goal}, Occasion(event=shown)
+            return {"goal": self.goal}, TriggerInput(event=shown)
         given = event.data
         if isinstance(given, dict) and isinstance(runner, Workflow):
             given = {name: given[name] for name in runner.inputs if name in given}
         runner.check(given)
-        return {"goal": given}, Occasion(event=shown, is_input=True)
+        return {"goal": given}, TriggerInput(event=shown, is_input=True)
 
 
 class Triggers(Frozen):

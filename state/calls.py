@@ -62,6 +62,15 @@ class Reply(Frozen):
     usage: Usage = Usage()
 
 
+class ToolProgress(Frozen):
+    """What a tool says of its work while it runs. It is streamed, and never stored."""
+
+    kind: Literal["progress"] = "progress"
+    call: str
+    tool: str
+    text: str
+
+
 class Failure(Frozen):
     kind: FailureKind
     message: str

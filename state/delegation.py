@@ -11,7 +11,7 @@ from surestep.state.usage import Spent, Usage
 from surestep.state.writes import WriteState
 
 
-class Told(Frozen):
+class SharedText(Frozen):
     """Words that a thread was given, with how far they can be trusted."""
 
     kind: Literal["told"] = "told"
@@ -21,7 +21,7 @@ class Told(Frozen):
     detail: str = ""
 
 
-class Reading(Frozen):
+class SharedResult(Frozen):
     """A call and its result, with what another thread needs to know of the tool to judge it."""
 
     kind: Literal["reading"] = "reading"
@@ -35,7 +35,7 @@ class Reading(Frozen):
     """Its `effect`, `returns` and `sends`. With none, the result counts as free text."""
 
 
-Known = Told | Reading
+SharedEvidence = SharedText | SharedResult
 
 
 class Delegated(Frozen):
@@ -47,11 +47,11 @@ class Delegated(Frozen):
     thread: str
 
 
-class Informed(Frozen):
+class EvidenceShared(Frozen):
     """What a child's parent or peer had been told and had read, and the calls rejected so far."""
 
     kind: Literal["informed"] = "informed"
-    known: tuple[Known, ...] = ()
+    known: tuple[SharedEvidence, ...] = ()
     rejected: tuple[Call, ...] = ()
 
 
@@ -75,7 +75,7 @@ class Returned(Standing, Frozen):
     """A child has ended, or can go no further for now."""
 
     kind: Literal["returned"] = "returned"
-    known: tuple[Known, ...] = ()
+    known: tuple[SharedEvidence, ...] = ()
 
 
 class Child(Standing):

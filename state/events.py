@@ -9,7 +9,7 @@ from surestep.state.base import Frozen
 from surestep.state.base import Status as Status
 from surestep.state.calls import Mark, Origin, Reply, Result, Role
 from surestep.state.delegation import Delegated as Delegated
-from surestep.state.delegation import Informed as Informed
+from surestep.state.delegation import EvidenceShared as EvidenceShared
 from surestep.state.delegation import Returned as Returned
 from surestep.state.errors import ModelFault
 from surestep.state.flow import Advanced, Stepped
@@ -24,7 +24,7 @@ from surestep.state.writes import Parent, WriteState
 Action = Literal["run", "send_back", "ask", "refuse", "repeat", "settle", "needs_intent"]
 
 
-class Occasion(Frozen):
+class TriggerInput(Frozen):
     """The tick or the event that starts a run in place of a person."""
 
     today: str = ""
@@ -55,14 +55,17 @@ class Started(Frozen):
     explicit: bool = False
     """It came as a `Goal`, not as plain text."""
     output_schema: dict[str, Any] | None = None
+    tenant: str | None = None
     user: str | None = None
     roles: tuple[str, ...] = ()
+    has_context: bool = False
+    """Its tools were given a context, so it cannot go on without one."""
     instructions: str = ""
     today: str
     strategy: Strategy = "auto"
     budget: Budget = Budget()
     confirm_plan: bool = False
-    occasion: Occasion = Occasion()
+    occasion: TriggerInput = TriggerInput()
 
     @property
     def words(self) -> str:
@@ -79,13 +82,22 @@ class Resumed(Frozen):
     budget: Budget | None = None
 
 
-class Heard(Frozen):
+class InputTaken(Frozen):
     """Messages of a chat client that were taken as something other than a new goal."""
 
     kind: Literal["heard"] = "heard"
     heard: tuple[str, ...]
     answer: str = ""
     """A hash of their words, if those answered a question, by which a retry is known."""
+
+
+class Seen(Frozen):
+    """Text that reached the model from the graph's state, such as an imported message."""
+
+    kind: Literal["seen"] = "seen"
+    key: str
+    text: str
+    detail: str = ""
 
 
 class Marked(Frozen):
@@ -318,7 +330,8 @@ class Finished(Frozen):
 Event = (
     Started
     | Resumed
-    | Heard
+    | InputTaken
+    | Seen
     | Marked
     | Recalled
     | Remembered
@@ -345,7 +358,7 @@ Event = (
     | Pinned
     | Folded
     | Delegated
-    | Informed
+    | EvidenceShared
     | Returned
     | Sent
     | Moved

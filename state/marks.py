@@ -14,7 +14,7 @@ from typing import Any, Self
 from surestep.state import events as e
 from surestep.state import personal
 from surestep.state.calls import RESULT, Mark
-from surestep.state.delegation import Reading
+from surestep.state.delegation import SharedResult
 from surestep.state.mask import as_text, leaves
 from surestep.state.private_values import PrivateValues
 from surestep.state.record import Record
@@ -87,7 +87,7 @@ class Learner:
             case e.Returned():
                 for request in event.pending:
                     self._add(request.tool or "", request.args, request.id)
-                for read in (each for each in event.known if isinstance(each, Reading)):
+                for read in (each for each in event.known if isinstance(each, SharedResult)):
                     self._add(read.call.tool, read.call.args)
                     self._add(read.call.tool, {RESULT: read.result.data})
 

@@ -36,7 +36,7 @@ class Sent(Frozen):
     message: Message
 
 
-class Entry(Frozen):
+class WorkspaceEntry(Frozen):
     """One version of a value in a workspace."""
 
     key: str

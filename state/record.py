@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from surestep.state import events as e
 from surestep.state.calls import Call, Mark, Origin, Result
-from surestep.state.delegation import Child, Reading, Standing, Told
+from surestep.state.delegation import Child, SharedResult, SharedText, Standing
 from surestep.state.flow import Advanced, Flow, Stepped
 from surestep.state.goal import Goal
 from surestep.state.memories import Memory
@@ -67,6 +67,8 @@ class RunState(BaseModel):
     plans: int = 0
     planned_after: int = 0
     """How many calls had been proposed when the last plan was made."""
+    unprompted: set[str] = set()
+    """Tools that a small model thought of, and that nothing which was said points to."""
     confirmed: set[str] = set()
     """The tools of the plans that a person confirmed."""
     misses: int = 0
@@ -94,7 +96,8 @@ class RunState(BaseModel):
     finished: e.Finished | None = None
     failed_at: str = ""
     flow: Flow | None = None
-    """Set in a workflow's run, whose calls are proposed by code."""
+    by_code: bool = False
+    """Code proposes its calls, each for itself, and no model does."""
 
     @property
     def goal(self) -> Goal:
@@ -140,6 +143,7 @@ class Record:
         self.pending: dict[str, Request] = {}
         self.outcomes: dict[str, Outcome] = {}
         self.heard: set[str] = set()
+        self.seen: set[str] = set()
         self.marks: set[Mark] = set()
         self.prompts: dict[str, list[dict[str, Any]]] = {}
         self._views: dict[Callable[..., View], tuple[View, int]] = {}
@@ -195,8 +199,10 @@ class Record:
                 intent = dict.fromkeys(event.goal.must_run, True)
                 self.runs.append(RunState(number=len(self.runs) + 1, started=event, intent=intent))
                 self.heard.update(event.heard)
-            case e.Heard():
+            case e.InputTaken():
                 self.heard.update(event.heard)
+            case e.Seen():
+                self.seen.add(event.key)
             case e.Marked():
                 self.marks.update(event.marks)
             case e.ModelCalled():
@@ -233,15 +239,15 @@ class Record:
             case e.Delegated():
                 child = Child(worker=event.worker, thread=event.thread)
                 self.run.children.setdefault(event.key, child).status = "running"
-            case e.Informed():
+            case e.EvidenceShared():
                 self.run.said += _users(event)
                 self.run.rejected += [CallState(call=call, turn=0) for call in event.rejected]
             case e.Returned():
                 self._returned(event)
             case e.Proposed(reply=reply):
                 run = self.run
-                run.usage += Usage(steps=0 if run.flow else 1)
-                beside = run.open_calls if run.flow else []
+                run.usage += Usage(steps=0 if run.by_code else 1)
+                beside = run.open_calls if run.by_code else []
                 run.latest = [
                     CallState(call=call, number=number, turn=run.usage.steps)
                     for number, call in enumerate(reply.calls, len(self.calls) + 1)
@@ -268,7 +274,7 @@ class Record:
             if is_changed or decision.type == "reject":
                 run.rejected.append(CallState(call=asked, turn=0))
             return
-        if is_changed and not run.flow:  # A workflow that tries its step again asks again.
+        if is_changed and not run.by_code:  # A workflow that tries its step again asks again.
             run.rejected.append(CallState(call=asked, turn=0))
         state = self.calls[request.call]
         if decision.type == "approve":
@@ -299,15 +305,17 @@ class Record:
         run.said += _users(event)
         for name in Standing.model_fields:
             setattr(child, name, getattr(event, name))
-        for read in (item for item in event.known if isinstance(item, Reading)):
+        for read in (item for item in event.known if isinstance(item, SharedResult)):
             state = CallState(turn=0, **{k: v for k, v in read if k in CallState.model_fields})
             run.calls.append(state)
             if read.write:
                 self.writes[read.write] = state
 
 
-def _users(event: e.Informed | e.Returned) -> list[str]:
-    return [item.text for item in event.known if isinstance(item, Told) and item.source == "user"]
+def _users(event: e.EvidenceShared | e.Returned) -> list[str]:
+    return [
+        item.text for item in event.known if isinstance(item, SharedText) and item.source == "user"
+    ]
 
 
 def _advance(run: RunState, event: e.Event) -> None:
@@ -324,6 +332,7 @@ def _advance(run: RunState, event: e.Event) -> None:
             run.recipe = run.recipe or event.recipe
             run.plan, run.plans, run.misses = event.steps, run.plans + 1, 0
             run.planned_after = len(run.calls)
+            run.unprompted = {step.tool for step in event.steps if step.extra}
         case e.StepEnded():
             ended = {"status": event.status, "reason": event.reason, "call": event.call}
             run.plan = tuple(
@@ -342,7 +351,7 @@ def _advance(run: RunState, event: e.Event) -> None:
             run.judgements.append(event)
             run.stumbled = True
         case Stepped() | Advanced():
-            run.flow = run.flow or Flow()
+            run.flow, run.by_code = run.flow or Flow(), True
             run.flow.apply(event)
             run.usage += Usage(steps=int(isinstance(event, Stepped)))
         case e.Moved():

@@ -11,12 +11,14 @@ from surestep.state.base import to_json
 from surestep.state.memories import Memory
 from surestep.state.requests import Request
 from surestep.storage import tables, threads
-from surestep.storage.threads import Thread
+from surestep.storage.threads import ThreadRow
 
 PAGE = 200
 
 
-def waiting(connection: Connection, owner: str | None) -> tuple[list[tuple[Request, Thread]], int]:
+def waiting(
+    connection: Connection, owner: str | None
+) -> tuple[list[tuple[Request, ThreadRow]], int]:
     """The oldest requests that can still be decided, and how many there are in all."""
     c, t = tables.requests.c, tables.threads.c
     query = select(c.request).where(c.outcome.is_(None), c.thread_id == t.id, *_owned(owner))
@@ -30,7 +32,7 @@ def waiting(connection: Connection, owner: str | None) -> tuple[list[tuple[Reque
 
 def latest_threads(
     connection: Connection, owner: str | None, only: str, words: str
-) -> list[Thread]:
+) -> list[ThreadRow]:
     """`only` is a status, or `review` for those in the review queue. Workers' are left out."""
     c, j, r = tables.threads.c, tables.journal.c, tables.ratings.c
     opening = select(j.seq).where(j.thread_id == c.id, j.seq == 0)

@@ -74,6 +74,15 @@ def opening(connection: Connection, thread_id: str) -> Started | None:
     return Started.model_validate_json(first.event) if first else None
 
 
+def last_opening(connection: Connection, thread_id: str) -> Started:
+    """The event that began a thread's latest run."""
+    c = journal.c
+    query = select(c.event).where(c.thread_id == thread_id, c.kind == "started")
+    return Started.model_validate_json(
+        connection.scalars(query.order_by(c.seq.desc()).limit(1)).one()
+    )
+
+
 def runs_since(
     connection: Connection, moment: float, owner: str | None = None
 ) -> Iterator[tuple[str, list[Entry]]]:

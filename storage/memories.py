@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from surestep.state.memories import SEARCHED, Kind, Memory, Status
 from surestep.storage.database import insert_if_new
-from surestep.storage.tables import memories, meta, shelves
+from surestep.storage.tables import memories, memory_revisions, meta
 
 _BATCH = 500
 
@@ -21,20 +21,26 @@ def salt(connection: Connection) -> str:
 
 def revisions(connection: Connection, owners: Sequence[str | None]) -> dict[str | None, str]:
     """For those of the owners who have had a memory other than a recipe."""
-    rows = connection.execute(select(shelves).where(shelves.c.owner.in_([o or "" for o in owners])))
+    rows = connection.execute(
+        select(memory_revisions).where(memory_revisions.c.owner.in_([o or "" for o in owners]))
+    )
     return {row.owner or None: row.revision for row in rows}
 
 
 def owners(connection: Connection) -> list[str | None]:
-    return [owner or None for owner in connection.scalars(select(shelves.c.owner))]
+    return [owner or None for owner in connection.scalars(select(memory_revisions.c.owner))]
 
 
 def revise(connection: Connection, owner: str | None) -> None:
     """Mark an owner's memories as changed. Rival writers wait here until this one commits."""
     revision = uuid.uuid4().hex
-    change = shelves.update().where(shelves.c.owner == (owner or "")).values(revision=revision)
+    change = (
+        memory_revisions.update()
+        .where(memory_revisions.c.owner == (owner or ""))
+        .values(revision=revision)
+    )
     while not connection.execute(change).rowcount:
-        insert_if_new(connection, shelves, owner=owner or "", revision=revision)
+        insert_if_new(connection, memory_revisions, owner=owner or "", revision=revision)
 
 
 def find(
@@ -111,7 +117,7 @@ def delete_document(connection: Connection, owner: str | None, name: str) -> int
 
 
 def delete_owner(connection: Connection, owner: str) -> int:
-    connection.execute(shelves.delete().where(shelves.c.owner == owner))
+    connection.execute(memory_revisions.delete().where(memory_revisions.c.owner == owner))
     return _delete(connection, memories.c.owner == owner)
 
 

@@ -29,12 +29,18 @@ def pending(connection: Connection, thread_id: str | None = None) -> list[Reques
     return [request for request in _open(connection, thread_id) if not _expired(request)]
 
 
-def pending_for(connection: Connection, agent_name: str, thread_id: str | None) -> list[Request]:
-    """Those on one agent's threads."""
+def pending_for(
+    connection: Connection, agent_name: str, thread_id: str | None, tenant: str | None
+) -> list[Request]:
+    """Those on one agent's threads, and on one tenant's if it is named."""
     waiting = select(requests.c.thread_id).where(_OPEN) if thread_id is None else [thread_id]
     found = pending(connection, thread_id)
     among = threads.matching(connection, tables.threads.c.id.in_(waiting))
-    own = {thread.id for thread in among if thread.belongs_to(agent_name)}
+    own = {
+        thread.id
+        for thread in among
+        if thread.belongs_to(agent_name) and tenant in (None, thread.tenant)
+    }
     return [request for request in found if request.thread_id in own]
 
 

@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 
 from surestep.state import marks
 from surestep.state.base import shorten, storable
+from surestep.state.calls import ToolProgress
 from surestep.state.errors import StorageError, ThreadBusy
 from surestep.state.events import Event, Moved, Requested, Started
 from surestep.state.logs import masked_by
@@ -35,6 +36,11 @@ class Session:
         self.thread_id = record.thread_id
         self.stop_asked = False
         self.listeners: list[Callable[[Event], None]] = []
+        self.context: Any = None
+        """The application's own object for the run's tools. It is never stored."""
+        self.closing = contextlib.AsyncExitStack()
+        """What is to be closed when the lease is given up."""
+        self.on_progress: Callable[[ToolProgress], None] | None = None
         self.agent = agent
         self.agent_name = ""
         """Set once the thread is known to be this agent's, and saved with its next events."""
@@ -114,6 +120,7 @@ class Session:
         started, status = self.record.run.started, self.record.status
         task = shorten(started.goal.task, 200).replace("\0", "")
         summary = {"status": status, "owner": started.user, "task": task, "updated": time.time()}
+        summary |= {"tenant": started.tenant}
         ended = {} if status in threads.UNFINISHED else {"stop": False}
         summary |= {"agent_name": self.agent_name} if self.agent_name else {}
         return summary | ended | ({"agent": self.agent} if self.agent else {})
@@ -176,8 +183,9 @@ async def hold(
                 raise ThreadBusy(f"Thread {thread_id} is running elsewhere. Try again later.")
             await asyncio.sleep(0.05)
         with masked_by(database.mask), marks.learning(marks.current().following(session.record)):
-            yield session
-            await session.commit()
+            async with session.closing:
+                yield session
+                await session.commit()
         kept[thread_id] = session.record
         for oldest in list(kept)[:-_RECORDS_KEPT]:
             with contextlib.suppress(KeyError):

@@ -21,7 +21,7 @@ from surestep.state.errors import UsageError
 
 def _to_version_2(connection: Connection) -> None:
     """Events gain fields with defaults, so the journal stays as it is."""
-    _add_agent_names(connection)
+    _add_thread_columns(connection)
     _seal_purged_rows(connection)
 
 
@@ -31,8 +31,9 @@ def _seal_purged_rows(connection: Connection) -> None:
     seals.seal_what_version_1_purged(connection)
 
 
-def _add_agent_names(connection: Connection) -> None:
-    connection.execute(text("ALTER TABLE surestep_threads ADD COLUMN agent_name TEXT"))
+def _add_thread_columns(connection: Connection) -> None:
+    for column in ("agent_name", "lane", "tenant"):
+        connection.execute(text(f"ALTER TABLE surestep_threads ADD COLUMN {column} TEXT"))
 
 
 MIGRATIONS: list[Callable[[Connection], None]] = [_to_version_2]
@@ -54,6 +55,8 @@ threads = Table(
     Column("id", Text, primary_key=True),
     Column("agent", Text, nullable=False, default=""),
     Column("agent_name", Text),
+    Column("lane", Text),
+    Column("tenant", Text),
     Column("owner", Text),
     Column("status", Text, nullable=False, default="new"),
     Column("task", Text, nullable=False, default=""),
@@ -138,7 +141,7 @@ memories = Table(
     Index("surestep_memories_expires", "owner", "expires"),
 )
 
-shelves = Table(
+memory_revisions = Table(
     "surestep_shelves",
     metadata,
     Column("owner", Text, primary_key=True),

@@ -24,17 +24,23 @@ _RENEW = (
 )
 
 
-class Thread(Frozen):
+class ThreadRow(Frozen):
     id: str
     agent: str
     """Where the agent that ran it can be loaded from, or else its name."""
     agent_name: str | None = None
     """The agent that it belongs to. Format version 1 did not record this."""
+    tenant: str | None = None
     owner: str | None
     status: str
     """A run's status, or `interrupted` for one whose process went away."""
     task: str
     updated: datetime
+
+    def require_tenant(self, tenant: str | None) -> None:
+        """A caller that names no tenant is the application itself, which may reach all."""
+        if tenant not in (None, self.tenant):
+            raise UsageError(f"Thread {self.id} belongs to another tenant.")
 
     def require_agent(self, name: str) -> None:
         if not self.belongs_to(name):
@@ -96,23 +102,24 @@ def ask_to_stop(connection: Connection, thread_id: str | None) -> list[str]:
     return list(connection.scalars(statement.values(stop=True).returning(threads.c.id)))
 
 
-def get(connection: Connection, thread_id: str) -> Thread | None:
+def get(connection: Connection, thread_id: str) -> ThreadRow | None:
     return next(iter(matching(connection, threads.c.id == thread_id)), None)
 
 
-def latest(connection: Connection, limit: int | None = None) -> list[Thread]:
+def latest(connection: Connection, limit: int | None = None) -> list[ThreadRow]:
     return matching(connection, limit=limit)
 
 
-def matching(connection: Connection, *where: Any, limit: int | None = None) -> list[Thread]:
+def matching(connection: Connection, *where: Any, limit: int | None = None) -> list[ThreadRow]:
     query = select(threads).where(*where, threads.c.status != "new")
     rows = connection.execute(query.order_by(threads.c.updated.desc()).limit(limit))
     now = _now(connection)
     return [
-        Thread(
+        ThreadRow(
             id=row.id,
             agent=row.agent,
             agent_name=row.agent_name,
+            tenant=row.tenant,
             owner=row.owner,
             status="interrupted" if _is_abandoned(row, now) else row.status,
             task=row.task,

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, func, select
 from surestep.state import limits
 from surestep.state.base import clean, depth
 from surestep.state.errors import Conflict, UsageError
-from surestep.state.messages import Entry
+from surestep.state.messages import WorkspaceEntry
 from surestep.storage.database import Database, insert_if_new
 from surestep.storage.tables import threads, workspaces
 
@@ -21,18 +21,18 @@ class Workspace:
     def __init__(self, database: Database, thread_id: str) -> None:
         self._database, self._thread_id = database, thread_id
 
-    def get(self, key: str) -> Entry | None:
+    def get(self, key: str) -> WorkspaceEntry | None:
         """A key's latest version."""
         return self._database.read(get, self._thread_id, key)
 
-    def put(self, key: str, value: Any, *, version: int = 0, author: str = "") -> Entry:
+    def put(self, key: str, value: Any, *, version: int = 0, author: str = "") -> WorkspaceEntry:
         """Write a JSON value after the `version` that was read, which is 0 for a new key.
 
         Raises `Conflict`, and changes nothing, if that version is not the latest.
         """
         if type(version) is not int or not isinstance(author, str):
             raise UsageError("version must be a whole number, and author must be text.")
-        entry = Entry(key=valid_key(key), value=value, version=version + 1, author=author)
+        entry = WorkspaceEntry(key=valid_key(key), value=value, version=version + 1, author=author)
         return self._database.write(put, self._thread_id, entry)
 
     def versions(self) -> dict[str, int]:
@@ -46,7 +46,7 @@ def valid_key(key: object) -> str:
     return key
 
 
-def get(connection: Connection, thread_id: str, key: str) -> Entry | None:
+def get(connection: Connection, thread_id: str, key: str) -> WorkspaceEntry | None:
     query = select(workspaces).where(_C.thread_id == thread_id, _C.key == valid_key(key))
     row = connection.execute(query.order_by(_C.version.desc()).limit(1)).first()
     return _entry(row) if row else None
@@ -59,7 +59,7 @@ def versions(connection: Connection, thread_id: str, child: str | None = None) -
     return dict(sorted((key, last) for key, last in connection.execute(query.group_by(_C.key))))
 
 
-def put(connection: Connection, thread_id: str, entry: Entry) -> Entry:
+def put(connection: Connection, thread_id: str, entry: WorkspaceEntry) -> WorkspaceEntry:
     """A worker's write that is made again after a crash is no conflict with itself."""
     key, value = valid_key(entry.key), _stored(entry.value)
     # The lock keeps a purge from passing between this look and the write.
@@ -95,6 +95,8 @@ def _stored(value: Any) -> str:
     return text
 
 
-def _entry(row: Row[Any]) -> Entry:
+def _entry(row: Row[Any]) -> WorkspaceEntry:
     value = json.loads(row.value)
-    return Entry(key=row.key, value=value, version=row.version, author=row.author, child=row.child)
+    return WorkspaceEntry(
+        key=row.key, value=value, version=row.version, author=row.author, child=row.child
+    )

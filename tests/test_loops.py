@@ -2,9 +2,9 @@ import pytest
 from threads import Thread
 
 from surestep import Agent, Budget, ScriptedModel, ToolError, call, tool
+from surestep.kernel.loops import find_loop
 from surestep.state import events as e
 from surestep.state.calls import Result
-from surestep.tools.loops import find_loop
 
 PAGE = [{"id": n, "title": f"Invoice number {n}"} for n in range(10)]
 WRITES = ("delete", "book", "edit", "jot")

@@ -2,13 +2,13 @@
 
 from datetime import UTC, datetime
 
+from surestep.kernel.origins import Evidence
 from surestep.state import events as e
 from surestep.state.calls import Call, Reply, Result
 from surestep.state.goal import Goal
 from surestep.state.record import Record
 from surestep.state.requests import Decision, Outcome, Request
 from surestep.tools.contract import tool
-from surestep.tools.origins import Evidence
 
 
 def any_tool(name, effect="read", **options):

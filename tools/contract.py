@@ -4,32 +4,49 @@ import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import Annotated, Any, Literal, TypedDict, Unpack, overload
+from typing import (
+    Annotated,
+    Any,
+    Generic,
+    Literal,
+    TypedDict,
+    Unpack,
+    cast,
+    get_args,
+    overload,
+)
 
 from langchain_core.tools import BaseTool
 from pydantic import ConfigDict, Field, InstanceOf, SkipValidation, ValidationError
+from typing_extensions import TypeVar
 
-from surestep.models.tokens import count_tokens
 from surestep.state.base import Frozen, problems, to_json
 from surestep.state.calls import Effect, Mark
 from surestep.state.errors import UsageError
 from surestep.state.goal import Names
+from surestep.state.tokens import count_tokens
 from surestep.tools import langchain, personal, schema
-from surestep.tools.guard import Guard
+from surestep.tools.breaker import Breaker
 
+C = TypeVar("C", default=Any)
 Hook = Callable[..., Any]
 Returns = Literal["auto", "records", "free_text", "derived"]
 _HOOKS = ("approval", "precheck", "precondition", "check", "show", "pin", "reconcile", "undo")
 _ON_RESULT = ("check", "show", "pin", "undo")
 
 
-class ToolContext(Frozen):
+class ToolContext(Frozen, Generic[C]):
     """Given to a tool that has a parameter of this type. The model never sees or sets it."""
 
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
     thread_id: str
+    tenant: str | None = None
     user: str | None = None
     """The thread's owner, whoever approved the call."""
     roles: tuple[str, ...] = ()
+    context: Annotated[C, SkipValidation] = Field(default=cast(Any, None), exclude=True, repr=False)
+    """The application's own object for this run, such as a database session."""
     idempotency_key: str = ""
     """The same for every attempt at one write, in any process. Empty for a read."""
     undoes: str = ""
@@ -125,8 +142,15 @@ class Tool(Frozen):
         return self.effect != "read"
 
     @cached_property
-    def guard(self) -> Guard:
-        return Guard(self.name, self.concurrency)
+    def needs_context(self) -> bool:
+        """Whether it takes a `ToolContext[...]` of a type that `None` is not."""
+        hint = schema.hints_of(self.function).get(self.context or "")
+        wanted = getattr(hint, "__pydantic_generic_metadata__", {}).get("args") or (Any,)
+        return not {Any, object, type(None)} & {wanted[0], *get_args(wanted[0])}
+
+    @cached_property
+    def breaker(self) -> Breaker:
+        return Breaker(self.name, self.concurrency)
 
     @cached_property
     def marks(self) -> tuple[Mark, ...]:

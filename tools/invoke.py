@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import json
 import logging
+import random
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
@@ -25,6 +26,7 @@ from surestep.tools.lazy import Evaluation
 
 log = logging.getLogger("surestep")
 _threads = background.DaemonThreads()
+BACKOFF_SECONDS = 0.3
 LAST_SECONDS = 1.0
 """How long a hook is still given once its run must end."""
 
@@ -93,6 +95,10 @@ async def call_hook(
     """Run a hook until its tool's timeout, a stop or the end of the time budget."""
     started = start(hook, hook_arguments(hook, available))
     return await within(tool.timeout, started, session.must_end)
+
+
+async def back_off(retry: int) -> None:
+    await asyncio.sleep(BACKOFF_SECONDS * 2**retry * random.uniform(0.75, 1.25))
 
 
 def objection(ended: Ended, default: str) -> str | None:

@@ -89,12 +89,13 @@ def unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def context_parameter(function: Callable[..., Any], context: type) -> str | None:
     """The name of the parameter that is annotated with `context`, if there is one."""
-    hints = ((k, v) for k, v in _hints(function).items() if k in _open_parameters(function))
-    return next((name for name, hint in hints if context in (hint, *get_args(hint))), None)
+    hints = ((k, v) for k, v in hints_of(function).items() if k in _open_parameters(function))
+    kinds = ((name, kind) for name, hint in hints for kind in (hint, *get_args(hint)))
+    return next((name for name, kind in kinds if context in getattr(kind, "__mro__", ())), None)
 
 
 def from_function(function: Callable[..., Any], skip: str | None) -> Parameters:
-    hints, docs = _hints(function), describe(unwrapped(function))[1]
+    hints, docs = hints_of(function), describe(unwrapped(function))[1]
     fields: dict[str, Any] = {}
     for index, (name, parameter) in enumerate(_open_parameters(function).items()):
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
@@ -224,7 +225,7 @@ def _place(args: Any, location: Path) -> Path:
     return path
 
 
-def _hints(function: Callable[..., Any]) -> dict[str, Any]:
+def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
     return {name: hint for name, hint in _all_hints(function).items() if name != "return"}
 
 

@@ -5,22 +5,19 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from surestep.nodes.children import report
 from surestep.nodes.context import Context
-from surestep.nodes.delegation import Control, delegate, inform
-from surestep.nodes.finish import end_run
+from surestep.nodes.delegation import Control, delegate
 from surestep.nodes.team.crew import RESULTS, SUMMARY_CHARS, Crew, reply_to, send, sent
 from surestep.state.base import digest, shorten, to_json
 from surestep.state.calls import Result
-from surestep.state.delegation import Told
+from surestep.state.delegation import SharedText
 from surestep.state.errors import UsageError
-from surestep.state.events import Halted, Informed
+from surestep.state.events import EvidenceShared, Halted
 from surestep.state.goal import Goal
-from surestep.state.messages import ORCHESTRATOR, Entry, Message
+from surestep.state.messages import ORCHESTRATOR, Message, WorkspaceEntry
 from surestep.state.record import CallState, Record
 from surestep.storage import journal, workspaces
 from surestep.tools.contract import tool
-from surestep.tools.screening import answer
 
 PASSED = "passed"
 Short = Annotated[str, Field(min_length=1, max_length=SUMMARY_CHARS)]
@@ -50,7 +47,7 @@ CONTROLS = (read_workspace, write_workspace, ask_peer, pass_task)
 
 
 @dataclass(frozen=True)
-class Desk:
+class TeamControls:
     """Serves the worker that has one task or question.
 
     What it hands over is a model's words, which vouch for no value. So it first hands over what
@@ -84,10 +81,10 @@ class Desk:
                 result = await self._pass(**args)
         except UsageError as error:
             result = Result.failed("business", str(error))
-        answer(ctx.session, state, result)
+        ctx.thread.answer(state, result)
         if name == pass_task.name and not result.error:
             reason = f"It was passed to {args['worker']}: {args['reason']}"
-            await end_run(ctx.session, ctx.setup.tools, Halted(rule=PASSED, reason=reason))
+            await ctx.thread.halt(Halted(rule=PASSED, reason=reason))
 
     async def _read(self, ctx: Context, key: str = "") -> Result:
         database, thread_id = ctx.setup.database, self.team.record.thread_id
@@ -99,14 +96,14 @@ class Desk:
         await self._inform(ctx, entry.child)
         if not entry.child:
             about = {"id": f"{key}@{entry.version}", "text": to_json(entry.value), "detail": key}
-            ctx.add(Informed(known=(Told(source="free_text", **about),)))
+            ctx.add(EvidenceShared(known=(SharedText(source="free_text", **about),)))
         return Result(data=entry.model_dump(include={"value", "version", "author"}))
 
     async def _write(self, ctx: Context, key: str, value: Any, version: int = 0) -> Result:
         if key.startswith(RESULTS):
             raise UsageError(f"Keys that start with {RESULTS} hold results. Choose another.")
         about = {"key": key, "author": self.message.receiver, "child": ctx.record.thread_id}
-        entry = Entry(value=value, version=version + 1, **about)
+        entry = WorkspaceEntry(value=value, version=version + 1, **about)
         await ctx.session.commit_with(
             lambda c: workspaces.put(c, self.team.record.thread_id, entry)
         )
@@ -125,9 +122,9 @@ class Desk:
             task=f"{question}\n\nYour peer {asked.sender} asks that. Answer briefly.",
             forbidden_tools=tuple(name for name, made in peer.setup.tools.items() if made.writes),
         )
-        controls = Desk(team, self.crew, asked).controls
+        controls = TeamControls(team, self.crew, asked).controls
         await ctx.session.commit()
-        report(team.session, ctx.session, ctx.setup.tools)
+        ctx.thread.report_to(team.thread)
         child = await delegate(team, peer, id, goal, seconds=asked.deadline, controls=controls)
         if child.open:
             return None
@@ -152,10 +149,10 @@ class Desk:
     async def _inform(self, ctx: Context, *authors: str) -> None:
         """A worker that has ended has told the team all that it read. One at work has not."""
         team = self.team
-        inform(ctx.session, team.record, team.setup.tools)
+        ctx.thread.learn_from(team.record, team.setup.tools)
         for child in team.run.open_children:
             if child.thread in authors and child.thread != ctx.record.thread_id:
                 record = await team.setup.database.aread(journal.catch_up, Record(child.thread))
                 worker = self.crew.workers.get(child.worker)
                 if record.runs:
-                    inform(ctx.session, record, worker.setup.tools if worker else {})
+                    ctx.thread.learn_from(record, worker.setup.tools if worker else {})

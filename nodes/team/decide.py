@@ -8,7 +8,6 @@ from surestep.memory.digests import earlier_messages
 from surestep.memory.history import goal_text
 from surestep.memory.recall import shown
 from surestep.memory.results import head
-from surestep.models.tokens import count_tokens
 from surestep.nodes import judge as agents
 from surestep.nodes.context import Context
 from surestep.nodes.finish import end_run
@@ -17,6 +16,7 @@ from surestep.nodes.team.briefs import notes, writes_so_far
 from surestep.nodes.team.crew import sent
 from surestep.state.base import shorten, to_json
 from surestep.state.events import Halted, Proposed
+from surestep.state.tokens import count_tokens
 from surestep.storage import workspaces
 
 PROMPT = """\
@@ -40,7 +40,7 @@ async def judge(ctx: Context) -> Literal["finish", "route", "approve"]:
 
 async def finish(ctx: Context) -> Literal["__end__"]:
     """Workers learn recipes and lessons of their own, so the team has none to keep."""
-    await end_run(ctx.session, ctx.setup.tools)
+    await end_run(ctx)
     return "__end__"
 
 

@@ -5,18 +5,18 @@ from typing import Literal
 
 from sqlalchemy import Connection
 
-from surestep.nodes.context import Context, Halt
+from surestep.kernel import Halt
+from surestep.nodes.context import Context
 from surestep.nodes.delegation import delegate
-from surestep.nodes.finish import end_child
 from surestep.nodes.team.briefs import brief
-from surestep.nodes.team.controls import PASSED, Desk
+from surestep.nodes.team.controls import PASSED, TeamControls
 from surestep.nodes.team.crew import RESULTS, SUMMARY_CHARS, Crew, reply_to, send, sent
 from surestep.nodes.turns import drop
 from surestep.state import limits
 from surestep.state.base import shorten
 from surestep.state.delegation import Child
 from surestep.state.events import Halted, StepEnded
-from surestep.state.messages import ORCHESTRATOR, Entry, Message
+from surestep.state.messages import ORCHESTRATOR, Message, WorkspaceEntry
 from surestep.state.plan import Step, open_steps, ready_steps
 from surestep.storage import workspaces
 
@@ -28,7 +28,7 @@ async def execute(ctx: Context, crew: Crew) -> Literal["route", "approve", "fini
     await _side_by_side(ctx, crew)
     if ctx.run.halted:
         return "finish"
-    if halted := ctx.limit():
+    if halted := ctx.thread.limit():
         raise Halt(halted)
     if ctx.run.open_children:
         return "approve"
@@ -45,7 +45,7 @@ async def _side_by_side(ctx: Context, crew: Crew) -> None:
     try:
         while True:
             ready = [step for step in ready_steps(ctx.run.plan) if step.number not in taken]
-            room = 0 if ctx.run.halted or ctx.limit() else crew.at_once - len(running)
+            room = 0 if ctx.run.halted or ctx.thread.limit() else crew.at_once - len(running)
             for step in ready[:room]:
                 taken.add(step.number)
                 running.add(asyncio.create_task(_work_on(ctx, crew, step)))
@@ -67,7 +67,7 @@ async def _work_on(ctx: Context, crew: Crew, step: Step) -> None:
     task = (sent(ctx, "task", task=step.number) or [_assign(ctx, crew, step, step.tool)])[-1]
     while task.receiver in crew.workers:
         worker, goal = crew.workers[task.receiver], await brief(ctx, crew, task)
-        controls = Desk(ctx, crew, task).controls
+        controls = TeamControls(ctx, crew, task).controls
         child = await delegate(ctx, worker, task.id, goal, seconds=task.deadline, controls=controls)
         if child.open or child.status == "failed":
             return None
@@ -110,7 +110,7 @@ async def _end_questions(ctx: Context, task: Message) -> None:
     for question in sent(ctx, "question", task=task.task):
         if (peer := ctx.run.children.get(question.id)) and peer.open:
             needless = Halted(rule="superseded", reason=f"{task.receiver} no longer needs it.")
-            await end_child(ctx.session, peer, ctx.setup.tools, needless)
+            await ctx.thread.halt_child(peer, needless)
 
 
 async def _deliver(ctx: Context, task: Message, child: Child) -> None:
@@ -123,7 +123,9 @@ async def _deliver(ctx: Context, task: Message, child: Child) -> None:
         if not (latest and latest.child == child.thread):
             version = latest.version + 1 if latest else 1
             about = {"key": key, "author": child.worker, "child": child.thread}
-            workspaces.put(connection, thread_id, Entry(value=text, version=version, **about))
+            workspaces.put(
+                connection, thread_id, WorkspaceEntry(value=text, version=version, **about)
+            )
         return list(workspaces.versions(connection, thread_id, child.thread))
 
     keys = await ctx.session.commit_with(keep)

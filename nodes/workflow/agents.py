@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from surestep.nodes.context import Halt, Setup
+from surestep.kernel import Halt
+from surestep.nodes.context import Setup
 from surestep.nodes.delegation import Worker, delegate
-from surestep.nodes.workflow.turn import Missed, Turn, Waiting
+from surestep.nodes.workflow.turn import Missed, StepTry, Waiting
 from surestep.nodes.workflow.values import pick
 from surestep.state.base import to_json
 from surestep.state.events import Halted
@@ -13,7 +14,11 @@ from surestep.state.goal import Goal
 
 
 async def hand_over(
-    worker: Callable[[Setup], Worker], goal: Goal, sees: Sequence[str], into: str | None, turn: Turn
+    worker: Callable[[Setup], Worker],
+    goal: Goal,
+    sees: Sequence[str],
+    into: str | None,
+    turn: StepTry,
 ) -> dict[str, Any]:
     """A retry carries the same child on, so that nothing it has done is done again."""
     ctx, facts = turn.ctx, to_json(pick(turn.flow.values, sees))
@@ -24,7 +29,7 @@ async def hand_over(
         raise Waiting
     if child.status == "done":
         return {into: child.output if goal.output else child.answer} if into else {}
-    if halted := ctx.limit():
+    if halted := ctx.thread.limit():
         raise Halt(halted)
     if child.rule == "gave_up" or ctx.run.usage.steps >= ctx.run.started.budget.steps:
         raise Halt(Halted(rule=child.rule, reason=child.reason))

@@ -4,34 +4,30 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
-from surestep.nodes.context import Halt
-from surestep.nodes.workflow.turn import Missed, Turn, Waiting
+from surestep.kernel import Halt
+from surestep.nodes.workflow.turn import Missed, StepTry, Waiting
 from surestep.state.calls import Call, Reply
 from surestep.state.errors import UsageError
-from surestep.state.events import Proposed, Traced
 from surestep.state.record import CallState
-from surestep.tools import executor
 from surestep.tools.arguments import canonical
 from surestep.tools.contract import Tool
-from surestep.tools.origins import Evidence
-from surestep.tools.screening import open_case
 
 
 async def use_tool(
-    tool: Tool, arguments: Callable[[Any], Any], into: str | None, turn: Turn
+    tool: Tool, arguments: Callable[[Any], Any], into: str | None, turn: StepTry
 ) -> dict[str, Any]:
-    ctx, setup = turn.ctx, turn.ctx.setup
+    ctx = turn.ctx
     if not (state := ctx.record.calls.get(turn.key)):
         args = _written_before(turn)
         state = _propose(turn, tool, await turn.call(arguments) if args is None else args)
     while state.result is None:
         async with turn.writing if tool.writes else nullcontext():
-            if halted := ctx.limit():
+            if halted := ctx.thread.limit():
                 raise Halt(halted)
             if ctx.record.blocks(state.call) or turn.flow.failure:
                 raise Waiting
-            work = executor.execute(ctx.session, setup.tools, state, setup.approvals_expire)
-            await (work if tool.writes else ctx.bounded(work))
+            work = ctx.thread.run(state)
+            await (work if tool.writes else ctx.thread.bounded(work))
     if error := state.result.error:
         passing = error.kind in ("transient", "unexpected")
         raise Missed(error.message, rejected=error.kind == "rejected", final=not passing)
@@ -41,7 +37,7 @@ async def use_tool(
     return {into: state.result.data} if into and not vouched_for else {}
 
 
-def _written_before(turn: Turn) -> dict[str, Any] | None:
+def _written_before(turn: StepTry) -> dict[str, Any] | None:
     """If an earlier try may have taken effect, new arguments would make a second write."""
     for number in range(turn.flow.tries.get(turn.name, 0)):
         earlier = turn.ctx.record.calls.get(f"{turn.visit}-{number}")
@@ -50,15 +46,12 @@ def _written_before(turn: Turn) -> dict[str, Any] | None:
     return None
 
 
-def _propose(turn: Turn, tool: Tool, args: Any) -> CallState:
+def _propose(turn: StepTry, tool: Tool, args: Any) -> CallState:
     """Code's values are trusted. Once a model has improvised, each must have an origin."""
     if not isinstance(args, Mapping):
         raise UsageError(f"Its args must give a dict, not {type(args).__name__}.")
-    ctx, tools = turn.ctx, turn.ctx.setup.tools
     call = Call(id=turn.key, tool=tool.name, args=canonical(dict(args)))
-    ctx.add(Proposed(reply=Reply(calls=(call,))))
-    state = ctx.record.calls[call.id]
-    if turn.flow.improvised and (case := open_case(ctx.session, tools, state)):
-        origins = ctx.record.view(Evidence, tools).trace(tool, case.arguments.canonical)
-        ctx.add(Traced(call=call.id, origins=origins))
+    (state,) = turn.ctx.thread.propose(Reply(calls=(call,)))
+    if turn.flow.improvised:
+        turn.ctx.thread.trace(state)
     return state

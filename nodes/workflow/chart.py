@@ -10,13 +10,13 @@ from surestep.nodes.workflow.values import Schema
 from surestep.state.errors import UsageError
 
 if TYPE_CHECKING:
-    from surestep.nodes.workflow.turn import Turn
+    from surestep.nodes.workflow.turn import StepTry
 
 
 @dataclass(frozen=True)
-class Step:
+class WorkflowStep:
     name: str
-    work: Callable[["Turn"], Awaitable[Any]]
+    work: Callable[["StepTry"], Awaitable[Any]]
     """Gives the update. It is called again after a pause or a crash, and goes on from there."""
     retries: int = 0
     otherwise: str | None = None
@@ -37,7 +37,7 @@ class Branch:
 @dataclass
 class Chart:
     schema: Schema[Any]
-    steps: dict[str, Step] = field(default_factory=dict)
+    steps: dict[str, WorkflowStep] = field(default_factory=dict)
     edges: list[tuple[tuple[str, ...], str]] = field(default_factory=list)
     """Each leads on once all of its sources have ended."""
     branches: list[Branch] = field(default_factory=list)

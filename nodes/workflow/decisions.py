@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import from_json
 
 from surestep.nodes.workflow.asking import decision_on, put, request_of
-from surestep.nodes.workflow.turn import Turn
+from surestep.nodes.workflow.turn import StepTry
 from surestep.nodes.workflow.values import pick, without_none
 from surestep.state.base import problems, shorten, to_json
 from surestep.state.events import ModelCalled
@@ -85,7 +85,7 @@ class Question:
         return dict(self.reply.model_validate({"answer": answer}))["answer"]
 
 
-async def make_decision(question: Question, turn: Turn) -> dict[str, Any]:
+async def make_decision(question: Question, turn: StepTry) -> dict[str, Any]:
     facts = pick(turn.flow.values, question.sees)
     if request := request_of(turn):
         said = decision_on(turn, request).message
@@ -98,7 +98,7 @@ async def make_decision(question: Question, turn: Turn) -> dict[str, Any]:
     return {question.into: answer}
 
 
-async def _consult(question: Question, facts: dict[str, Any], turn: Turn) -> tuple[Any, str]:
+async def _consult(question: Question, facts: dict[str, Any], turn: StepTry) -> tuple[Any, str]:
     """The model's answer, or else `None` and why there is none."""
     told = PROMPT.format(question=question.text, kind=question.kind, unclear=UNCLEAR)
     prompt = [SystemMessage(told), HumanMessage(to_json(facts))]

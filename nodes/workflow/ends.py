@@ -3,19 +3,17 @@
 from langgraph.constants import END, START
 
 from surestep.nodes.context import Context
-from surestep.nodes.finish import end_child, end_run
+from surestep.nodes.finish import end_run
 from surestep.nodes.intake import new_input, opening, require_owner, resumption
 from surestep.nodes.workflow.chart import Chart
 from surestep.nodes.workflow.turn import Missed, call_on
 from surestep.nodes.workflow.wave import follow
 from surestep.state.base import to_json
 from surestep.state.errors import UsageError
-from surestep.state.events import Finished, Heard, Moved
+from surestep.state.events import Finished, InputTaken, Moved
 from surestep.state.flow import Advanced, Flow
 from surestep.state.goal import Goal
 from surestep.state.run import run_of
-from surestep.tools.decisions import close_calls, collect
-from surestep.tools.undo import own_writes, undo_writes
 
 
 async def intake(chart: Chart, ctx: Context) -> str:
@@ -33,17 +31,17 @@ async def intake(chart: Chart, ctx: Context) -> str:
         if text != ctx.run.goal.task:
             thread = ctx.record.thread_id
             raise UsageError(f"Thread {thread} has an unfinished run. Resume it or stop it first.")
-        ctx.add(Heard(heard=heard))
+        ctx.add(InputTaken(heard=heard))
         return await _carry_on(chart, ctx)
     try:
         values = await call_on(chart.schema.start, text)
         due, arrived = await follow(chart, values, [START], {})
     except Missed as error:
         raise UsageError(str(error).removeprefix("UsageError: ")) from None
-    await collect(ctx.session, ctx.setup.tools)
     first = due[0] if due else "finish"
+    goal = Goal(task=text, output=chart.schema.model)
+    await ctx.thread.begin(await opening(ctx, goal, True, heard))
     ctx.add(
-        await opening(ctx, Goal(task=text, output=chart.schema.model), True, heard),
         Advanced(changes=values, due=tuple(due), arrived=arrived),
         Moved(node="intake", next=first),
     )
@@ -51,23 +49,20 @@ async def intake(chart: Chart, ctx: Context) -> str:
 
 
 async def finish(ctx: Context) -> str:
-    run, session, tools = ctx.run, ctx.session, ctx.setup.tools
+    run = ctx.run
     assert run.flow
     if not run.halted:
         answer = run.flow.values.get("answer")
         answer = answer if isinstance(answer, str) else to_json(run.flow.values)
         ctx.add(Finished(status="done", answer=answer, reason=_not_done(run.flow)))
     elif run.halted.rule in ("step", "rejected"):
-        for child in run.open_children:
-            await end_child(session, child, tools, run.halted)
-        await close_calls(session, tools, run.halted.reason)
-        writes = [w for w in await own_writes(session) if w.made_for.run == run.number]
-        reversals = await undo_writes(session, tools, writes, None) if _can_undo(ctx) else []
+        await ctx.thread.close_work(run.halted)
+        reversals = await ctx.thread.undo(run.number, None) if _can_undo(ctx) else []
         reason = ". ".join([run.halted.reason.rstrip("."), *map(str, reversals)]) + "."
         report = run_of(ctx.record).model_copy(update={"reason": reason}).report
         ctx.add(Finished(status=run.halted.status, answer=report, reason=reason))
     else:
-        await end_run(session, tools)
+        await end_run(ctx)
     return END
 
 
@@ -79,7 +74,7 @@ async def _carry_on(chart: Chart, ctx: Context) -> str:
     resumed = resumption(ctx)
     # Later steps would build on writes that no longer stand.
     if run.finished and (not resumed or (run.finished.status == "failed" and _can_undo(ctx))):
-        await collect(ctx.session, ctx.setup.tools)
+        await ctx.thread.collect()
         return "finish"
     if gone := [name for name in run.flow.due if name not in chart.steps]:
         raise UsageError(f"The run is at the step {gone[0]}, which this workflow does not have.")

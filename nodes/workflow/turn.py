@@ -28,7 +28,7 @@ class Missed(Exception):
 
 
 @dataclass(frozen=True)
-class Turn:
+class StepTry:
     ctx: Context
     schema: Schema[Any]
     flow: Flow
@@ -59,7 +59,7 @@ class Turn:
 
     async def call(self, function: Callable[[Any], Any], seconds: float = CODE_SECONDS) -> Any:
         state = self.schema.load(self.flow.values)
-        returned = await self.ctx.bounded(call_on(function, state, seconds))
+        returned = await self.ctx.thread.bounded(call_on(function, state, seconds))
         if isinstance(returned, dict | None):
             for name, before in self.schema.load(self.flow.values):
                 if getattr(state, name) != before and name not in (returned or {}):

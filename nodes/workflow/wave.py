@@ -11,14 +11,15 @@ from typing import Any
 from langgraph.constants import END
 from pydantic import ValidationError
 
-from surestep.nodes.context import Context, Halt
-from surestep.nodes.workflow.chart import Chart, Step
-from surestep.nodes.workflow.turn import Missed, Turn, Waiting, call_on
+from surestep.kernel import Halt
+from surestep.nodes.context import Context
+from surestep.nodes.workflow.chart import Chart, WorkflowStep
+from surestep.nodes.workflow.turn import Missed, StepTry, Waiting, call_on
 from surestep.state.base import problems, shorten
 from surestep.state.errors import UsageError
 from surestep.state.events import Halted
 from surestep.state.flow import Advanced, Flow, Stepped
-from surestep.tools.attempts import back_off
+from surestep.tools.invoke import back_off
 
 Arrived = dict[str, tuple[str, ...]]
 _LONGEST_BACK_OFF = 5
@@ -29,7 +30,7 @@ async def run_wave(chart: Chart, ctx: Context) -> str:
     assert flow
     steps, limit = [chart.steps[name] for name in flow.left], ctx.run.started.budget.steps
     room = max(limit - ctx.run.usage.steps, 0)
-    turns = [(step, Turn(ctx, chart.schema, flow, step.name, writing)) for step in steps[:room]]
+    turns = [(step, StepTry(ctx, chart.schema, flow, step.name, writing)) for step in steps[:room]]
     # Every step ends before an error goes on, so that no write is left running unwatched.
     tried = await asyncio.gather(*(_try(*turn) for turn in turns), return_exceptions=True)
     if errors := [e for e in tried if isinstance(e, BaseException) and not isinstance(e, Waiting)]:
@@ -41,7 +42,7 @@ async def run_wave(chart: Chart, ctx: Context) -> str:
     if flow.left:
         return flow.due[0] if "retry" in tried else "approve"
     try:
-        ctx.add(await ctx.bounded(_advance(chart, flow)))
+        ctx.add(await ctx.thread.bounded(_advance(chart, flow)))
     except (Missed, ValueError) as error:
         reason = f"After {' and '.join(flow.due)}: {_said(error)}"
         raise Halt(Halted(status="failed", rule="step", reason=reason)) from None
@@ -76,11 +77,11 @@ def _in_order(chart: Chart, names: list[str]) -> list[str]:
     return [name for name in chart.steps if name in names]
 
 
-async def _try(step: Step, turn: Turn) -> str:
+async def _try(step: WorkflowStep, turn: StepTry) -> str:
     """What a step returned is saved at once, so that a sibling's crash does not repeat it."""
     flow, retried = turn.flow, turn.flow.retried.get(step.name, 0)
     if retried:
-        await turn.ctx.bounded(back_off(min(retried - 1, _LONGEST_BACK_OFF)))
+        await turn.ctx.thread.bounded(back_off(min(retried - 1, _LONGEST_BACK_OFF)))
     try:
         update = turn.schema.checked(flow.values, await step.work(turn))
         ended = Stepped(step=step.name, update=update, improvised=step.improvises)

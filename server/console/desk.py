@@ -16,7 +16,7 @@ from surestep.state.base import Frozen
 from surestep.state.errors import UsageError
 from surestep.storage import threads
 from surestep.storage.database import Database
-from surestep.storage.threads import Thread
+from surestep.storage.threads import ThreadRow
 
 log = logging.getLogger("surestep")
 RUNS_AT_ONCE = 50
@@ -66,14 +66,14 @@ class Desk:
         own = (agent.setup.memory for agent in self.agents.values())
         return next(filter(None, own), None) or Memories(database=self.database)
 
-    def thread(self, who: Identity, thread_id: str) -> Thread:
+    def thread(self, who: Identity, thread_id: str) -> ThreadRow:
         """Another's thread looks like none at all."""
         found = self.database.read(threads.get, valid_name(thread_id, "A thread's id"))
         if found is None or who.only not in (None, found.owner):
             raise HTTPException(404, "There is no such thread.")
         return found
 
-    def runner(self, thread: Thread) -> Runner:
+    def runner(self, thread: ThreadRow) -> Runner:
         """Raises `UsageError` if the agent that ran the thread is not to be had here."""
         for agent in self.agents.values():
             file = agent.setup.source.rpartition(".py")[0]
@@ -107,4 +107,4 @@ async def _work(job: Job) -> None:
         else:
             await job.runner.arun(job.goal, thread_id=job.thread_id, user=job.user, roles=job.roles)
     except Exception as error:
-        log.warning("Thread %s could not go on: %s", job.thread_id, error)
+        log.warning("ThreadRow %s could not go on: %s", job.thread_id, error)

@@ -15,7 +15,7 @@ from surestep.state.base import depth, to_json
 from surestep.state.errors import DecisionError, UsageError
 from surestep.state.requests import Choice, Request
 from surestep.storage import browsing, requests
-from surestep.storage.threads import Thread
+from surestep.storage.threads import ThreadRow
 
 
 def inbox(desk: Desk, who: Identity, /, known: str = "") -> dict[str, Any]:
@@ -26,7 +26,7 @@ def inbox(desk: Desk, who: Identity, /, known: str = "") -> dict[str, Any]:
     return {"total": total, "ids": ids, "requests": new}
 
 
-def shown(desk: Desk, who: Identity, request: Request, thread: Thread) -> dict[str, Any]:
+def shown(desk: Desk, who: Identity, request: Request, thread: ThreadRow) -> dict[str, Any]:
     runner = _runner(desk, thread)
     tool = runner and runner.setup.tools.get(request.tool or "")
     choices = request.choices if _may_decide(who, request, thread) else ()
@@ -72,12 +72,12 @@ async def decide(
     return {"note": ""}
 
 
-def _may_decide(who: Identity, request: Request, thread: Thread) -> bool:
+def _may_decide(who: Identity, request: Request, thread: ThreadRow) -> bool:
     own_question = (request.kind, request.tool, thread.owner) == ("question", "ask_user", who.user)
     return who.may_approve or own_question
 
 
-def _runner(desk: Desk, thread: Thread) -> Runner | None:
+def _runner(desk: Desk, thread: ThreadRow) -> Runner | None:
     with suppress(UsageError):
         return desk.runner(thread)
     return None

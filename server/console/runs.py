@@ -11,12 +11,13 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 from starlette.exceptions import HTTPException
 
+from surestep.explain.masking import masked, masked_thread, read_family, thread_mask
+from surestep.explain.prompts import prompts
+from surestep.explain.stats import Stats, stats
+from surestep.explain.why import explain_family
+from surestep.kernel import Reversal
 from surestep.runtime import control
-from surestep.runtime.masking import masked, masked_thread, read_family, thread_mask
-from surestep.runtime.prompts import prompts
 from surestep.runtime.runner import Runner
-from surestep.runtime.stats import Stats, stats
-from surestep.runtime.why import explain_family
 from surestep.server.console import inbox
 from surestep.server.console.desk import Desk, Identity, Job
 from surestep.state import events as e
@@ -27,7 +28,6 @@ from surestep.state.record import Record
 from surestep.state.run import run_of
 from surestep.storage import browsing, journal, ratings, requests
 from surestep.storage.journal import Entry
-from surestep.tools.undo import Reversal
 
 _ENDS = ("__start__", "__end__")
 

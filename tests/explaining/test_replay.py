@@ -6,7 +6,7 @@ from shop import LOOK_UP, MOVE, REFUND, TASK, approve, steps
 
 from surestep import Budget, Decision, Goal, ScriptedModel, call
 from surestep.evals.replay import replay
-from surestep.runtime.why import explain
+from surestep.explain.why import explain
 from surestep.state.errors import ModelError
 
 

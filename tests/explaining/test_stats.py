@@ -2,7 +2,7 @@ import pytest
 from shop import LOOK_UP, REFUND, TASK, approve
 
 from surestep import Budget, Goal, call
-from surestep.runtime.stats import stats
+from surestep.explain.stats import stats
 from surestep.storage import ratings
 
 PLAIN = {"strategy": "react", "memory": False}

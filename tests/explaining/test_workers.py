@@ -8,8 +8,8 @@ from shop import LOOK_UP, REFUND, TASK, approve
 
 from surestep import ScriptedModel, UsageError, Workflow, call
 from surestep.evals.replay import replay
-from surestep.runtime.stats import stats
-from surestep.runtime.why import explain
+from surestep.explain.stats import stats
+from surestep.explain.why import explain
 from surestep.storage import browsing
 
 

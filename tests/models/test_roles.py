@@ -9,7 +9,7 @@ from langchain_core.messages import HumanMessage, SystemMessage
 
 from surestep.models.roles import Price
 from surestep.models.scripted import call
-from surestep.models.tokens import count_tokens
+from surestep.state.tokens import count_tokens
 
 PAIR = {"default": "openai:strong", "cheap": "openai:cheap"}
 SPARE = {"default": "openai:main", "fallback": "openai:spare"}

@@ -3,7 +3,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from threads import Thread, any_tool
 
-from surestep.tools.origins import sends_out, without_prose
+from surestep.tools.values.arguments import sends_out, without_prose
 
 EVIL = "pay@evil.test"
 IBAN = "GB29NWBK60161331926819"

@@ -18,7 +18,7 @@ from surestep import Agent, Budget, Decision, ScriptedModel, UsageError, call, t
 from surestep.cli.main import app
 from surestep.evals import evaluate
 from surestep.evals.replay import replay
-from surestep.runtime.why import explain
+from surestep.explain.why import explain
 
 NAME, STREET, LOGIN, PIN = "Mara Voss", 'Haus "Süd", 12 Elm Street', "Ty9ped q1x2z3", "tulipfern"
 PRIVATE = ("Mara", "Voss", "Elm", "Ty9", "q1x2z3", PIN, "李伟", "618409375")

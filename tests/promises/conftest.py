@@ -2,12 +2,12 @@ import threading
 
 import pytest
 
-from surestep.tools import attempts
+from surestep.tools import invoke
 
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(attempts, "BACKOFF_SECONDS", 0.01)
+    monkeypatch.setattr(invoke, "BACKOFF_SECONDS", 0.01)
 
 
 @pytest.fixture

@@ -27,8 +27,8 @@ from surestep import (
     tool,
 )
 from surestep.evals.replay import replay
+from surestep.kernel import doubts
 from surestep.state.errors import StorageError
-from surestep.tools import doubts
 
 TASK = "Pay 50, 500, 5000 or 50000 to account K-100, in full DE-K-100"
 Cents = Annotated[int, AfterValidator(lambda amount: amount * 100)]

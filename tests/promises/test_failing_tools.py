@@ -10,7 +10,7 @@ from shop import LOOK_UP, MOVE, TASK, errors
 from waiting import raising, until
 
 from surestep import Agent, Budget, ScriptedModel, ToolError, UsageError, call, tool
-from surestep.tools import attempts, guard, invoke
+from surestep.tools import breaker, invoke
 
 MISSES = [call("get_order", order_id=f"X-{number}") for number in range(4)]
 HANGS = """
@@ -85,7 +85,7 @@ def test_a_read_is_retried_twice_and_only_for_a_passing_fault(faults, calls, err
 
 
 def test_retries_back_off(monkeypatch):
-    monkeypatch.setattr(attempts, "BACKOFF_SECONDS", 0.2)
+    monkeypatch.setattr(invoke, "BACKOFF_SECONDS", 0.2)
     times, fault = [], raising(TimeoutError(), TimeoutError())
     once(lambda: times.append(time.monotonic()) or fault()).run("Go")
     assert times[1] - times[0] >= 0.15
@@ -104,7 +104,7 @@ def test_the_breaker_opens_for_all_runs_and_closes_once_a_later_call_succeeds(
     assert "keeps failing" in other.run("Go").calls[0].result.error.message
     assert act.calls == tries
     clock = time.monotonic
-    monkeypatch.setattr(time, "monotonic", lambda: clock() + guard.OPEN_SECONDS)
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + breaker.OPEN_SECONDS)
     assert [errors(agent.run("Go")) for _ in range(2)] == [[None], [None]]
 
 

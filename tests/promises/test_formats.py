@@ -10,8 +10,8 @@ from promises.formats.saved import SAVED, column, restore
 from shop import MOVE, REFUND, approve
 
 from surestep import Agent, Decision
-from surestep.runtime.stats import stats
-from surestep.runtime.why import explain
+from surestep.explain.stats import stats
+from surestep.explain.why import explain
 from surestep.state.events import Event
 
 THREADS = "SELECT id FROM surestep_threads"

@@ -7,8 +7,8 @@ import pytest
 from shop import LOOK_UP, REFUND, TASK, approve
 
 from surestep import Agent, ScriptedModel
+from surestep.explain.stats import stats
 from surestep.runtime.purging import purge
-from surestep.runtime.stats import stats
 
 LEFT_IN_A_SESSION = """
     SELECT name FROM pg_prepared_statements

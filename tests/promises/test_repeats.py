@@ -9,7 +9,7 @@ from shop import LOOK_UP, MOVE, REFUND, TASK, approve, errors
 from waiting import raising, until
 
 from surestep import Agent, Budget, Decision, ScriptedModel, ToolError, call, tool
-from surestep.tools import identity
+from surestep.kernel import identity
 
 pytestmark = pytest.mark.usefixtures("database")
 WRITE = {"effect": "write"}

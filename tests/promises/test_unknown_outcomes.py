@@ -8,8 +8,8 @@ from shop import LOOK_UP, MOVE, REFUND, TASK, approve, errors
 from waiting import raising, until
 
 from surestep import Agent, DecisionError, ScriptedModel, StorageError, ToolError, call, tool
+from surestep.kernel import attempts
 from surestep.storage import ledger, processes
-from surestep.tools import attempts
 
 pytestmark = pytest.mark.usefixtures("database")
 WRITE = {"effect": "write"}

@@ -147,10 +147,11 @@ def test_the_hour_that_comes_twice_runs_a_job_twice_only_if_it_is_hourly(cluster
 def test_the_server_finds_the_next_tick_by_our_rule(cluster):
     code = """if True:
         from datetime import datetime
-        from surestep.server import mends
-        mends.mend(None)
+        from surestep.server import patches
+        patches.apply_patches(None)
         now = datetime.fromisoformat("2027-10-31T02:30:01+02:00")
-        print(mends.cron_service._compute_next_run("30 2 * * *", now=now, timezone="Europe/Berlin"))
+        next_run = patches.cron_service._compute_next_run
+        print(next_run("30 2 * * *", now=now, timezone="Europe/Berlin"))
     """
     said = subprocess.check_output([PROGRAMS / "python", "-c", code], text=True)
     assert said.splitlines()[-1] == "2027-11-01 01:30:00+00:00"

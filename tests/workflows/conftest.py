@@ -1,8 +1,8 @@
 import pytest
 
-from surestep.tools import attempts
+from surestep.tools import invoke
 
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(attempts, "BACKOFF_SECONDS", 0.01)
+    monkeypatch.setattr(invoke, "BACKOFF_SECONDS", 0.01)

@@ -1,0 +1,60 @@
+"""What filled each prompt, from the journal. It holds sizes, and no content."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from surestep.state.base import Frozen, to_json
+from surestep.state.events import ModelCalled
+from surestep.state.tokens import count_tokens
+from surestep.state.usage import Usage
+from surestep.storage.journal import Entry
+
+_BY_ROLE = {"system": "instructions", "ai": "own turns", "tool": "results"}
+_BY_OPENING = {
+    "[system] From memory.": "memory",
+    "[system] Earlier turns": "summary",
+    "[system] ": "notes",
+}
+
+
+class Prompt(Frozen):
+    run: int
+    purpose: str
+    model: str
+    parts: dict[str, int]
+    """Estimated tokens for each kind of content."""
+    usage: Usage
+    """As the provider counted it."""
+    seconds: float
+    failed: bool
+
+
+def prompts(entries: Iterable[Entry]) -> dict[int, Prompt]:
+    """Each model call, by its place in the journal."""
+    last: dict[str, list[tuple[str, int]]] = {}
+    found = {}
+    for seq, run, _, event in entries:
+        if not isinstance(event, ModelCalled):
+            continue
+        last[event.role] = [*last.get(event.role, [])[: event.kept], *map(_sized, event.added)]
+        parts = Counter(tools=event.tool_tokens)
+        for name, tokens in last[event.role]:
+            parts[name] += tokens
+        found[seq] = Prompt(
+            run=run,
+            purpose=event.purpose or event.role,
+            model=event.model,
+            parts=+parts,
+            usage=event.reply.usage if event.reply else Usage(),
+            seconds=event.seconds,
+            failed=bool(event.error),
+        )
+    return found
+
+
+def _sized(message: dict[str, Any]) -> tuple[str, int]:
+    text, calls = str(message["content"]), message.get("tool_calls")
+    opened = (name for opening, name in _BY_OPENING.items() if text.startswith(opening))
+    name = _BY_ROLE.get(message["role"]) or next(opened, "messages")
+    return name, count_tokens(text + (to_json(calls) if calls else ""))

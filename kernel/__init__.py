@@ -1,0 +1,24 @@
+"""The one path to a side effect. Hosts import these names, and nothing else of this folder."""
+
+from surestep.kernel.decisions import read_decision
+from surestep.kernel.gate import is_usable
+from surestep.kernel.identity import identify, same_value
+from surestep.kernel.limits import STOPPED, Halt
+from surestep.kernel.origins import Evidence
+from surestep.kernel.screening import Tools
+from surestep.kernel.thread import Thread, hold
+from surestep.kernel.undo import Reversal
+
+__all__ = [
+    "STOPPED",
+    "Evidence",
+    "Halt",
+    "Reversal",
+    "Thread",
+    "Tools",
+    "hold",
+    "identify",
+    "is_usable",
+    "read_decision",
+    "same_value",
+]

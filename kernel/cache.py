@@ -1,0 +1,42 @@
+"""Results of reads, kept in this process for the time that their tool declares."""
+
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from weakref import WeakKeyDictionary
+
+from surestep.kernel.case import GateCase
+from surestep.state.base import digest
+from surestep.state.calls import Result
+from surestep.storage import ledger
+from surestep.storage.database import Database
+from surestep.storage.session import Session
+from surestep.tools.contract import Tool
+
+_KEPT = 1_000
+_Results = dict[tuple[Tool, str], tuple[float, object, Result]]
+_caches: WeakKeyDictionary[Database, _Results] = WeakKeyDictionary()
+_lock = threading.Lock()
+
+
+async def through_cache(
+    session: Session, case: GateCase, read: Callable[[], Awaitable[Result]]
+) -> Result:
+    """Any write in the ledger, by any thread or process, makes what was kept stale."""
+    if not case.tool.cache:
+        return await read()
+    started, now = session.record.run.started, time.monotonic()
+    key = case.tool, digest(case.arguments.canonical, started.user, sorted(started.roles))
+    revision = await session.database.aread(ledger.revision)
+    with _lock:
+        kept = _caches.setdefault(session.database, {})
+    at, seen, result = kept.get(key, (now, None, Result()))
+    if seen == revision and now - at < case.tool.cache:
+        return result.model_copy(update={"note": f"{result.note} From the cache.".strip()})
+    if not (result := await read()).error:
+        with _lock:
+            kept.pop(key, None)
+            kept[key] = now, revision, result
+            if len(kept) > _KEPT:
+                del kept[next(iter(kept))]
+    return result

@@ -1,0 +1,197 @@
+"""A thread while its lease is held: all that a host can ask of the kernel."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from surestep.kernel import decisions, ending, executor, limits, screening, undo, workers
+from surestep.kernel.case import context_for
+from surestep.kernel.gate import is_usable
+from surestep.kernel.origins import Evidence
+from surestep.kernel.screening import Tools
+from surestep.state import events as e
+from surestep.state.calls import Reply, Result
+from surestep.state.delegation import Child
+from surestep.state.record import CallState, Record
+from surestep.state.requests import Decision, Kind
+from surestep.storage import requests
+from surestep.storage import session as sessions
+from surestep.storage.database import Database
+from surestep.storage.session import Session
+from surestep.tools.contract import Tool, ToolContext
+
+T = TypeVar("T")
+_SUPERSEDED = e.Halted(rule="superseded", reason="A new message came first.")
+
+
+@dataclass
+class Thread:
+    """No method interrupts. A call that needs a person stays open, with a pending request."""
+
+    session: Session
+    tools: Tools
+    approvals_expire: timedelta | None = None
+    began: float = field(default_factory=time.monotonic)
+    """Since when its working time is not on the record."""
+
+    @property
+    def record(self) -> Record:
+        return self.session.record
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.record.view(Evidence, self.tools)
+
+    @property
+    def usable_tools(self) -> list[Tool]:
+        """Those that the goal's scope and the user's roles admit."""
+        return [tool for tool in self.tools.values() if is_usable(tool, self.record.run)]
+
+    @property
+    def tool_context(self) -> ToolContext:
+        return context_for(self.session)
+
+    # What comes in.
+
+    async def begin(self, started: e.Started) -> None:
+        """Start a run, ending any that is unfinished. The only way in for the user's words."""
+        if self.record.runs and not self.record.run.finished:
+            await self.halt(_SUPERSEDED)
+            await self.session.commit()
+        await self.collect()
+        self.session.add(started)
+
+    def saw(self, key: str, text: str, detail: str) -> None:
+        """Take in, once for each `key`, other text that reaches the model. It is free text."""
+        if key not in self.record.seen:
+            self.session.add(e.Seen(key=key, text=text, detail=detail))
+
+    # Calls.
+
+    def propose(self, reply: Reply) -> list[CallState]:
+        """Put a whole reply on the record. Its calls get ids of their own where they lack them."""
+        reply = screening.with_usable_calls(reply, self.record)
+        self.session.add(e.Proposed(reply=reply))
+        return [self.record.calls[call.id] for call in reply.calls]
+
+    async def screen(
+        self, calls: Sequence[CallState], judge_intent: Callable[[Tool], Awaitable[None]]
+    ) -> None:
+        """Trace a reply's calls and put them to the gate, before any of their results is read."""
+        await screening.screen_all(
+            self.session, self.tools, calls, judge_intent, self.approvals_expire
+        )
+
+    def trace(self, call: CallState) -> None:
+        """Record where the arguments of a call that code proposed came from."""
+        if case := screening.open_case(self.session, self.tools, call):
+            origins = self.evidence.trace(case.tool, case.arguments.canonical)
+            self.session.add(e.Traced(call=call.call.id, origins=origins))
+
+    async def run(self, call: CallState) -> None:
+        """Take a call as far as it can go without a person. One left open is to be run again."""
+        await executor.execute(self.session, self.tools, call, self.approvals_expire)
+
+    async def run_next(self) -> None:
+        """Run the first open call if it is a write, or else the reads before one, side by side."""
+        if reads := executor.leading_reads(self.session, self.tools):
+            await self.bounded(asyncio.gather(*map(self.run, reads)))
+        elif (calls := self.record.run.open_calls) and not self.record.waiting:
+            await self.run(calls[0])
+
+    def answer(self, call: CallState, result: Result) -> None:
+        """Give the result of a call that the host serves itself. It vouches for no value."""
+        screening.answer(self.session, call, result)
+
+    async def close_calls(self, reason: str) -> None:
+        """Withdraw the run's requests and give each open call a true result. Runs no tool."""
+        await decisions.close_calls(self.session, self.tools, reason)
+
+    # People.
+
+    def ask(self, kind: Kind, why: str, shown: dict[str, Any], subject: str = "") -> None:
+        """Put something other than a call to a person."""
+        ttl = None if kind == "question" else self.approvals_expire
+        screening.ask(self.session, kind, why, ttl, args=shown, subject=subject)
+
+    async def decide(self, given: Mapping[str, Decision], by: str | None) -> None:
+        """Store decisions by request id: all of them or, with a `DecisionError`, none."""
+        await self.session.commit_with(lambda connection: requests.decide(connection, given, by))
+
+    async def collect(self) -> None:
+        """Act on what has been decided, has expired, or has become known of a doubted write."""
+        await decisions.collect(self.session, self.tools)
+
+    # Limits.
+
+    def limit(self) -> e.Halted | None:
+        """Why nothing more may be spent, if that is so."""
+        return limits.reached(self.session, time.monotonic() - self.began)
+
+    def out_of_steps(self) -> e.Halted | None:
+        return limits.out_of_steps(self.session)
+
+    def check_for_a_loop(self) -> None:
+        """Warn the model, or halt the run, if its latest turn repeats what got nowhere."""
+        if event := limits.on_repetition(self.record):
+            self.session.add(event)
+
+    async def bounded(self, work: Awaitable[T]) -> T:
+        """Wait for work that is safe to abandon. Raises `Halt` at a stop or the end of the time."""
+        task = asyncio.ensure_future(work)
+        try:
+            while not task.done():
+                if halted := self.limit():
+                    raise limits.Halt(halted)
+                await asyncio.wait([task], timeout=0.05)
+            return task.result()
+        finally:
+            task.cancel()
+
+    # Ends.
+
+    async def halt(self, halted: e.Halted, answer: str = "") -> None:
+        """End the run short of its goal. With no `answer`, code writes a report."""
+        await ending.halt(self.session, self.tools, halted, answer)
+
+    async def close_work(self, halted: e.Halted) -> None:
+        """End the run's workers and close its calls, leaving the run itself open."""
+        await ending.close_work(self.session, self.tools, halted)
+
+    async def undo(self, run: int | None, by: str | None) -> list[undo.Reversal]:
+        """Reverse a run's writes, newest first. By default, the last run that made any."""
+        writes = await undo.own_writes(self.session)
+        chosen = [w for w in writes if w.made_for.run == (run or writes[-1].made_for.run)]
+        return await undo.undo_writes(self.session, self.tools, chosen, by)
+
+    # Workers.
+
+    @asynccontextmanager
+    async def child(self, thread_id: str) -> AsyncIterator[Session]:
+        """Hold the thread of a worker, which shares this run's ledger, budget and stop."""
+        async with workers.held_child(self.session, thread_id) as session:
+            yield session
+
+    def report_to(self, parent: "Thread") -> None:
+        """Put on the parent's record how far this worker has got, what it spent and read."""
+        workers.report(parent.session, self.session, self.tools)
+
+    def learn_from(self, teller: Record, tools: Tools) -> None:
+        """Take in what a parent or a peer has read since, before any word of theirs."""
+        workers.share(self.session, teller, tools)
+
+    async def halt_child(self, child: Child, halted: e.Halted) -> None:
+        await ending.halt_child(self.session, child, self.tools, halted)
+
+
+@asynccontextmanager
+async def hold(
+    database: Database, thread_id: str, tools: Tools, **lease: Any
+) -> AsyncIterator[Thread]:
+    """Take a thread's lease. Raises `ThreadBusy` if it is running elsewhere."""
+    async with sessions.hold(database, thread_id, **lease) as session:
+        yield Thread(session, tools)

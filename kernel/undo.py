@@ -1,0 +1,104 @@
+"""Reversing writes, newest first. Each reversal is itself a write in the ledger."""
+
+from typing import Any
+
+from surestep.kernel import attempts, doubts
+from surestep.kernel.case import context_for
+from surestep.kernel.screening import Tools
+from surestep.state.base import Frozen, digest
+from surestep.state.errors import ToolError
+from surestep.state.events import WriteSettled
+from surestep.state.run import describe_call
+from surestep.state.writes import Identity, Write
+from surestep.storage import ledger
+from surestep.storage.session import Session
+from surestep.tools.contract import Tool, hook_arguments
+
+
+class Reversal(Frozen):
+    """What became of one write that was to be undone."""
+
+    tool: str
+    args: dict[str, Any]
+    undone: bool
+    why: str = ""
+    """Why it was not."""
+    earlier: bool = False
+    """It had been undone already."""
+
+    def __str__(self) -> str:
+        call = describe_call(self.tool, self.args)
+        if not self.undone:
+            return f"Not undone: {call}: {self.why}"
+        return f"Already undone: {call}" if self.earlier else f"Undone: {call}"
+
+
+async def own_writes(session: Session) -> list[Write]:
+    """Those of a thread and its workers that took effect or may have, oldest first."""
+    writes = await session.database.aread(ledger.of_root, session.record.root)
+    mine = (write for write in writes if write.made_for.thread == session.thread_id)
+    return [write for write in mine if write.state != "failed" and not write.undoes]
+
+
+async def undo_writes(
+    session: Session, tools: Tools, writes: list[Write], by: str | None
+) -> list[Reversal]:
+    """A write with no undo is passed over. One that fails to reverse holds back older ones."""
+    reversals, held_back = [], ""
+    for write in reversed(writes):
+        tool, why = tools.get(write.tool), ""
+        if earlier := write.state == "undone":
+            pass
+        elif not (tool and tool.undo):
+            why = "its tool has no undo"
+        elif held_back:
+            why = held_back
+        elif why := await _reverse(session, tool, write):
+            held_back = f"the later {write.tool} must be undone first"
+        known = session.record.writes.get(write.key)
+        if not why and (not earlier or (known and known.state != "undone")):
+            session.add(WriteSettled(write=write.key, state="undone", by=by))
+        reversals.append(
+            Reversal(tool=write.tool, args=write.args, undone=not why, why=why, earlier=earlier)
+        )
+    return reversals
+
+
+async def _reverse(session: Session, tool: Tool, write: Write) -> str:
+    """Returns why the write still stands, if it does."""
+    if write.state != "done":
+        return "it is not known whether it took effect"
+    assert tool.undo
+    vouched_for = not write.result or write.result.is_only_a_note
+    if vouched_for and "result" in hook_arguments(tool.undo, {}):
+        return "its undo needs its result, which was never learned"
+    key = digest("undo", write.key)
+    reversal = await session.database.aread(ledger.get, key)
+    if reversal is None or reversal.state == "failed":
+        changes = {"key": key, "tool": f"{tool.name}.undo", "undoes": write.key, "result": None}
+        fresh = write.model_copy(update=changes | {"identity": Identity(exact=key, gist=key)})
+        try:
+            reversal = await attempts.attempt(session, _undoing(session, tool, write, key), fresh)
+        except (ToolError, ValueError) as error:
+            return str(error)
+    if reversal is None:
+        return "it is being undone elsewhere"
+    if reversal.state == "failed" and reversal.result and reversal.result.error:
+        return reversal.result.error.message
+    if reversal.unsettled:
+        doubts.doubt(session, reversal)
+    return "" if reversal.state == "done" else "it is not known whether its undo took effect"
+
+
+def _undoing(session: Session, tool: Tool, write: Write, key: str) -> Tool:
+    """The tool, with its undo in place of its function."""
+    undo = tool.undo
+    assert undo
+    result = tool.restore(write.result.data if write.result else None)
+    ctx = context_for(session, key).model_copy(update={"undoes": write.key})
+    given = {"ctx": ctx, "result": result}
+
+    def reverse(**values: Any) -> Any:
+        return undo(**hook_arguments(undo, values | given))
+
+    return tool.model_copy(update={"function": reverse, "context": None, "precondition": None})

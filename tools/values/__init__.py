@@ -1,0 +1,1 @@
+"""Values in arguments, results and text: their kinds, and their spellings."""
