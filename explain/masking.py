@@ -27,7 +27,7 @@ Family = Sequence[tuple[Record, list[Entry]]]
 _LINKS = {"kind", "id", "call", "request", "write", "subject", "heard", "thread", "child"}
 _LINKS |= {"trace_id", "thread_id", "node", "next"}
 """Fields whose text is made by code, and by which events find each other."""
-_DATA = {"data", "shown", "output"}
+_DATA = {"data", "shown", "artifact", "output"}
 _TASK_CHARS = 200
 
 

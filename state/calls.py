@@ -92,6 +92,10 @@ class Result(Frozen):
     """What the model should know besides, such as that a person edited the call."""
     cut: bool = False
     """The tool returned more than could be kept in `data`."""
+    artifact: Any = None
+    """JSON for the application, from a LangChain tool. The model never reads it."""
+    update: dict[str, Any] = {}
+    """JSON for the user's own state fields, from a `Command` that the tool returned."""
 
     @property
     def is_only_a_note(self) -> bool:

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from surestep.state import events as e
 from surestep.state import personal
-from surestep.state.calls import RESULT, Mark
+from surestep.state.calls import RESULT, Mark, Result
 from surestep.state.delegation import SharedResult
 from surestep.state.mask import as_text, leaves
 from surestep.state.private_values import PrivateValues
@@ -83,13 +83,16 @@ class Learner:
             case e.Decided():
                 self._add(self._tools.get(event.request, ""), event.outcome.decision.args or {})
             case e.Answered():
-                self._add(self._tools.get(event.call, ""), {RESULT: event.result.data})
+                self._add_result(self._tools.get(event.call, ""), event.result)
             case e.Returned():
                 for request in event.pending:
                     self._add(request.tool or "", request.args, request.id)
                 for read in (each for each in event.known if isinstance(each, SharedResult)):
                     self._add(read.call.tool, read.call.args)
-                    self._add(read.call.tool, {RESULT: read.result.data})
+                    self._add_result(read.call.tool, read.result)
+
+    def _add_result(self, tool: str, result: Result) -> None:
+        self._add(tool, {RESULT: [result.data, result.artifact, result.update]})
 
     def _add(self, tool: str, part: dict[str, Any], id: str = "") -> None:
         if id:
