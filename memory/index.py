@@ -5,14 +5,13 @@ at the folder under a file lock, and one that finds another's stamp in it opens 
 """
 
 import base64
-import ctypes
 import os
 import shutil
 import sqlite3
 import threading
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,7 +32,7 @@ _LAYOUT = {"hnsw": {"space": "ip", "ef_search": 200}}
 
 
 class Index:
-    """Every method raises `StorageError` if Chroma fails."""
+    """Vectors by id, in named collections. Every method raises `StorageError` if Chroma fails."""
 
     def __init__(self, where: str) -> None:
         self._where = where
@@ -60,7 +59,7 @@ class Index:
                 collection.delete(list(ids[at : at + _PAGE]))
 
     def nearest(self, name: str, vector: "Array", k: int) -> dict[str, float]:
-        """Cosines by id."""
+        """The `k` nearest ids, each with its cosine."""
         with self._collection(name, writes=False) as collection:
             found = collection.query(vector[None], n_results=k, include=["distances"])
         return {id: 1 - far for id, far in zip(found["ids"][0], found["distances"][0], strict=True)}
@@ -104,7 +103,7 @@ class Index:
             raise StorageError(f"Cannot use the memory index at {self._where}: {cause}") from None
 
 
-class Server(Index):
+class RemoteIndex(Index):
     """A Chroma server. A name and password in its URL are sent as basic authentication."""
 
     def __init__(self, url: str) -> None:
@@ -132,21 +131,21 @@ class Server(Index):
         return client
 
 
-class Folder(Index):
+class EmbeddedIndex(Index):
     """Embedded Chroma. Get it from `folder`, since a process must have one for each path."""
 
     def __init__(self, home: Path) -> None:
         self._path, self._stamp = home / "chroma", home / "chroma.stamp"
-        self._begin()
-
-    def _begin(self) -> None:
         super().__init__(str(self._path))
         self._threads = threading.RLock()
-        self._processes = FileLock(self._path.with_suffix(".lock"), timeout=6 * _WAIT_SECONDS)
+        self._processes = self._file_lock()
         self._seen = ""
 
+    def _file_lock(self) -> FileLock:
+        return FileLock(self._path.with_suffix(".lock"), timeout=6 * _WAIT_SECONDS)
+
     def drop(self, prefix: str) -> None:
-        """Chroma leaves a deleted collection's vectors on disk: in a folder and in free pages."""
+        """Deletes collections, and the vectors that Chroma would leave of them on disk."""
         if not self._path.exists():
             return
         with self._locked():
@@ -163,7 +162,7 @@ class Folder(Index):
                 self.clear(prefix)
 
     def clear(self, prefix: str) -> None:
-        """Works on a damaged folder too."""
+        """Deletes the whole folder, which works on a damaged one too."""
         with self._locked():
             self._close()
             self._sign()
@@ -211,11 +210,13 @@ class Folder(Index):
             SharedSystemClient._identifier_to_system.pop(str(self._path), None)
             raise
 
-    def after_fork(self) -> None:
-        """Chroma's threads stay in the parent, so a child that used or freed it would hang."""
-        if self._client:
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._client))
-        self._begin()
+    @contextmanager
+    def closed(self) -> Iterator[None]:
+        """Waits for the search at work, closes Chroma, and keeps other threads from opening it."""
+        with self._threads:
+            self._close()
+            yield
+            self._processes = self._file_lock()  # A child may not use its parent's.
 
     def _close(self) -> None:
         client, self._client = self._client, None
@@ -226,19 +227,27 @@ class Folder(Index):
         self._close()
 
 
-_folders: WeakValueDictionary[str, Folder] = WeakValueDictionary()
+_folders: WeakValueDictionary[str, EmbeddedIndex] = WeakValueDictionary()
 _making = threading.Lock()
+_forking = ExitStack()
 _first_to_connect = cache(os.getpid)
 
 
-def _after_fork() -> None:
+def _before_fork() -> None:
+    """Leaves a child no client: Chroma's threads stay behind, so even freeing one would hang it."""
+    _making.acquire()
     for each in _folders.values():
-        each.after_fork()
+        _forking.enter_context(each.closed())
 
 
-os.register_at_fork(after_in_child=_after_fork)
+def _after_fork() -> None:
+    _forking.close()
+    _making.release()
 
 
-def folder(home: Path) -> Folder:
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+
+
+def folder(home: Path) -> EmbeddedIndex:
     with _making:
-        return _folders.setdefault(os.path.realpath(home), Folder(home.resolve()))
+        return _folders.setdefault(os.path.realpath(home), EmbeddedIndex(home.resolve()))

@@ -39,7 +39,7 @@ class Memories:
         self.database = database or Database(settings)
         self._embedder = embedder or Embedder(settings.embedding_model)
         url = settings.chroma_url and settings.chroma_url.get_secret_value()
-        self._index = index.Server(url) if url else index.folder(self.database.home)
+        self._index = index.RemoteIndex(url) if url else index.folder(self.database.home)
         self._searcher: Searcher | None = None
         self._loading = threading.Lock()
 

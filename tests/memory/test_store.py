@@ -256,6 +256,27 @@ def test_a_bad_memory_is_refused_with_its_cause(arguments, complaint):
         Memories().add(**{"text": "A fact.", **arguments})
 
 
+def test_children_forked_during_searches_collect_garbage_and_exit_as_usual(memory):
+    forking = python(f"""
+import gc, os, signal, sys, threading
+def search():
+    return [found.text for found in memory.search({ABOUT_DOG!r}, user="li")]
+first, later = search(), []
+searcher = threading.Thread(target=lambda: later.extend(search() for _ in range(30)))
+searcher.start()
+for _ in range(2):
+    if not os.fork():
+        signal.alarm(60)
+        del memory
+        gc.collect()
+        sys.exit()
+    print(os.wait()[1], flush=True)
+searcher.join()
+print(first == [{DOG!r}] and later == [first] * 30)
+""")
+    assert forking.communicate()[0].split() == ["0", "0", "True"]
+
+
 def test_a_fork_of_a_process_that_used_the_index_ranks_by_words_and_does_not_hang(memory):
     assert texts(memory.search(ABOUT_DOG, user="li")) == [DOG]
 
