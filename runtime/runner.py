@@ -19,7 +19,7 @@ from surestep.kernel import Reversal, read_decision
 from surestep.nodes.callers import calling
 from surestep.nodes.context import Caller, Setup
 from surestep.nodes.surroundings import open_context, require_none_needed
-from surestep.runtime import control, draining, portal, sources
+from surestep.runtime import control, draining, portal, registry
 from surestep.runtime.drafts import Drafts, Text
 from surestep.runtime.resumes import with_own_resumes
 from surestep.runtime.setups import require_prices
@@ -56,7 +56,7 @@ class Runner(ABC):
         self._durable: Graph | None = None
         self._compiling = threading.Lock()
         draining.drain_on_sigterm()
-        sources.register(self)
+        registry.register(self)
 
     @abstractmethod
     def _wire(self) -> StateGraph[Any, Any, Any, Any]: ...
@@ -175,7 +175,7 @@ class Runner(ABC):
         tenant: str | None = None,
     ) -> None:
         """Record decisions without carrying on: all of them or, with a `DecisionError`, none."""
-        sources.halt_if_loading()
+        registry.halt_if_loading()
         database = self.setup.database
         await self._require_own(thread_id, tenant)
         if not isinstance(decisions, Mapping):
@@ -212,7 +212,7 @@ class Runner(ABC):
         tenant: str | None = None,
         context: Any = None,
     ) -> list[Reversal]:
-        sources.halt_if_loading()
+        registry.halt_if_loading()
         await self._require_own(thread_id, tenant)
         with draining.drainable():
             return await self._undo(thread_id, run, by and control.valid_name(by, "by"), context)
@@ -236,7 +236,7 @@ class Runner(ABC):
         return portal.wait_for(self.astop(thread_id, tenant=tenant))
 
     async def astop(self, thread_id: str, *, tenant: str | None = None) -> bool:
-        sources.halt_if_loading()
+        registry.halt_if_loading()
         await self._require_own(thread_id, tenant)
         return bool(await control.stop(self.setup.database, thread_id))
 
@@ -276,7 +276,7 @@ class Runner(ABC):
     def _caller(
         self, goal: Any, tenant: str | None, user: str | None, roles: Iterable[str], context: Any
     ) -> Caller:
-        sources.halt_if_loading()
+        registry.halt_if_loading()
         named = [roles] if isinstance(roles, str) else roles
         return Caller(
             context=context,

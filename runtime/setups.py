@@ -14,7 +14,7 @@ from surestep.models.embeddings import Embedder
 from surestep.models.roles import ModelOptions, Models, ModelSpec
 from surestep.nodes.context import Instructions, Setup
 from surestep.runtime.control import valid_name
-from surestep.runtime.sources import defining_file
+from surestep.runtime.registry import defining_file
 from surestep.state.errors import UsageError
 from surestep.state.settings import load_settings
 from surestep.state.usage import Budget

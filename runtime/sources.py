@@ -1,4 +1,4 @@
-"""Where an agent was defined, and the way back from there to the agent.
+"""Loads an agent from its source: the place where it was defined.
 
 A source is `file.py:variable`, `package.module:variable`, a name in `langgraph.json`,
 `assistant`, or `file.py#name`, which an agent records for itself on each thread that it runs.
@@ -10,13 +10,12 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
-from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
-from weakref import WeakSet
 
+from surestep.runtime.registry import StopLoading, loading, runners
 from surestep.state.documents import load_document
 from surestep.state.errors import SurestepError, UsageError
 
@@ -28,32 +27,6 @@ EXAMPLE = '{"dependencies": ["."], "graphs": {"desk": "./agent.py:graph"}}'
 ASSISTANT = "assistant"
 _IN_FOLDER = f"{ASSISTANT} in "
 _WITH_MODEL = " --model "
-_runners: "WeakSet[Runner]" = WeakSet()
-_loading: "ContextVar[list[Runner] | None]" = ContextVar("loading", default=None)
-
-
-class _FarEnough(BaseException):
-    """Ends a script that is being loaded, where it would set its agent to work."""
-
-
-def defining_file() -> str:
-    """The module that was being run when the agent was made, or nothing if it has no file."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_code.co_name != "<module>":
-        frame = frame.f_back
-    file = frame.f_globals.get("__file__") if frame else None
-    return str(Path(file).absolute()) if file else ""
-
-
-def register(runner: "Runner") -> None:
-    _runners.add(runner)
-    if (made := _loading.get()) is not None:
-        made.append(runner)
-
-
-def halt_if_loading() -> None:
-    if _loading.get() is not None:
-        raise _FarEnough
 
 
 def configured() -> dict[str, str]:
@@ -95,7 +68,7 @@ def load_module(place: str) -> ModuleType:
 
 
 def _assistant(source: str, model: str | None) -> "Runner":
-    """In another folder, an approved call would reach other files of the same names."""
+    """The built-in assistant, in its thread's folder only: elsewhere, paths mean other files."""
     from surestep.runtime.assistant import assistant
 
     folder = Path(source.removeprefix(_IN_FOLDER))
@@ -118,7 +91,7 @@ def _defined(source: str) -> tuple["Runner", str]:
     if mark == ":":
         runner = _by_variable(module, place, name)
     else:
-        runner = _by_name(module, place, name, made or list(_runners))
+        runner = _by_name(module, place, name, made or list(runners))
     place = str(Path(place).absolute()) if place.endswith(".py") else place
     return runner, f"{place}{mark}{name}"
 
@@ -139,25 +112,25 @@ def _split(source: str) -> tuple[str, str, str]:
 
 @contextmanager
 def _as_a_definition(place: str) -> Iterator[list["Runner"]]:
-    """The code sees none of the command's arguments or input, and can start no run."""
+    """Runs a user's code with none of the command's arguments or input, and lets no run start."""
     made: list[Runner] = []
-    token, argv, stdin = _loading.set(made), sys.argv, sys.stdin
+    token, argv, stdin = loading.set(made), sys.argv, sys.stdin
     sys.argv, sys.stdin = [place], io.StringIO()
     _add_to_path(Path.cwd())
     try:
         with redirect_stdout(sys.stderr):
             yield made
-    except _FarEnough:
+    except StopLoading:
         raise UsageError(f"Importing {place} starts a run. Name the agent's own file.") from None
     except (Exception, SystemExit) as error:
         raise UsageError(f"Cannot load {place}{_fault(error, place)}") from error
     finally:
         sys.argv, sys.stdin = argv, stdin
-        _loading.reset(token)
+        loading.reset(token)
 
 
 def _import(place: str) -> ModuleType:
-    """A file gets the name that its neighbours know it by."""
+    """Imports a module, or a file under the name that its neighbours know it by."""
     if not place.endswith(".py"):
         return importlib.import_module(place)
     if not (path := Path(place).absolute()).is_file():
@@ -174,7 +147,7 @@ def _import(place: str) -> ModuleType:
     assert spec and spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
-        with suppress(_FarEnough, EOFError):
+        with suppress(StopLoading, EOFError):
             spec.loader.exec_module(module)
     except BaseException:
         del sys.modules[name]
@@ -199,18 +172,19 @@ def _by_variable(module: ModuleType, place: str, variable: str) -> "Runner":
     for part in variable.split("."):
         found = getattr(found, part, None)
     wiring = getattr(found, "builder", None)
-    for runner in _runners:
+    runner: Runner
+    for runner in runners:
         if runner is found or ("graph" in vars(runner) and runner.graph.builder is wiring):
             return runner
-    has = [key for key, value in vars(module).items() if any(value is r for r in _runners)]
+    has = [key for key, value in vars(module).items() if any(value is r for r in runners)]
     advice = f"It has: {', '.join(has)}." if has else "Make one at its top level."
     raise UsageError(f"{place} has no Surestep agent called {variable}. {advice}")
 
 
 def _by_name(module: ModuleType, place: str, name: str, among: list["Runner"]) -> "Runner":
-    """With no name, the file's only agent that is not another's worker."""
+    """The file's agent of that name or, with none, its only one that is not another's worker."""
     here = [r for r in among if r.setup.source.startswith(str(module.__file__))]
-    here = here or [r for r in _runners if any(value is r for value in vars(module).values())]
+    here = here or [r for r in runners if any(value is r for value in vars(module).values())]
     found = [runner for runner in here if name in ("", runner.name)]
     workers = [worker for runner in found for worker in runner.workers]
     found = [runner for runner in found if runner not in workers]
