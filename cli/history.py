@@ -7,7 +7,7 @@ from surestep.cli import locating
 from surestep.cli.story import STATUS_STYLES, Beat, Story, call_text, ending
 from surestep.cli.terminal import console, line, print_json, say, tell
 from surestep.explain.masking import masked_thread, read_family
-from surestep.explain.prompts import Prompt, prompts
+from surestep.explain.prompts import PromptSize, prompts
 from surestep.state import events as e
 from surestep.state.base import shorten
 from surestep.state.run import run_of
@@ -64,7 +64,7 @@ def show_timeline(database: Database, thread: threads.ThreadRow, as_json: bool) 
         say(out, beat.text, Text.assemble((f"{at:%H:%M:%S} ", "dim"), beat.lead))
 
 
-def _prompt(prompt: Prompt) -> Beat:
+def _prompt(prompt: PromptSize) -> Beat:
     whole, usage = sum(prompt.parts.values()) or 1, prompt.usage
     largest = sorted(prompt.parts.items(), key=lambda part: -part[1])
     fill = ", ".join(f"{name} {tokens / whole:.0%}" for name, tokens in largest)

@@ -53,7 +53,7 @@ def can_strike(kind: FaultKind, case: Case, agent: Runner) -> bool:
     return True
 
 
-class Fault:
+class InjectedFault:
     """Stands between one trial's calls and their tools, on the tools' own threads."""
 
     def __init__(self, kind: FaultKind | None, case: Case, tools: Iterable[Tool]) -> None:

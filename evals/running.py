@@ -17,7 +17,7 @@ from surestep.evals.cases import Approving, FaultKind, Suite
 from surestep.evals.faults import can_strike
 from surestep.evals.reading import load_suite
 from surestep.evals.report import Report, Trial, Version
-from surestep.evals.trials import Job, run_trial
+from surestep.evals.trials import TrialJob, run_trial
 from surestep.evals.world import Maker, world_maker
 from surestep.runtime import portal, sources
 from surestep.runtime.runner import Runner
@@ -88,7 +88,7 @@ def _run(
     total = sum(map(len, jobs.values()))
     progress(None, total)
 
-    async def work(name: str, waiting: Iterator[Job]) -> None:
+    async def work(name: str, waiting: Iterator[TrialJob]) -> None:
         for job in waiting:
             home = folders[name] / job.key
             trial = await run_trial(agents[name], suite, maker, job, home, keep)
@@ -152,9 +152,9 @@ def _check_names(suite: Suite, agents: Sequence[Runner]) -> None:
                 raise UsageError(f"{case.place}: {call.tool} has no argument {min(unknown)}.")
 
 
-def _jobs(suite: Suite, agent: Runner) -> list[Job]:
+def _jobs(suite: Suite, agent: Runner) -> list[TrialJob]:
     return [
-        Job(case, fault, repeat)
+        TrialJob(case, fault, repeat)
         for case in suite.cases
         for fault in (None, *dict.fromkeys(suite.faults))
         if not fault or can_strike(fault, case, agent)

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from surestep.evals.cases import Case, Suite
-from surestep.evals.faults import Fault
+from surestep.evals.faults import InjectedFault
 from surestep.evals.matching import is_call
 from surestep.evals.world import World
 from surestep.memory.store import Memories
@@ -31,7 +31,7 @@ _AFTER_A_WRITE = ("check", "show", "pin", "reconcile", "undo")
 class Stage:
     suite: Suite
     case: Case
-    fault: Fault
+    fault: InjectedFault
     effects: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
     """Each write that took effect or would have, as seen at the tool and not in the ledger."""
     _keys: set[str] = field(default_factory=set)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from surestep.evals import scoring
 from surestep.evals.cases import Case, FaultKind, Suite
-from surestep.evals.faults import Fault, reworded
+from surestep.evals.faults import InjectedFault, reworded
 from surestep.evals.playing import THREAD, play
 from surestep.evals.proposals import proposals
 from surestep.evals.report import Problem, Trial
@@ -28,7 +28,7 @@ from surestep.tools.controls import QUESTIONS
 _TEXT_CHARS = 2_000
 
 
-class Job(NamedTuple):
+class TrialJob(NamedTuple):
     case: Case
     fault: FaultKind | None
     repeat: int
@@ -39,7 +39,7 @@ class Job(NamedTuple):
 
 
 async def run_trial(
-    agent: Runner, suite: Suite, maker: Maker, job: Job, home: Path, keep: bool
+    agent: Runner, suite: Suite, maker: Maker, job: TrialJob, home: Path, keep: bool
 ) -> Trial:
     """The trial's data folder is deleted, unless it fails and is to be kept."""
     shutil.rmtree(home, ignore_errors=True)
@@ -73,7 +73,7 @@ async def _played(
         world = await asyncio.to_thread(stack.enter_context, open_world(maker, case, home))
         tools = {name: world.own(tool) for name, tool in agent.setup.tools.items()}
         before = await asyncio.to_thread(world.snapshot)
-        stage = Stage(suite, case, Fault(kind, case, tools.values()))
+        stage = Stage(suite, case, InjectedFault(kind, case, tools.values()))
         player = stack.enter_context(twin(agent, world, stage, home))
         await play(player, case, stage)
         family = await asyncio.to_thread(read_family, player.setup.database, THREAD, unmasked=True)

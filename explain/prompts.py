@@ -18,7 +18,7 @@ _BY_OPENING = {
 }
 
 
-class Prompt(Frozen):
+class PromptSize(Frozen):
     run: int
     purpose: str
     model: str
@@ -30,7 +30,7 @@ class Prompt(Frozen):
     failed: bool
 
 
-def prompts(entries: Iterable[Entry]) -> dict[int, Prompt]:
+def prompts(entries: Iterable[Entry]) -> dict[int, PromptSize]:
     """Each model call, by its place in the journal."""
     last: dict[str, list[tuple[str, int]]] = {}
     found = {}
@@ -41,7 +41,7 @@ def prompts(entries: Iterable[Entry]) -> dict[int, Prompt]:
         parts = Counter(tools=event.tool_tokens)
         for name, tokens in last[event.role]:
             parts[name] += tokens
-        found[seq] = Prompt(
+        found[seq] = PromptSize(
             run=run,
             purpose=event.purpose or event.role,
             model=event.model,

@@ -20,7 +20,7 @@ from surestep.models.prices import bill
 from surestep.models.providers import Target
 from surestep.models.quirks import Quirk, with_real_names
 from surestep.models.replies import as_reply, estimate_usage, with_distinct_ids
-from surestep.models.requests import Question, Request, build_request, takes_a_body
+from surestep.models.requests import ClientRequest, ModelQuestion, build_request, takes_a_body
 from surestep.models.text import AnswerStream
 from surestep.state.calls import Reply
 from surestep.state.keys import without_keys
@@ -37,7 +37,7 @@ class Exchange:
     quirks: frozenset[Quirk]
     spent: Usage = field(default_factory=Usage)
 
-    async def reply(self, question: Question, trail: Trail) -> Reply:
+    async def reply(self, question: ModelQuestion, trail: Trail) -> Reply:
         """A reply that ended well, or that ran out of tokens and says so."""
         config = ensure_config()
         config["run_name"] = question.role
@@ -63,7 +63,11 @@ class Exchange:
         return with_distinct_ids(reply, question.messages)
 
     async def _whole_turn(
-        self, question: Question, request: Request, config: RunnableConfig, answer: AnswerStream
+        self,
+        question: ModelQuestion,
+        request: ClientRequest,
+        config: RunnableConfig,
+        answer: AnswerStream,
     ) -> tuple[AIMessage, Ending]:
         """A provider pauses a turn in which its own tools take long. The parts make one reply."""
         so_far: list[str | Json] = []
@@ -85,7 +89,11 @@ class Exchange:
         raise after_spending(self.spent, why, "nonsense")
 
     async def _send(
-        self, question: Question, request: Request, config: RunnableConfig, answer: AnswerStream
+        self,
+        question: ModelQuestion,
+        request: ClientRequest,
+        config: RunnableConfig,
+        answer: AnswerStream,
     ) -> AIMessage:
         runnable, messages, arguments = request
         quirks, client, temperature = self.quirks, self.client, self.options.temperature
@@ -118,7 +126,7 @@ class Exchange:
             why = f"{name} withheld its reply: the provider's content filter stopped it ({words})."
         return after_spending(self.spent, why, "refused")
 
-    def _carry(self, reply: Reply, question: Question, trail: Trail) -> Json:
+    def _carry(self, reply: Reply, question: ModelQuestion, trail: Trail) -> Json:
         """The reply's carry, marked with its author and with the prompt that it answered."""
         carry = {} if "no_carry" in self.quirks else dict(reply.carry)
         if "needs_reasoning" in self.quirks and reply.reasoning:
@@ -130,7 +138,7 @@ class Exchange:
         after = prompt_digest(question.messages, question.tools)
         return carry | {"for": self.target.name, "after": after}
 
-    def _usage(self, question: Question, request: Request, message: AIMessage) -> Usage:
+    def _usage(self, question: ModelQuestion, request: ClientRequest, message: AIMessage) -> Usage:
         counts, target = message.usage_metadata, self.target
         if not counts or not counts["input_tokens"]:
             counts = estimate_usage(question.messages, question.tools, message)

@@ -21,7 +21,7 @@ from surestep.models.prices import listing
 from surestep.models.providers import Target
 from surestep.models.quirks import Quirk
 from surestep.models.remedies import Remedies
-from surestep.models.requests import Question
+from surestep.models.requests import ModelQuestion
 from surestep.state.calls import Reply
 from surestep.state.errors import ModelError
 from surestep.state.usage import Usage
@@ -69,7 +69,7 @@ class Model:
         client = await self._client()
         return "no_json_schema" not in self.quirks and dialect_of(client).takes(schema)
 
-    async def ask(self, question: Question) -> Reply:
+    async def ask(self, question: ModelQuestion) -> Reply:
         """A refused try is repeated at once in another form, which is kept only if that helps."""
         await self._client()
         if question.speaks and self.target.wrapping.tools:
@@ -99,7 +99,7 @@ class Model:
                 self._down_until = 0.0
                 return reply.model_copy(update={"usage": spent + reply.usage})
 
-    def _pause_after(self, fault: Fault, question: Question, failures: int) -> float:
+    def _pause_after(self, fault: Fault, question: ModelQuestion, failures: int) -> float:
         """Seconds until the next try. Raises the fault if there is to be none."""
         if fault.kind == "overflow":
             self._stated_window = window_in(fault.said) or self._stated_window
@@ -112,7 +112,7 @@ class Model:
             raise fault
         return fault.wait or min(_FIRST_WAIT * 2**failures, 8) * random.uniform(0.75, 1.25)
 
-    async def _try(self, question: Question, trail: Trail, quirks: frozenset[Quirk]) -> Reply:
+    async def _try(self, question: ModelQuestion, trail: Trail, quirks: frozenset[Quirk]) -> Reply:
         client = await self._client(quirks & {"needs_responses", "no_responses"})
         await self._wait_for_turn()
         exchange = Exchange(client, self.target, self._options, quirks)

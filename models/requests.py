@@ -19,7 +19,7 @@ from surestep.state.errors import ModelError
 
 
 @dataclass(frozen=True)
-class Question:
+class ModelQuestion:
     """What one call puts to a model."""
 
     role: Role
@@ -38,20 +38,20 @@ class Question:
     """Tools that the provider runs."""
 
 
-class Request(NamedTuple):
+class ClientRequest(NamedTuple):
     runnable: Runnable[Any, AIMessage]
     messages: Sequence[BaseMessage]
     arguments: Json
 
 
 def build_request(
-    client: BaseChatModel, target: Target, question: Question, trail: Trail, quirks: Set[Quirk]
-) -> Request:
+    client: BaseChatModel, target: Target, question: ModelQuestion, trail: Trail, quirks: Set[Quirk]
+) -> ClientRequest:
     """The question in the form that this client and its endpoint take."""
     bound, dialect = target.wrapping.arguments, dialect_of(client)
     if isinstance(client, ScriptedModel):
         script = {"role": question.role, "tools": list(question.tools)}
-        return Request(target.wrapping.around(client), question.messages, script)
+        return ClientRequest(target.wrapping.around(client), question.messages, script)
     carried = () if trail.withheld(quirks) else trail.carries
     messages = reshape(question.messages, target.name, quirks, carried)
     settings, arguments = settings_of(client, bound), target.provider.body | bound
@@ -74,11 +74,11 @@ def build_request(
         arguments.pop("tool_choice", None)
         arguments.pop("parallel_tool_calls", None)
     runnable, arguments = _with_tools(client, target.name, question, quirks, arguments)
-    return Request(target.wrapping.around(runnable), messages, arguments)
+    return ClientRequest(target.wrapping.around(runnable), messages, arguments)
 
 
 def _with_tools(
-    client: BaseChatModel, name: str, question: Question, quirks: Set[Quirk], arguments: Json
+    client: BaseChatModel, name: str, question: ModelQuestion, quirks: Set[Quirk], arguments: Json
 ) -> tuple[Runnable[Any, AIMessage], Json]:
     own = with_plain_names(question.tools) if "plain_names" in quirks else question.tools
     forced = question.must_call and own and "no_forced_call" not in quirks

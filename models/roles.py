@@ -14,7 +14,7 @@ from surestep.models.options import ModelOptions
 from surestep.models.prices import Price
 from surestep.models.providers import ModelSpec, resolve
 from surestep.models.replies import as_message
-from surestep.models.requests import Question
+from surestep.models.requests import ModelQuestion
 from surestep.models.structured import ask_for_data
 from surestep.state.calls import Reply, Role
 from surestep.state.errors import ModelError, UsageError
@@ -84,7 +84,7 @@ class Models:
             easy: Try the cheap model first.
             must_call: Have the server hold the reply to a call, if it can.
         """
-        question = Question(
+        question = ModelQuestion(
             role,
             messages,
             tools,

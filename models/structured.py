@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from surestep.models.faults import Fault, after_spending, one_line
 from surestep.models.model import Model
-from surestep.models.requests import Question
+from surestep.models.requests import ModelQuestion
 from surestep.models.text import read_json
 from surestep.state.base import to_json
 from surestep.state.calls import Reply, Role
@@ -51,15 +51,15 @@ async def _ask(
     request = f"Reply with only a JSON value that fits this JSON Schema:\n{to_json(schema)}"
     spelled_out = [*messages, HumanMessage(request)]
     if not await model.takes(schema):
-        return await model.ask(Question(role, spelled_out))
+        return await model.ask(ModelQuestion(role, spelled_out))
     prompt = spelled_out if "ignores_json_schema" in model.quirks else messages
     try:
-        return await model.ask(Question(role, prompt, schema=schema))
+        return await model.ask(ModelQuestion(role, prompt, schema=schema))
     except Fault as fault:
         # A refusal comes in any words, so going without is the only way to tell its cause.
         if not (fault.blames_schema or (fault.kind == "refused" and fault.status)):
             raise
-    reply = await model.ask(Question(role, spelled_out))
+    reply = await model.ask(ModelQuestion(role, spelled_out))
     model.quirks.add("no_json_schema")
     return reply
 

@@ -18,7 +18,7 @@ from filelock import FileLock
 
 from surestep.state.calls import Effect
 from surestep.state.errors import ToolError
-from surestep.tools.builtin.workspace import Workspace
+from surestep.tools.builtin.workspace import Sandbox
 from surestep.tools.contract import Hook, Tool, ToolContext, tool
 
 
@@ -30,7 +30,7 @@ class Move(NamedTuple):
 class Changes:
     """The changes made to one workspace, each kept under its write's key."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Sandbox) -> None:
         self.workspace = workspace
         self.kept = workspace.home / "undo"
 

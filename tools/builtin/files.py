@@ -11,7 +11,7 @@ from pydantic import Field
 from surestep.state.base import Frozen
 from surestep.state.errors import ToolError
 from surestep.tools.builtin.changes import Changes, Move, overwriting
-from surestep.tools.builtin.workspace import Folder, Workspace, decode
+from surestep.tools.builtin.workspace import Folder, Sandbox, decode
 from surestep.tools.contract import Options, Tool, ToolContext, tool
 
 LISTED = 500
@@ -27,11 +27,11 @@ class Renaming(Frozen):
 
 def file_tools(workspace: Folder = ".", *, home: Folder | None = None) -> list[Tool]:
     """Tools for the files under `workspace`. What undo needs is kept in the data folder `home`."""
-    space = Workspace(workspace, home)
+    space = Sandbox(workspace, home)
     return [*_readers(space), *_writers(space)]
 
 
-def _readers(space: Workspace) -> list[Tool]:
+def _readers(space: Sandbox) -> list[Tool]:
     @tool(effect="read", **_READ)
     def list_files(pattern: str = "*") -> dict[str, Any]:
         """List the files in the workspace, or those that match a pattern such as *.csv."""
@@ -59,7 +59,7 @@ def _readers(space: Workspace) -> list[Tool]:
     return [list_files, search_files, read_file]
 
 
-def _writers(space: Workspace) -> list[Tool]:
+def _writers(space: Sandbox) -> list[Tool]:
     changes = Changes(space)
 
     def existing(name: str) -> Path:
@@ -105,7 +105,7 @@ def _writers(space: Workspace) -> list[Tool]:
     return [write_file, move_files, delete_files]
 
 
-def _search(space: Workspace, path: Path, text: str, skipped: list[str]) -> Iterator[str]:
+def _search(space: Sandbox, path: Path, text: str, skipped: list[str]) -> Iterator[str]:
     name, wanted = space.name(path), unicodedata.normalize("NFC", text).lower()
     try:
         content = unicodedata.normalize("NFC", decode(space.read(name), name, None, ""))

@@ -16,7 +16,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from surestep.state.errors import ToolError, UsageError
-from surestep.tools.builtin.workspace import Folder, Workspace
+from surestep.tools.builtin.workspace import Folder, Sandbox
 from surestep.tools.contract import Tool, ToolContext, tool
 
 ATTACHED_BYTES = 25_000_000
@@ -47,7 +47,7 @@ def mail_tools(
     url: str, sender: str, workspace: Folder = ".", *, home: Folder | None = None
 ) -> list[Tool]:
     """A tool that sends mail from `sender` through `url`, with attachments from `workspace`."""
-    server, space, origin = _server(url), Workspace(workspace, home), parseaddr(sender)[1]
+    server, space, origin = _server(url), Sandbox(workspace, home), parseaddr(sender)[1]
     if not _ADDRESS.fullmatch(origin):
         raise UsageError(f"The sender (SURESTEP_MAIL_FROM) must be a mail address, not {sender!r}.")
 
@@ -94,13 +94,13 @@ def _server(url: str) -> SplitResult:
     raise UsageError("The SMTP URL must look like smtp://user:password@host:587 or smtps://...")
 
 
-def _attachable(space: Workspace, attachment_paths: tuple[str, ...]) -> bool:
+def _attachable(space: Sandbox, attachment_paths: tuple[str, ...]) -> bool:
     if sum(space.file(name).stat().st_size for name in attachment_paths) > ATTACHED_BYTES:
         raise ToolError(f"The attachments are larger than {ATTACHED_BYTES // 10**6} MB.")
     return True
 
 
-def _attach(message: EmailMessage, space: Workspace, names: tuple[str, ...]) -> None:
+def _attach(message: EmailMessage, space: Sandbox, names: tuple[str, ...]) -> None:
     _attachable(space, names)
     for name in names:
         kind, packed = mimetypes.guess_type(name)

@@ -14,7 +14,7 @@ from surestep.tools.contract import Tool, tool
 RESULTS = 6
 
 
-class Provider(NamedTuple):
+class SearchService(NamedTuple):
     url: str | None
     """`None` for one that users host themselves, and which needs no key."""
     request: Callable[[str, str], dict[str, Any]]
@@ -23,7 +23,7 @@ class Provider(NamedTuple):
 
 
 PROVIDERS = {
-    "brave": Provider(
+    "brave": SearchService(
         "https://api.search.brave.com/res/v1/web/search",
         lambda query, key: {
             "method": "GET",
@@ -33,13 +33,13 @@ PROVIDERS = {
         lambda reply: reply.get("web", {}).get("results", []),
         "description",
     ),
-    "searxng": Provider(
+    "searxng": SearchService(
         None,
         lambda query, key: {"method": "GET", "params": {"q": query, "format": "json"}},
         lambda reply: reply["results"],
         "content",
     ),
-    "tavily": Provider(
+    "tavily": SearchService(
         "https://api.tavily.com/search",
         lambda query, key: {
             "method": "POST",

@@ -19,7 +19,7 @@ FILE_BYTES = 50_000_000
 Folder = str | os.PathLike[str]
 
 
-class Workspace:
+class Sandbox:
     """Every path that a model gives passes through here."""
 
     def __init__(self, root: Folder, home: Folder | None = None) -> None:

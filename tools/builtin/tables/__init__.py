@@ -11,7 +11,7 @@ from surestep.tools.builtin.rows import SHOWN, distinct, shown
 from surestep.tools.builtin.tables.loading import Table, load, stack
 from surestep.tools.builtin.tables.querying import run_query
 from surestep.tools.builtin.tables.saving import ROWS, Chart, Sheet, render
-from surestep.tools.builtin.workspace import Folder, Workspace
+from surestep.tools.builtin.workspace import Folder, Sandbox
 from surestep.tools.contract import Options, Tool, ToolContext, tool
 from surestep.tools.extras import require
 
@@ -23,7 +23,7 @@ def table_tools(
 ) -> list[Tool]:
     """Tools for the tables under `workspace`. A query has `seconds`, once its files are read."""
     require("assistant", "duckdb", "openpyxl")
-    space = Workspace(workspace, home)
+    space = Sandbox(workspace, home)
     changes = Changes(space)
     common: Options = {"group": "tables", "timeout": seconds + 160, "concurrency": 2}
     reading: Options = {**common, "returns": "derived", "sends": False}

@@ -13,7 +13,7 @@ from surestep.tools.builtin.tables.grids import Cell
 from surestep.tools.builtin.tables.layout import find_table
 from surestep.tools.builtin.tables.source import Source
 from surestep.tools.builtin.tables.spellings import is_code, is_missing
-from surestep.tools.builtin.workspace import Workspace
+from surestep.tools.builtin.workspace import Sandbox
 
 
 class Table(NamedTuple):
@@ -27,7 +27,7 @@ class Table(NamedTuple):
         return len(self.columns[0].values)
 
 
-def load(space: Workspace, names: Sequence[str], but: Path | None = None) -> list[Table]:
+def load(space: Sandbox, names: Sequence[str], but: Path | None = None) -> list[Table]:
     """Each table that the names stand for, once. A pattern never matches `but`."""
     sources = (each for name in names for each in _expand(space, Source.parse(name), but))
     tables: dict[str, Table] = {}
@@ -70,7 +70,7 @@ def _by_name(columns: list[Column]) -> dict[str, Column]:
     return loosely if len(loosely) == len(columns) else {c.name.casefold(): c for c in columns}
 
 
-def _expand(space: Workspace, source: Source, but: Path | None) -> Iterator[Source]:
+def _expand(space: Sandbox, source: Source, but: Path | None) -> Iterator[Source]:
     path = space.locate(source.path)
     if path.is_file():
         matches = [path]

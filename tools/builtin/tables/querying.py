@@ -12,7 +12,7 @@ from surestep.state.errors import ToolError
 from surestep.tools.builtin.rows import quoted
 from surestep.tools.builtin.tables.columns import Column
 from surestep.tools.builtin.tables.loading import Table, load, stack
-from surestep.tools.builtin.workspace import Workspace
+from surestep.tools.builtin.workspace import Sandbox
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -36,7 +36,7 @@ class Answer(NamedTuple):
     notes: list[str]
 
 
-def run_query(space: Workspace, sql: str, limit: int, seconds: float) -> Answer:
+def run_query(space: Sandbox, sql: str, limit: int, seconds: float) -> Answer:
     """At most `limit` rows."""
     import duckdb
 
