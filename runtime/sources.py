@@ -13,7 +13,7 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from surestep.runtime.registry import StopLoading, loading, runners
 from surestep.state.documents import load_document
@@ -168,12 +168,12 @@ def _fault(error: BaseException, place: str) -> str:
 
 
 def _by_variable(module: ModuleType, place: str, variable: str) -> "Runner":
-    found: Any = module
+    found: object = module
     for part in variable.split("."):
         found = getattr(found, part, None)
     wiring = getattr(found, "builder", None)
-    runner: Runner
-    for runner in runners:
+    made: list[Runner] = list(runners)
+    for runner in made:
         if runner is found or ("graph" in vars(runner) and runner.graph.builder is wiring):
             return runner
     has = [key for key, value in vars(module).items() if any(value is r for r in runners)]
