@@ -4,12 +4,11 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from surestep.cli import locating
-from surestep.cli.story import STATUS_STYLES, Beat, Story, call_text, ending
+from surestep.cli.lines import STATUS_STYLES, in_short, mark
 from surestep.cli.terminal import console, line, print_json, say, tell
 from surestep.explain.masking import masked_thread, read_family
-from surestep.explain.prompts import PromptSize, prompts
-from surestep.state import events as e
-from surestep.state.base import shorten
+from surestep.explain.narrator import Narrator
+from surestep.explain.prompts import prompts
 from surestep.state.run import run_of
 from surestep.storage import journal, threads
 from surestep.storage.database import Database
@@ -40,57 +39,30 @@ def show_threads(database: Database, limit: int, as_json: bool) -> None:
 
 def show_timeline(database: Database, thread: threads.ThreadRow, as_json: bool) -> None:
     (record, entries), *_ = read_family(database, thread.id)
-    story, out, asked = Story(), console(), prompts(database.read(journal.entries, thread.id))
-    beats = []
-    for entry in entries:
-        beat = story.tell(entry.event) or _milestone(entry.event)
-        if beat := _prompt(asked[entry.seq]) if entry.seq in asked else beat:
-            beats.append((entry, beat))
+    narrator, asked = Narrator(), prompts(database.read(journal.entries, thread.id))
+    rows = [
+        (
+            entry,
+            told,
+            line(str(asked[entry.seq]), "dim") if told.kind == "model" else in_short(told),
+        )
+        for entry in entries
+        for told in narrator.tell(entry.event)
+        if not told.minor
+    ]
     if as_json:
         timeline = [
-            {"at": entry.at, "run": entry.run, "kind": entry.event.kind, "text": beat.text.plain}
-            for entry, beat in beats
+            {"at": entry.at, "run": entry.run, "kind": entry.event.kind, "text": text.plain}
+            for entry, _, text in rows
         ]
         runs = [run_of(record, run) for run in record.runs]
         about = masked_thread(thread, database).model_dump()
         print_json(about | {"runs": runs, "timeline": timeline, "prompts": list(asked.values())})
         return
     tell(f"Thread {thread.id} · {thread.status}", "bold")
-    heading = None
-    for entry, beat in beats:
+    out, heading = console(), None
+    for entry, told, text in rows:
         at = entry.at.astimezone()
         if heading != (heading := f"Run {entry.run} · {at:%Y-%m-%d}"):
             out.print(Text(f"\n{heading}", "dim"))
-        say(out, beat.text, Text.assemble((f"{at:%H:%M:%S} ", "dim"), beat.lead))
-
-
-def _prompt(prompt: PromptSize) -> Beat:
-    whole, usage = sum(prompt.parts.values()) or 1, prompt.usage
-    largest = sorted(prompt.parts.items(), key=lambda part: -part[1])
-    fill = ", ".join(f"{name} {tokens / whole:.0%}" for name, tokens in largest)
-    cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
-    spent = f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out"
-    facts = [prompt.purpose, "no reply" if prompt.failed else spent, f"{prompt.seconds:.1f} s"]
-    return Beat("~", "dim", line(" · ".join([*facts, fill]), "dim"))
-
-
-def _milestone(event: e.Event) -> Beat | None:
-    match event:
-        case e.Started():
-            who = f"{event.user}: " if event.user else ""
-            return Beat(">", "bold", line(who + shorten(event.goal.task, 500), "bold"))
-        case e.Requested(request=request):
-            about = call_text(request.tool, request.args) if request.tool else line(request.why)
-            return Beat("?", "yellow", Text.assemble(f"{request.kind} {request.id}: ", about))
-        case e.Delegated():
-            return Beat("→", "cyan", line(f"{event.worker} works on thread {event.thread}"))
-        case e.Resumed():
-            return Beat("↻", "cyan", Text("resumed"))
-        case e.Finished():
-            style = STATUS_STYLES.get(event.status, "yellow")
-            return Beat(
-                "■",
-                style,
-                Text.assemble((event.status, style), ": ", ending(event.answer, event.reason)),
-            )
-    return None
+        say(out, text, Text.assemble((f"{at:%H:%M:%S} ", "dim"), mark(told.tone, told.kind)))

@@ -11,15 +11,15 @@ from typing import Any
 from rich.text import Text as Styled
 
 from surestep.cli import asking, locating, terminal
-from surestep.cli.progress import Progress
-from surestep.cli.story import STATUS_STYLES
+from surestep.cli.display import LiveDisplay
+from surestep.cli.lines import STATUS_STYLES
 from surestep.cli.terminal import complain, console, is_attended, line, print_json, prose, say
 from surestep.kernel import read_decision
 from surestep.runtime import draining
 from surestep.runtime.drafts import Text
 from surestep.runtime.runner import Runner, Task
-from surestep.state.calls import ToolProgress
 from surestep.state.errors import DecisionError, Interrupted
+from surestep.state.events import Halted
 from surestep.state.requests import Request
 from surestep.state.run import Run
 from surestep.storage import journal, requests
@@ -44,41 +44,43 @@ def watch(
     thread_id = uuid.uuid4().hex[:12] if thread_id is None else thread_id
     database, out = runner.setup.database, console(stderr=True)
     out.quiet = as_json
-    progress, same = Progress(out), {"thread_id": thread_id, "by": asking.decider(by)}
+    display, same = LiveDisplay(out), {"thread_id": thread_id, "by": asking.decider(by)}
     if locating.exists(database):
         for entry in database.read(journal.entries, thread_id):
-            progress.story.tell(entry.event)
-    run, shown = _follow(runner, progress, goal, same | options), None
+            display.narrator.tell(entry.event)
+    run, shown = _follow(runner, display, goal, same | options), None
     while run.status == "paused" and is_attended() and not as_json:
         shown = run.pending[0]
         try:
             _put_to_the_person(runner, shown, asking.decider(by))
         except asking.Later:
             break
-        run = _follow(runner, progress, None, same)
+        run = _follow(runner, display, None, same)
     if as_json:
         print_json(run.model_dump() | {"writes": run.writes})
     else:
-        _show_ending(runner, run, shown)
+        _show_ending(runner, run, shown, display.narrator.halted)
     return run
 
 
-def _follow(runner: Runner, progress: Progress, goal: Task | None, options: dict[str, Any]) -> Run:
+def _follow(
+    runner: Runner, display: LiveDisplay, goal: Task | None, options: dict[str, Any]
+) -> Run:
     signals: list[int] = []
     try:
         with (
-            _gentle_signals(progress, signals),
+            _gentle_signals(display, signals),
             redirect_stdout(sys.stderr),
-            progress.showing(),
+            display.showing(),
             closing(runner.stream(goal, **options)) as updates,  # type: ignore[type-var]
         ):
             for update in updates:
                 if isinstance(update, Run):
                     run = update
                 elif isinstance(update, Text):
-                    progress.write(update.text, update.restart)
-                elif not isinstance(update, ToolProgress):
-                    progress.note(update)
+                    display.write(update.text, update.restart)
+                else:
+                    display.note(update)
         if not signals or run.status != "paused":
             return run
     except (KeyboardInterrupt, Interrupted):
@@ -91,14 +93,14 @@ def _follow(runner: Runner, progress: Progress, goal: Task | None, options: dict
 
 
 @contextmanager
-def _gentle_signals(progress: Progress, signals: list[int]) -> Iterator[None]:
-    """A call in flight may end first, since cutting a write short leaves its outcome in doubt."""
+def _gentle_signals(display: LiveDisplay, signals: list[int]) -> Iterator[None]:
+    """Lets a call in flight end before a signal does the run: a write cut short is in doubt."""
 
     def on_signal(number: int, frame: object) -> None:
         signals.append(number)
-        if len(signals) > 1 or progress.node != "execute":
+        if len(signals) > 1 or display.node != "execute":
             raise KeyboardInterrupt
-        progress.notice = "Letting the call end. Ctrl-C again leaves now."
+        display.notice = "Letting the call end. Ctrl-C again leaves now."
         draining.drain()
 
     in_main = threading.current_thread() is threading.main_thread()
@@ -127,7 +129,7 @@ def _put_to_the_person(runner: Runner, request: Request, by: str) -> None:
         complain(str(error), "Too late")
 
 
-def _show_ending(runner: Runner, run: Run, shown: Request | None) -> None:
+def _show_ending(runner: Runner, run: Run, shown: Request | None, halted: Halted | None) -> None:
     out, aside = console(), console(stderr=True)
     for warning in run.warnings:
         say(aside, line(f"Warning: {warning}", "yellow"))
@@ -149,7 +151,7 @@ def _show_ending(runner: Runner, run: Run, shown: Request | None) -> None:
     aside.print()
     if run.status != "paused" and run.reason not in run.answer:
         say(aside, line(run.reason, "yellow"))
-    if run.status == "stopped" and run.reason.startswith("The budget of"):
+    if run.status == "stopped" and halted and halted.rule == "budget":
         how = (
             f"{_resume_command(runner, run.thread_id)} with --steps, --tokens, --cost or --seconds"
         )

@@ -1,4 +1,4 @@
-"""`stats` and `rate`."""
+"""The `stats` and `rate` commands."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -75,7 +75,8 @@ def _show_queue(database: "Database", as_json: bool) -> None:
     from surestep.storage import ratings
 
     queue = locating.rows(database, ratings.queue)
-    waiting = [masked(rating, thread_mask(database, rating.thread_id)) for rating in queue]
+    masks = {id: thread_mask(database, id) for id in {rating.thread_id for rating in queue}}
+    waiting = [masked(rating, masks[rating.thread_id]) for rating in queue]
     if as_json:
         terminal.print_json(waiting)
     elif waiting:

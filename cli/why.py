@@ -1,8 +1,6 @@
-"""`why`."""
+"""The `why` command."""
 
 from surestep.cli import options as o
-
-_MARKS = {"plain": ("•", "cyan"), "good": ("✓", "green"), "bad": ("✗", "red")}
 
 
 def why(common: o.Common, thread: o.Thread, run: o.RunNumber = None) -> None:
@@ -10,7 +8,7 @@ def why(common: o.Common, thread: o.Thread, run: o.RunNumber = None) -> None:
     from rich.text import Text
 
     from surestep.cli import locating
-    from surestep.cli.story import STATUS_STYLES, ending
+    from surestep.cli.lines import STATUS_STYLES, ending, mark
     from surestep.cli.terminal import console, line, print_json, say
     from surestep.explain.why import explain
     from surestep.state.base import shorten
@@ -24,10 +22,9 @@ def why(common: o.Common, thread: o.Thread, run: o.RunNumber = None) -> None:
     asker = f"{told.user} asked: " if told.user else "Goal: "
     say(out, line(asker + shorten(told.goal, 2_000), "bold"))
     for point in told.points:
-        mark, style = _MARKS.get(point.tone, ("?", "yellow"))
         out.print()
         worker = line(f"{point.worker}:", "cyan") + " " if point.worker else ""
-        say(out, Text.assemble(worker, line(point.title, "bold")), Text(f"{mark} ", style))
+        say(out, Text.assemble(worker, line(point.title, "bold")), mark(point.tone))
         for label, text in point.facts:
             say(out, line(text), Text(f"  {label:<9} ", "dim"))
     out.print()

@@ -2,22 +2,25 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
-from typing import Any, Literal
+from typing import Any
 
 from surestep.evals.replay_tape import call_key
+from surestep.explain.narrator import Narrator, Topic
 from surestep.state import events as e
 from surestep.state.base import Frozen, shorten, to_json
 from surestep.state.flow import Advanced, Stepped
 from surestep.state.run import describe_call
 from surestep.tools.contract import Tool
 
+_KINDS = ("plan", "call", "gate", "step", "end")
 _FROM_OUTSIDE = ("stop", "superseded", "undo", "replay")
 
 
 class Move(Frozen):
-    kind: Literal["plan", "call", "gate", "step", "end"]
+    """The part of a narrator's line that must be the same in a replay."""
+
+    kind: Topic
     name: str
-    """A plan's tools, a tool, a verdict, a workflow's step, or a status."""
     args: dict[str, Any] = {}
     text: str = ""
     worker: str = ""
@@ -26,13 +29,12 @@ class Move(Frozen):
         worker = f"{self.worker}: " if self.worker else ""
         if self.kind == "call":
             return worker + describe_call(self.name, self.args)
-        label = "" if self.kind == "end" else f"{self.kind}: "
         said = to_json(self.args) if self.args else self.text
-        return worker + label + self.name + (f": {shorten(said, 500)}" if said else "")
+        return worker + self.name + (f": {shorten(said, 500)}" if said else "")
 
 
 def moves(events: Mapping[str, Sequence[e.Event]], thread_id: str) -> tuple[Move, ...]:
-    """Work that went side by side is put in a fixed order: by worker, and by a workflow's step."""
+    """A run's moves. Work that went side by side is ordered by worker, and by workflow step."""
     own = list(_moves(events[thread_id]))
     workers = {x.key: x for x in events[thread_id] if isinstance(x, e.Delegated)}
     theirs = [
@@ -58,35 +60,24 @@ def first_difference(
 
 
 def _moves(events: Iterable[e.Event]) -> Iterator[Move]:
-    """An end that came from outside the run, such as a stop, is none of its own moves."""
-    own_end, wave = True, 0
+    """One thread's moves. An end that came from outside, such as a stop, is none of them."""
+    narrator, wave = Narrator(), 0
     found: list[tuple[int, str, Move]] = []
     for event in events:
-        match event:
-            case e.Planned() if event.steps:
-                tools = " → ".join(step.tool for step in event.steps)
-                found.append((wave, "", Move(kind="plan", name=tools)))
-            case e.Proposed():
-                for call in event.reply.calls:
-                    move = Move(kind="call", name=call.tool, args=call.args)
-                    found.append((wave, _step_of(call.id, wave), move))
-            case e.Gated(action="ask" | "refuse" | "send_back" | "repeat"):
-                verdict = Move(kind="gate", name=f"{event.action.replace('_', ' ')} ({event.rule})")
-                found.append((wave, _step_of(event.call, wave), verdict))
-            case Stepped():
-                move = Move(kind="step", name=event.step, args=event.update, text=event.error)
-                found.append((wave, event.step, move))
-            case Advanced():
-                wave += 1
-            case e.Halted():
-                out_of_time = event.rule == "budget" and "seconds" in event.reason
-                own_end = event.rule not in _FROM_OUTSIDE and not out_of_time
-            case e.Finished() if own_end:
-                wave += bool(wave)
-                found.append((wave, "", Move(kind="end", name=event.status, text=event.answer)))
+        wave += isinstance(event, Advanced) or (bool(wave) and isinstance(event, e.Finished))
+        for told in narrator.tell(event):
+            if told.kind in _KINDS and not (told.kind == "end" and _is_imposed(narrator.halted)):
+                step = event.step if isinstance(event, Stepped) else _step_of(told.about, wave)
+                move = Move(kind=told.kind, name=told.name, args=told.args or {}, text=told.text)
+                found.append((wave, step, move))
     return (move for *_, move in sorted(found, key=lambda placed: placed[:2]))
 
 
+def _is_imposed(halted: e.Halted | None) -> bool:
+    out_of_time = halted and halted.rule == "budget" and "seconds" in halted.reason
+    return bool(out_of_time or (halted and halted.rule in _FROM_OUTSIDE))
+
+
 def _step_of(call_id: str, wave: int) -> str:
-    """A workflow names a call after its step, its run, its wave and its try."""
+    """The step of a workflow's call, whose id is its step, its run, its wave and its try."""
     return call_id.rsplit("-", 3)[0] if wave else ""

@@ -29,6 +29,15 @@ class PromptSize(Frozen):
     seconds: float
     failed: bool
 
+    def __str__(self) -> str:
+        whole, usage = sum(self.parts.values()) or 1, self.usage
+        largest = sorted(self.parts.items(), key=lambda part: -part[1])
+        fill = ", ".join(f"{name} {tokens / whole:.0%}" for name, tokens in largest)
+        cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+        spent = f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out"
+        said = "no reply" if self.failed else spent
+        return f"{self.purpose} · {said} · {self.seconds:.1f} s · {fill}"
+
 
 def prompts(entries: Iterable[Entry]) -> dict[int, PromptSize]:
     """Each model call, by its place in the journal."""

@@ -12,6 +12,7 @@ from pydantic import Field
 from starlette.exceptions import HTTPException
 
 from surestep.explain.masking import masked, masked_thread, read_family, thread_mask
+from surestep.explain.narrator import Narrator
 from surestep.explain.prompts import prompts
 from surestep.explain.stats import Stats, stats
 from surestep.explain.why import explain_family
@@ -30,6 +31,7 @@ from surestep.storage import browsing, journal, ratings, requests
 from surestep.storage.journal import Entry
 
 _ENDS = ("__start__", "__end__")
+_SPANS = {"model": "model", "result": "tool", "decision": "person"}
 
 
 def me(desk: Desk, who: Identity, /) -> dict[str, Any]:
@@ -60,7 +62,7 @@ def run(
     unmasked: bool = False,
     seen: str = "",
 ) -> dict[str, Any] | None:
-    """`None` if nothing has changed since the version that was `seen`."""
+    """All that a run's page shows, or `None` if it is still the version that was `seen`."""
     database, about = desk.database, desk.thread(who, thread)
     waiting, rated = (
         database.read(requests.pending, thread),
@@ -92,7 +94,7 @@ def run(
         "runs": len(record.runs),
         "agent": runner.name if runner else "",
         "requests": [inbox.shown(desk, who, request, about) for request in waiting if latest],
-        "graph": _path(runner, [x for x in family[0][1] if x.run == told.run], state.next),
+        "graph": _path(runner, [x for x in family[0][1] if x.run == told.run]),
         "timeline": sorted(timeline, key=lambda span: span["at"]),
         "ratings": own
         if unmasked or not own
@@ -158,27 +160,22 @@ def rate(
 
 
 def _timeline(desk: Desk, record: Record, entries: list[Entry], run: int) -> list[dict[str, Any]]:
-    """Model calls, tool calls and waits, each at its end."""
-    asked, spans = prompts(desk.database.read(journal.entries, record.thread_id)), []
-    for seq, _, at, event in (entry for entry in entries if entry.run == run):
-        span: dict[str, Any] | None = None
-        match event:
-            case e.ModelCalled() if prompt := asked.get(seq):
-                span = prompt.model_dump() | {"kind": "model", "name": prompt.purpose}
-            case e.Answered(ran=True):
-                span = {"kind": "tool", "name": record.calls[event.call].call.tool}
-                span |= {"seconds": event.seconds, "failed": event.result.error is not None}
-            case e.Decided(outcome=outcome) if event.request in record.requests:
-                request = record.requests[event.request]
-                span = {"kind": "person", "name": outcome.by or outcome.lapsed or "someone"}
-                span |= {"seconds": (outcome.at - request.at).total_seconds()}
-        spans += [span | {"at": at}] if span else []
+    """The run's model calls, tool calls and waits for a person, each at its end."""
+    narrator, spans = Narrator(), []
+    asked = prompts(desk.database.read(journal.entries, record.thread_id))
+    for entry in entries:
+        for told in narrator.tell(entry.event):
+            if told.took and entry.run == run:
+                span = {"at": entry.at, "kind": _SPANS[told.kind], "failed": told.tone == "bad"}
+                span |= asked[entry.seq].model_dump() if entry.seq in asked else {}
+                spans.append(span | {"name": told.took[0], "seconds": told.took[1]})
     return spans
 
 
-def _path(runner: Runner | None, entries: list[Entry], now: str) -> dict[str, Any]:
+def _path(runner: Runner | None, entries: list[Entry]) -> dict[str, Any]:
     """The graph with the times that each edge was taken. Without the agent, only those taken."""
     moves = [(event.node, event.next) for *_, event in entries if isinstance(event, e.Moved)]
+    now = next((to for _, to in reversed(moves) if to not in ("finish", *_ENDS)), "plan")
     if not (moves and moves[0][0] == "intake"):
         moves.insert(0, ("intake", moves[0][0] if moves else now))
     taken = Counter(moves)
@@ -196,5 +193,5 @@ def _path(runner: Runner | None, entries: list[Entry], now: str) -> dict[str, An
 
 @lru_cache(64)
 def _drawn(runner: Runner) -> tuple[tuple[str, ...], tuple[tuple[str, str], ...]]:
-    nodes = runner.graph.builder.nodes
-    return tuple(nodes), tuple((name, to) for name, node in nodes.items() for to in node.ends or ())
+    graph = runner.graph.get_graph()
+    return tuple(graph.nodes), tuple((edge.source, edge.target) for edge in graph.edges)

@@ -47,7 +47,8 @@ def test_a_run_that_crossed_processes_is_explained_and_replays_with_the_endpoint
     before, again = everything_stored(), surestep("replay", "t", "--json")
     assert (again.code, again.json["differs_at"]) == (0, None), again
     moves = [move["text"] or move["name"] for move in again.json["replayed"]]
-    assert moves == ["get_order → refund", "get_order", "refund", "ask (danger)", "Refunded."]
+    asked = "Asked a person (rule: danger)"
+    assert moves == ["get_order → refund", "get_order", "refund", asked, "Refunded."]
     assert "a tool's own output" not in again.err
     assert (effects(), everything_stored()) == (["refund A-1042 59"], before)
     prompts = surestep("runs", "t", "--json").json["prompts"]

@@ -112,7 +112,7 @@ def test_a_run_out_of_steps_ends_the_same(shop):
 def test_a_changed_rule_shows_as_a_difference(shop):
     shop.agent(LOOK_UP, MOVE, "Moved.").run(TASK, thread_id="t")
     found = replay(shop.agent(address={"effect": "danger"}), "t")
-    assert str(found.replayed[found.differs_at]) == "gate: ask (danger)"
+    assert str(found.replayed[found.differs_at]) == "Asked a person (rule: danger)"
 
 
 def test_a_write_that_was_never_recorded_does_not_run(shop):

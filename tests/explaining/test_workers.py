@@ -26,7 +26,7 @@ def test_a_teams_run_is_one_story_and_replays_with_no_worker_acting(shop):
     shop.orders = None
     found = replay(made, "t")
     assert (found.differs_at, len(shop.refunds)) == (None, 1)
-    assert "payer: gate: ask (danger)" in map(str, found.replayed)
+    assert "payer: Asked a person (rule: danger)" in map(str, found.replayed)
     total = stats(database).all
     assert (total.runs, total.stepped_in, total.tokens) == (1, 1, made.get("t").usage.tokens)
     assert [thread.id for thread in database.read(browsing.latest_threads, None, "", "")] == ["t"]

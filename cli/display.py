@@ -8,29 +8,35 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from surestep.cli.story import Story, call_text
-from surestep.cli.terminal import line, prose, say
+from surestep.cli.lines import in_short, mark
+from surestep.cli.terminal import line, prose, say, visible
+from surestep.explain.narrator import Narrator
 from surestep.state import events as e
+from surestep.state.base import shorten
+from surestep.state.calls import ToolProgress
+from surestep.state.run import describe_call
 
+_STAYING = ("plan", "decision", "result", "step", "node", "task", "message", "review")
 _DOING = {"plan": "Planning", "reflect": "Reviewing the result", "judge": "Checking the draft"}
 _STEP_MARKS = {"open": ("○", ""), "done": ("●", "dim"), "dropped": ("○", "dim strike")}
 _DRAFT_CHARS = 4000
 
 
-class Progress:
-    """Streamed text is a draft until it has been judged, so it never stays on the screen."""
+class LiveDisplay:
+    """Shows a run as it goes. Streamed text is a draft until it is judged, so it never stays."""
 
     def __init__(self, out: Console) -> None:
-        self.story = Story()
+        self.narrator = Narrator()
         self.node = "intake"
         self.notice = ""
         self._out = out
         self._draft = ""
+        self._progress: ToolProgress | None = None
         self._spinner = Spinner("dots", style="cyan")
 
     @contextmanager
     def showing(self) -> Iterator[None]:
-        self.node, self._draft = "intake", ""
+        self.node, self._draft, self._progress = "intake", "", None
         live = Live(get_renderable=self._render, console=self._out, transient=True)
         with live if self._out.is_terminal else nullcontext():
             yield
@@ -38,25 +44,34 @@ class Progress:
     def write(self, text: str, restart: bool) -> None:
         self._draft = "" if restart else (self._draft + text)[-_DRAFT_CHARS:]
 
-    def note(self, event: e.Event) -> None:
-        if isinstance(event, e.Started):
-            self.node = "plan"
-        elif isinstance(event, e.Claiming):
-            self.node = "execute"
-        elif isinstance(event, e.Moved):
-            self.node = event.next
-            self._draft = self._draft if event.next == "judge" else ""
-        if beat := self.story.tell(event):
-            say(self._out, beat.text, beat.lead)
+    def note(self, event: e.Event | ToolProgress) -> None:
+        match event:
+            case ToolProgress():
+                self._progress = event
+                return
+            case e.Answered() if self._progress and self._progress.call == event.call:
+                self._progress = None
+            case e.Returned():
+                self._progress = None
+            case e.Started():
+                self.node = "plan"
+            case e.Claiming():
+                self.node = "execute"
+            case e.Moved():
+                self.node = event.next
+                self._draft = self._draft if event.next == "judge" else ""
+        for told in self.narrator.tell(event):
+            if told.kind in _STAYING and not told.minor:
+                say(self._out, in_short(told), mark(told.tone, told.kind))
 
     def _render(self) -> RenderableType:
         out, room = self._out, max(self._out.height // 2 - 1, 1)
-        steps = list(self.story.plan.values())
+        steps = list(self.narrator.plan.values())
         steps = steps if len(steps) <= room else [s for s in steps if s.status == "open"][:room]
         rows = []
         for step in steps:
-            mark, style = _STEP_MARKS[step.status]
-            rows.append(Text.assemble(f"  {mark} ", line(step.tool, style), "  "))
+            sign, style = _STEP_MARKS[step.status]
+            rows.append(Text.assemble(f"  {sign} ", line(step.tool, style), "  "))
             rows[-1].append(line(step.purpose, "dim"))
         rows.append(Text.assemble(self._spinner.render(out.get_time()), " ", self._activity()))  # type: ignore[arg-type]
         if draft := self._draft.strip():
@@ -67,9 +82,11 @@ class Progress:
         return Group(*rows)
 
     def _activity(self) -> Text:
-        calls = list(self.story.open_calls.values())
+        calls = list(self.narrator.open_calls.values())
         if self.notice:
             return Text(self.notice, "yellow")
+        if said := self._progress:
+            return Text.assemble(line(said.tool), "  ", line(shorten(said.text, 300), "dim"))
         if self.node == "execute" and calls:
-            return call_text(calls[0].tool, calls[0].args)
+            return line(visible(describe_call(calls[0].tool, calls[0].args)))
         return Text(_DOING.get(self.node, "Drafting" if self._draft else "Thinking"), "dim")
