@@ -8,8 +8,9 @@ from langgraph.types import interrupt
 
 from surestep.kernel import read_decision
 from surestep.nodes import wire
-from surestep.nodes.callers import RESUME_MAP
+from surestep.nodes.callers import RESUME_MAP, require_tenant
 from surestep.nodes.context import Context
+from surestep.nodes.surroundings import open_context
 from surestep.nodes.turns import close_turn
 from surestep.state.errors import DecisionError, UsageError
 from surestep.state.events import Halted, Noted
@@ -39,8 +40,10 @@ async def approve(ctx: Context) -> str:
 
 
 def require_access(ctx: Context) -> None:
-    """On a server a thread is open to its owner, and to those who may approve."""
+    """On a server a thread is open to its owner, and to those of its tenant who may approve."""
     caller, runs = ctx.caller, ctx.record.runs
+    if runs and not caller.session:
+        require_tenant(ctx.record.thread_id, runs[0].started, caller.tenant)
     is_owner = not runs or runs[0].started.user == caller.user
     if not (caller.session or is_owner or (caller.user and caller.may_approve)):
         raise UsageError(f"Thread {ctx.record.thread_id} belongs to another user.")
@@ -77,6 +80,7 @@ async def _take(ctx: Context, pending: list[Request], given: Any) -> None:
             who = caller.user or "A caller with no identity"
             raise DecisionError(f"{who} may not decide request {key}.")
         decisions[key] = read_decision(request, value, ctx.setup.tools)
+    await open_context(ctx.setup, ctx.session, caller, ctx.run.started)  # Or it could not go on.
     await ctx.thread.decide(decisions, caller.user)
 
 

@@ -1,14 +1,18 @@
 """Who is calling a node, and what they may decide, by the runner's word or the server's."""
 
 import sys
+from dataclasses import replace
 from typing import Any
+from uuid import UUID
 
 from langgraph.config import get_config
 from langgraph.runtime import Runtime
 from langgraph_sdk.auth.types import StudioUser
 
 from surestep.nodes.context import Caller, Setup
-from surestep.state.events import TriggerInput
+from surestep.state.errors import UsageError
+from surestep.state.events import Started, TriggerInput
+from surestep.state.owners import valid_name
 
 APPROVER = "approve"
 """The permission that a server's user needs to decide requests."""
@@ -29,22 +33,54 @@ def caller_of(setup: Setup, runtime: Runtime[Any]) -> Caller:
         case (meant, Caller() as caller) if meant is setup:  # A graph inside a tool inherits it.
             return caller
     user = runtime.server_info.user if runtime.server_info else None
+    anyone = Caller(
+        tenant=tenant_of(user),
+        context=_given_context(setup, runtime),
+        may_approve=not has_auth,
+        sent=settings.get(SENT),
+    )
     # Anyone can send Studio's header, so it names nobody.
     if user is None or not user.identity or isinstance(getattr(user, "_user", user), StudioUser):
-        # A server's clients choose what LangGraph calls the context.
-        context = None if runtime.server_info or setup.context else runtime.context
-        return Caller(may_approve=not has_auth, context=context, sent=settings.get(SENT))
+        return anyone
     # That server keeps clients from setting this key. Others do not.
     granted = settings.get("langgraph_auth_permissions") if has_auth else None
     roles = tuple(granted or getattr(user, "permissions", None) or ())
-    # `surestep serve` adds the two attributes of its own.
-    return Caller(
-        user=str(getattr(user, "surestep_approver", None) or user.identity),
+    # `surestep serve` adds the attributes of its own.
+    name = getattr(user, "surestep_approver", None) or getattr(user, "surestep_user", None)
+    return replace(
+        anyone,
+        user=str(name or user.identity),
         roles=roles,
         may_approve=APPROVER in roles and getattr(user, "is_authenticated", True) is not False,
         occasion=TriggerInput.model_validate(getattr(user, "surestep_occasion", None) or {}),
-        sent=settings.get(SENT),
     )
+
+
+def tenant_of(user: Any) -> str | None:
+    """The `tenant` of LangGraph's authenticated user. Raises `UsageError` if it is unusable."""
+    if isinstance(user, dict) and "tenant" in user:  # LangGraph would pass over it in silence.
+        raise UsageError("langgraph_auth_user must be an object with attributes, not a dict.")
+    tenant = getattr(user, "tenant", None)
+    tenant = str(tenant) if type(tenant) in (int, UUID) else tenant
+    return None if tenant is None else valid_name(tenant, "The user's tenant")
+
+
+def require_tenant(thread_id: str, first: Started, tenant: str | None) -> None:
+    """Raises `UsageError` unless the thread that began with `first` is this tenant's."""
+    if first.tenant != tenant:
+        raise UsageError(f"Thread {thread_id} belongs to another tenant.")
+
+
+def _given_context(setup: Setup, runtime: Runtime[Any]) -> Any:
+    """LangGraph's context, if it is the application's own. On a server, clients choose it."""
+    served = runtime.server_info
+    if setup.context or (served and (served.assistant_id or served.graph_id)):
+        return None
+    if any(server in sys.modules for server in ("langgraph_api.server", "aegra_api.main")):
+        return None
+    # Adapters such as AG-UI's fill it with the config, which no run should come to depend on.
+    is_wanted = any(tool.needs_context for tool in setup.tools.values())
+    return runtime.context if is_wanted or not isinstance(runtime.context, dict) else None
 
 
 def _langgraph_server_has_auth() -> bool:

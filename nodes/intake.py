@@ -177,6 +177,7 @@ async def _take_as_answer(
         ctx.warn(_REPEATED)
         ctx.error = _REPEATED
         return
+    await open_context(ctx.setup, ctx.session, ctx.caller, run)
     ctx.add(InputTaken(heard=heard, answer=key))
     decisions = {question.id: Decision(type="answer", message=text)}
     await ctx.thread.decide(decisions, ctx.caller.user)
@@ -216,7 +217,8 @@ async def _copied_from(ctx: Context) -> str | None:
     if ctx.record.runs or original in ("", ctx.record.thread_id):
         return None
     first = await ctx.setup.database.aread(journal.opening, original)
-    return (first.root or original) if first and first.user == ctx.caller.user else None
+    is_own = first and (first.tenant, first.user) == (ctx.caller.tenant, ctx.caller.user)
+    return (first.root or original) if first and is_own else None
 
 
 def _output_schema(goal: Goal) -> dict[str, Any] | None:

@@ -15,7 +15,7 @@ from langgraph.types import Command
 
 from surestep.kernel import STOPPED, Halt
 from surestep.nodes.approve import approve, require_access, too_late
-from surestep.nodes.callers import caller_of
+from surestep.nodes.callers import caller_of, require_tenant
 from surestep.nodes.context import Caller, Context, Setup
 from surestep.nodes.projection import project, refusal
 from surestep.nodes.surroundings import open_context
@@ -66,8 +66,10 @@ def wrap(node: Node, setup: Setup) -> Callable[..., Awaitable[Command[Any]]]:
 
 
 async def _require_own_thread(ctx: Context) -> None:
-    """A thread belongs to the agent that started it, known by name across deploys."""
+    """A thread belongs to a tenant, and to an agent that is known by name across deploys."""
     session, name = ctx.session, ctx.setup.name
+    if ctx.record.runs and not ctx.caller.session:  # Not even its requests are shown.
+        require_tenant(session.thread_id, ctx.record.runs[0].started, ctx.caller.tenant)
     if not session.agent_name:
         if ctx.record.runs and (
             found := await session.database.aread(threads.get, session.thread_id)
@@ -81,7 +83,7 @@ async def _take_turn(node: Node, ctx: Context) -> str:
     name = node.__name__
     if ctx.record.runs and (parent := ctx.run.started.parent) and not ctx.session.parent:
         raise UsageError(f"That is a worker's thread. Use thread {parent.thread}.")
-    if not (node is approve and _is_paused(ctx)):
+    if not (only_asks := node is approve and _is_paused(ctx)):
         require_access(ctx)
     if name == "intake":
         return await node(ctx)
@@ -92,7 +94,8 @@ async def _take_turn(node: Node, ctx: Context) -> str:
         return END if name == "finish" else "finish"
     if name != ctx.run.next:
         return ctx.run.next
-    await open_context(ctx.setup, ctx.session, ctx.caller, ctx.run.started)
+    if not only_asks:
+        await open_context(ctx.setup, ctx.session, ctx.caller, ctx.run.started)
     if marks := ctx.new_marks:
         ctx.add(Marked(marks=marks))
     goto = "finish"

@@ -4,26 +4,11 @@ import asyncio
 from contextlib import suppress
 
 from surestep.kernel import STOPPED, hold
-from surestep.state import limits
-from surestep.state.base import clean
 from surestep.state.errors import ThreadBusy, UsageError
+from surestep.state.owners import valid_name as valid_name
 from surestep.state.record import Record
 from surestep.storage import journal, threads
 from surestep.storage.database import Database
-
-
-def valid_name(value: object, what: str) -> str:
-    """A thread's id, a user or a role, as it is stored."""
-    if not isinstance(value, str):
-        raise UsageError(f"{what} must be text, not {type(value).__name__}.")
-    if (
-        not value.strip()
-        or len(value) > limits.NAME_CHARS
-        or "\0" in value
-        or clean(value) != value
-    ):
-        raise UsageError(f"{what} must be text of 1 to {limits.NAME_CHARS} characters.")
-    return value
 
 
 def read_record(database: Database, thread_id: str) -> Record:

@@ -16,13 +16,14 @@ from langgraph.graph.state import CompiledStateGraph
 from pydantic import BaseModel
 
 from surestep.kernel import Reversal, read_decision
-from surestep.nodes.callers import calling
+from surestep.nodes.callers import calling, require_tenant
 from surestep.nodes.context import Caller, Setup
-from surestep.nodes.surroundings import open_context, require_none_needed
+from surestep.nodes.surroundings import context_of, open_context
 from surestep.runtime import control, draining, portal, registry
 from surestep.runtime.drafts import Drafts, Text
 from surestep.runtime.resumes import with_own_resumes
 from surestep.runtime.setups import require_prices
+from surestep.runtime.tenancy import with_tenants_apart
 from surestep.runtime.traces import with_masked_traces
 from surestep.state.calls import ToolProgress
 from surestep.state.errors import DecisionError, Interrupted, UsageError
@@ -70,7 +71,8 @@ class Runner(ABC):
         """Compiled with no checkpointer, for `langgraph.json`."""
         graph = self._wire().compile(name=self.name).with_config(recursion_limit=_NODES_A_RUN)
         vars(graph.builder)["runner"] = self  # Or `graph = Agent(...).graph` could not be loaded.
-        return with_own_resumes(with_masked_traces(graph, self.setup.database))
+        graph = with_own_resumes(with_masked_traces(graph, self.setup.database))
+        return with_tenants_apart(graph, self.setup.database)
 
     def run(
         self,
@@ -126,8 +128,7 @@ class Runner(ABC):
         tenant: str | None = None,
         context: Any = None,
     ) -> Run:
-        caller = await self._resumer(thread_id, decisions, by, budget, tenant, context)
-        return await self._drive(thread_id, caller)
+        return await self._resume(thread_id, decisions, by, budget, tenant, context)
 
     def stream(self, goal: Task | None = None, **options: Any) -> Iterator[Update]:
         """The journal's events and the answer's `Text` as they come, and last the `Run`.
@@ -151,12 +152,13 @@ class Runner(ABC):
     ) -> AsyncGenerator[Update, None]:
         if goal is not None and (decisions or budget):
             raise UsageError("Give a goal or, to resume, decisions and a budget; not both.")
-        if goal is None:
-            caller = await self._resumer(thread_id or "", decisions, by, budget, tenant, context)
-        else:
-            caller = self._caller(goal, tenant, user, roles, context)
         updates: asyncio.Queue[Update | None] = asyncio.Queue()
-        task = asyncio.create_task(self._drive(thread_id, caller, updates.put_nowait))
+        emit = updates.put_nowait
+        if goal is None:
+            work = self._resume(thread_id or "", decisions, by, budget, tenant, context, emit)
+        else:
+            work = self._drive(thread_id, self._caller(goal, tenant, user, roles, context), emit)
+        task = asyncio.create_task(work)
         task.add_done_callback(lambda _: updates.put_nowait(None))
         try:
             while update := await updates.get():
@@ -224,7 +226,8 @@ class Runner(ABC):
             record, thread = session.record, self.setup.thread(session)
             if run is not None and not 1 <= run <= len(record.runs):
                 raise UsageError(f"Thread {thread_id} has runs 1 to {len(record.runs)}.")
-            await open_context(self.setup, session, Caller(context=context), record.run.started)
+            caller = Caller(context=context, session=session)
+            await open_context(self.setup, session, caller, record.run.started)
             if not record.run.finished:
                 await thread.halt(Halted(rule="undo", reason="It was undone."))
             await thread.collect()
@@ -286,7 +289,7 @@ class Runner(ABC):
             goal=self._accept(goal),
         )
 
-    async def _resumer(
+    async def _resume(
         self,
         thread_id: str,
         decisions: Decisions | None,
@@ -294,17 +297,18 @@ class Runner(ABC):
         budget: Budget | None,
         tenant: str | None,
         context: Any,
-    ) -> Caller:
-        """Stores the decisions, once it is known that the run can go on with them."""
+        emit: Callable[[Update], None] | None = None,
+    ) -> Run:
+        """Store the decisions and carry on, once it is known that the run has its context."""
+        registry.halt_if_loading()
         if not isinstance(budget, Budget | None):
             raise UsageError(f"budget must be a Budget, not {type(budget).__name__}.")
         require_prices(budget or Budget(), self.setup.models)
         await self._require_own(thread_id, tenant)
-        if context is None and not (self.setup.context or self.setup.recording):
-            started = await self.setup.database.aread(journal.last_opening, thread_id)
-            require_none_needed(self.setup, started, thread_id)
-        await self.adecide(thread_id, {} if decisions is None else decisions, by=by, tenant=tenant)
-        return Caller(budget=budget, context=context)
+        started = await self.setup.database.aread(journal.last_opening, thread_id)
+        async with context_of(self.setup, thread_id, started, context) as made:
+            await self.adecide(thread_id, {} if decisions is None else decisions, by=by)
+            return await self._drive(thread_id, Caller(budget=budget, context=made), emit)
 
     async def _drive(
         self, thread_id: str | None, caller: Caller, emit: Callable[[Update], None] | None = None
@@ -317,6 +321,10 @@ class Runner(ABC):
         shown = caller.goal.task if isinstance(caller.goal, Goal) else caller.goal
         with draining.drainable() as drain, database.errors():
             async with hold(database, thread_id, agent=self.setup.source) as session:
+                if caller.goal is not None:  # Before any of the input reaches a checkpoint.
+                    if session.record.runs:
+                        require_tenant(thread_id, session.record.runs[0].started, caller.tenant)
+                    await open_context(self.setup, session, caller, caller)
                 if emit:
                     drafts = Drafts(self.setup, session.record, emit)
                     session.listeners += [drafts.follow, emit]
