@@ -22,7 +22,7 @@ from surestep.tools.builtin.workspace import Sandbox
 from surestep.tools.contract import Hook, Tool, ToolContext, tool
 
 
-class Move(NamedTuple):
+class FileMove(NamedTuple):
     source: Path
     target: Path
 
@@ -45,21 +45,21 @@ class Changes:
         path = self.workspace.target(name)
         with self._begin(ctx) as folder:
             (folder / "new").write_bytes(content)
-            moves = [Move(folder / "new", path)]
+            moves = [FileMove(folder / "new", path)]
             if path.exists() and not overwrite:
                 hint = "Choose another name, or set overwrite to true."
                 raise ToolError(f"{name} already exists.", "arguments", hint)
             if path.exists():
                 shutil.copymode(self.workspace.file(name), folder / "new")
-                moves.insert(0, Move(path, folder / "old"))
+                moves.insert(0, FileMove(path, folder / "old"))
             return self._commit(folder, moves, result)
 
     def delete(self, ctx: ToolContext, paths: Sequence[Path], result: Any) -> Any:
         with self._begin(ctx) as folder:
-            moves = [Move(path, folder / str(number)) for number, path in enumerate(paths)]
+            moves = [FileMove(path, folder / str(number)) for number, path in enumerate(paths)]
             return self._commit(folder, moves, result)
 
-    def move(self, ctx: ToolContext, moves: Sequence[Move], result: Any) -> Any:
+    def move(self, ctx: ToolContext, moves: Sequence[FileMove], result: Any) -> Any:
         with self._begin(ctx) as folder:
             return self._commit(folder, moves, result)
 
@@ -78,7 +78,7 @@ class Changes:
         root, moves = self.workspace.root, []
         with FileLock(self.kept / "lock"):
             for source, target, digest in reversed(json.loads(record.read_bytes())):
-                back = Move(*(Path(os.path.normpath(root / name)) for name in (target, source)))
+                back = FileMove(*(Path(os.path.normpath(root / name)) for name in (target, source)))
                 if any(path != path.resolve() for path in back) or _digest(back.source) != digest:
                     raise ToolError(f"{target} has changed since, so nothing was undone.")
                 moves.append(back)
@@ -104,7 +104,7 @@ class Changes:
                 raise
             raise ToolError(f"Nothing was changed: {error}.") from None
 
-    def _commit(self, folder: Path, moves: Sequence[Move], result: Any) -> Any:
+    def _commit(self, folder: Path, moves: Sequence[FileMove], result: Any) -> Any:
         root = self.workspace.root
         record = [[*(os.path.relpath(p, root) for p in m), _digest(m.source)] for m in moves]
         (folder / "moves.json").write_text(json.dumps(record))
@@ -112,8 +112,8 @@ class Changes:
         (folder / "result.json").write_text(json.dumps(result))
         return result
 
-    def _apply(self, moves: Sequence[Move]) -> None:
-        done: list[Move] = []
+    def _apply(self, moves: Sequence[FileMove]) -> None:
+        done: list[FileMove] = []
         for source, target in moves:
             try:
                 if os.path.lexists(target):
@@ -125,7 +125,7 @@ class Changes:
                     _rename(earlier.target, earlier.source)
                 name = self._name(target if source.is_relative_to(self.kept) else source)
                 raise ToolError(f"Nothing was changed ({name}): {error.strerror}.") from None
-            done.append(Move(source, target))
+            done.append(FileMove(source, target))
 
     def _name(self, path: Path) -> str:
         return os.path.relpath(path, self.workspace.root)
@@ -137,7 +137,7 @@ def overwriting(path: str, overwrite: bool) -> str | None:
 
 
 def _rename(source: Path, target: Path) -> None:
-    """Between disks this is a copy, which must not be left behind if the move fails."""
+    """Moves a file. Between disks that is a copy, which is removed if the move fails."""
     try:
         shutil.move(source, target)
     except OSError:

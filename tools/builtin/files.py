@@ -10,7 +10,7 @@ from pydantic import Field
 
 from surestep.state.base import Frozen
 from surestep.state.errors import ToolError
-from surestep.tools.builtin.changes import Changes, Move, overwriting
+from surestep.tools.builtin.changes import Changes, FileMove, overwriting
 from surestep.tools.builtin.workspace import Folder, Sandbox, decode
 from surestep.tools.contract import Options, Tool, ToolContext, tool
 
@@ -66,8 +66,8 @@ def _writers(space: Sandbox) -> list[Tool]:
         space.file(name)
         return space.target(name)
 
-    def planned(moves: list[Renaming]) -> list[Move]:
-        found = [Move(existing(move.path), space.target(move.new_path)) for move in moves]
+    def planned(moves: list[Renaming]) -> list[FileMove]:
+        found = [FileMove(existing(move.path), space.target(move.new_path)) for move in moves]
         sources = {move.source for move in found}
         if len(sources) < len(found) or sources & {move.target for move in found}:
             raise ToolError("A path is named twice.", "arguments", "Name each path once.")
