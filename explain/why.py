@@ -74,11 +74,14 @@ def _points(entries: Sequence[Entry], run: RunState, worker: str) -> Iterator[Po
     narrator = Narrator()
     told = [(entry, line) for entry in entries for line in narrator.tell(entry.event)]
     stories: dict[str | int, tuple[datetime, list[Line]]] = {}
+    opened = None
     for place, (entry, line) in enumerate(told):
         if line.about in stories:
             stories[line.about][1].append(line)
         elif entry.run == run.number and (head := _heading(line, run)):
-            stories[line.about or place] = entry.at, [head]
+            if not (head.kind == "note" and head.name == opened):  # Like notes make one point.
+                key, opened = line.about or place, head.name
+            stories.setdefault(key, (entry.at, []))[1].append(head)
     for line in narrator.loose_ends():
         if line.about in stories:
             stories[line.about][1].append(line)
