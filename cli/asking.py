@@ -54,7 +54,7 @@ def decider(by: str | None) -> str:
 
 
 def show_request(out: Console, request: Request) -> None:
-    """Nothing is shortened, and every line stands behind a bar that no value can draw over."""
+    """Prints a request in full, each line behind a bar that no value can draw over."""
 
     def row(text: Text, indent: int = 0) -> None:
         bar = Text.assemble(("│ ", "yellow"), " " * indent)
@@ -99,7 +99,7 @@ def show_commands(out: Console, request: Request, database: Database, source: st
 
 
 def ask(out: Console, request: Request) -> dict[str, Any]:
-    """A decision. There is no default, and what was typed before the prompt does not count."""
+    """Prompts for a decision, with no default. What was typed before the prompt does not count."""
     with suppress(ImportError):
         import termios
 
@@ -119,7 +119,7 @@ def ask(out: Console, request: Request) -> dict[str, Any]:
 
 
 def edited(request: Request, typed: dict[str, str]) -> dict[str, Any]:
-    """An argument that was text stays text, even if it looks like a number. Others are JSON."""
+    """Reads typed changes as JSON. An argument that was text stays text, even if all digits."""
     if not typed:
         raise DecisionError("Nothing was changed.")
     changes: dict[str, Any] = dict(typed)
@@ -152,7 +152,7 @@ def _read(out: Console, prompt: str) -> str:
 
 
 def read_line(out: Console, label: Text) -> str:
-    """With line editing where there is a terminal for it, so that Backspace erases Chinese."""
+    """Reads a line, with editing where there is a terminal, so that Backspace erases Chinese."""
     prompt = f"{label.plain} > ".lstrip()
     if not sys.stdout.isatty():
         out.print(prompt, end="", soft_wrap=True)

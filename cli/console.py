@@ -1,4 +1,4 @@
-"""`console`."""
+"""The `console` command."""
 
 import threading
 from collections.abc import Callable
@@ -51,7 +51,7 @@ def console(
 
 
 def _loader(database: "Database", home: Path | None) -> Callable[[str], "Runner"]:
-    """Each source is tried once."""
+    """A function that loads the agent at a source, and tries each source only once."""
     from surestep.cli import locating
 
     loading = threading.Lock()

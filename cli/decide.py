@@ -1,4 +1,4 @@
-"""`pending`, `approve` and `reject`."""
+"""The `pending`, `approve` and `reject` commands."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -97,7 +97,7 @@ def _pairs(changes: list[str]) -> dict[str, str]:
 
 
 def _find(common: o.Common, request_id: str) -> tuple["Database", "Request"]:
-    """A thread's id will not do: its request may be another than the one that was read."""
+    """Looks a request up by its id. A thread's will not do: its request may have changed."""
     from surestep.cli import locating
     from surestep.state.base import clean
     from surestep.storage import requests

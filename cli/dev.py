@@ -49,7 +49,7 @@ def dev(
 
 
 def _write_config(name: str, source: str, home: Path) -> Path:
-    """The server wants a file with a graph in it, and a configuration that names the file."""
+    """Writes what the server needs for one agent: a file with its graph, and a configuration."""
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     entry, config = home / "studio_entry.py", home / "studio.json"
     entry.write_text(_ENTRY.format(source=source), encoding="utf-8")

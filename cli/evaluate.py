@@ -1,4 +1,4 @@
-"""`eval` and `case`."""
+"""The `eval` and `case` commands."""
 
 import shlex
 import sys
@@ -138,7 +138,7 @@ def _versions(sources: Any, models: Many, home: Path | None) -> dict[str, Any]:
 
 @contextmanager
 def _progress() -> Iterator["Progress"]:
-    """A bar at a terminal, and elsewhere a line for each trial."""
+    """Shows progress: a bar at a terminal, and elsewhere a line for each trial."""
     from rich import progress as bars
 
     from surestep.cli import terminal

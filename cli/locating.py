@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 
 def open_database(home: Path | None, agent: str | None = None) -> Database:
-    """Nothing is created until it is used. Ask `exists` before reading."""
+    """The agent's database, or the data folder's. Using it creates it: ask `exists` first."""
     return load_agent(agent, home).setup.database if agent else Database(load_settings(home=home))
 
 
@@ -59,7 +59,7 @@ def export_dotenv() -> None:
 
 
 def load_agent(source: str | None, home: Path | None, model: str | None = None) -> "Runner":
-    """The agent sees `.env` in its environment, as it would under `surestep dev`."""
+    """Loads an agent, with `.env` in its environment as under `surestep dev`."""
     export_dotenv()
     if home:
         os.environ["SURESTEP_HOME"] = str(home)
@@ -69,7 +69,7 @@ def load_agent(source: str | None, home: Path | None, model: str | None = None) 
 
 
 def _default_agent() -> str:
-    """Whoever has an `agent.py` would not expect their goal to go to the assistant."""
+    """The agent meant when none is named. Beside an `agent.py` it is never the assistant."""
     names = list(sources.configured())
     if not names and Path("agent.py").is_file():
         names = ["agent.py", sources.ASSISTANT]

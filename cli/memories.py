@@ -20,7 +20,7 @@ _NOT_PLAIN = (".doc", ".docx", ".htm", ".html", ".odt", ".pdf", ".pptx", ".rtf",
 
 
 def open_memory(common: Common) -> Memories:
-    """A named agent brings its own database and embeddings."""
+    """The data folder's memory or, if an agent is named, the one on its database and model."""
     if common.agent is None:
         return Memories(load_settings(home=common.home))
     setup = locating.load_agent(common.agent, common.home).setup
@@ -28,7 +28,7 @@ def open_memory(common: Common) -> Memories:
 
 
 def existing(memory: Memories) -> Memories:
-    """In a mistyped folder, erasing must not look as if it had worked."""
+    """The memory, if it has a database: in a mistyped folder, erasing must not seem to work."""
     if not locating.exists(memory.database):
         raise UsageError(f"There are no memories{locating.where(memory.database)}.")
     return memory
@@ -47,7 +47,7 @@ def owned(
 
 
 def show(memory: Memories, found: Sequence[Memory], as_json: bool, if_none: str = "") -> None:
-    """Each text in full, since a reviewer accepts all of it."""
+    """Prints memories, each text in full, since a reviewer accepts all of it."""
     if as_json or not found:
         none = if_none or f"There are no such memories{locating.where(memory.database)}."
         tell(memory, none, found, as_json)
@@ -76,7 +76,7 @@ def tell(memory: Memories, sentence: str, result: Any, as_json: bool) -> None:
 
 
 def document_name(file: Path) -> str:
-    """Its path from here, so that files of one name in two folders do not replace each other."""
+    """A file's path from here, so that files of one name in two folders stay two documents."""
     path = file.resolve()
     return (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix()
 

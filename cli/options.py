@@ -46,7 +46,7 @@ class Common:
     as_json: Json = False
 
     def database(self, thread_id: str | None = None) -> "Database":
-        """With a thread, one that has it."""
+        """Opens the database, and refuses one that lacks the thread, if one is given."""
         from surestep.cli import locating
 
         database = locating.open_database(self.home, self.agent)
@@ -57,7 +57,7 @@ class Common:
 
 @dataclass(frozen=True)
 class Running(Common):
-    """Of the commands that set an agent to work."""
+    """The further options of the commands that set an agent to work."""
 
     model: Model = None
     by: By = None
@@ -85,7 +85,7 @@ def spread(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def readable(typed: str) -> str:
-    """Bytes in another encoding would reach the model as question marks."""
+    """Typed text, stripped. Refuses another encoding, which a model would get as `?`."""
     if any("\udc80" <= character <= "\udcff" for character in typed):
         raise UsageError("That text is not in the terminal's encoding. Give it as UTF-8.")
     return typed.removeprefix("\ufeff").strip()

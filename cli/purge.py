@@ -1,4 +1,4 @@
-"""`purge`."""
+"""The `purge` command."""
 
 import re
 from datetime import timedelta

@@ -1,4 +1,4 @@
-"""`run`, `chat` and `resume`."""
+"""The `run`, `chat` and `resume` commands."""
 
 import os
 import re
@@ -125,7 +125,7 @@ def _text(word: str) -> str:
 
 
 def _runner(common: o.Running, thread: str | None, named: str | None = None) -> "Runner":
-    """A known thread goes on with its own agent."""
+    """The agent to run: the named one, or else a known thread's own, or else the default."""
     from surestep.cli import locating
 
     agent = named or common.agent

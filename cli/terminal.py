@@ -22,7 +22,7 @@ _UNWRAPPED = 100_000_000
 
 
 def console(stderr: bool = False) -> Console:
-    """Results go to stdout and progress to stderr. Only a terminal's lines are wrapped."""
+    """A console for results (stdout) or progress (stderr). Only a terminal's lines wrap."""
     file = sys.stderr if stderr else sys.stdout
     width = None if file.isatty() else _UNWRAPPED
     plain: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False}
@@ -71,7 +71,7 @@ def tell(sentence: str, style: str = "") -> None:
 
 
 def table(titles: Iterable[str], rows: Iterable[Iterable[str]], numbers: bool = False) -> None:
-    """With `numbers`, all columns but the first are set to the right."""
+    """Prints a table. With `numbers`, all columns but the first are set to the right."""
     drawn = Table(box=None, header_style="dim", pad_edge=False, collapse_padding=numbers)
     for place, title in enumerate(titles):
         drawn.add_column(

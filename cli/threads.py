@@ -1,4 +1,4 @@
-"""`runs`, `stop` and `undo`."""
+"""The `runs`, `stop` and `undo` commands."""
 
 from typing import Annotated
 

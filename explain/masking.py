@@ -37,7 +37,7 @@ def _mask_for(database: Database, events: Iterable[Event]) -> Mask:
 
 
 def thread_mask(database: Database, thread_id: str) -> Mask:
-    """For what is told of a thread apart from its journal."""
+    """A thread's mask, for what is told of it apart from its journal."""
     return _mask_for(database, database.read(journal.events_of, thread_id, marks.KINDS))
 
 
@@ -49,7 +49,7 @@ def family_mask(database: Database, family: Family) -> Mask:
 
 
 def read_family(database: Database, thread_id: str, unmasked: bool = False) -> Family:
-    """Masked together."""
+    """Reads a thread's journal and those of its workers, masked together."""
     own = database.read(journal.entries, thread_id)
     if not own:
         raise UsageError(f"There is no thread {thread_id}. `surestep runs` lists them.")
@@ -72,7 +72,7 @@ def _folded(journals: dict[str, list[Entry]]) -> Family:
 
 
 def _masked_entries(entries: Sequence[Entry], mask: Mask) -> list[Entry]:
-    """Masked as one value, so what a label gives away in one event is masked in all of them.
+    """Masks entries as one value, so what a label gives away in one is masked in all.
 
     Prompts are left out: they only repeat the other events.
     """
@@ -85,7 +85,7 @@ def _masked_entries(entries: Sequence[Entry], mask: Mask) -> list[Entry]:
 
 
 def masked(value: T, mask: Mask) -> T:
-    """A model, or a tuple of them, with its shape and its counts as they were."""
+    """A masked copy of a model, or a tuple of them, with its shape and counts as they were."""
     leaves: list[Any] = []
     _each(value, leaves.append)
     hidden = iter(mask(leaves))

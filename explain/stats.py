@@ -23,7 +23,7 @@ _WRONG = ("arguments", "permission", "rejected")
 
 
 class Tasks(Frozen):
-    """A group of runs. A share or a mean of nothing is `None`."""
+    """The metrics of a group of runs. A share or a mean of nothing is `None`."""
 
     runs: int
     statuses: dict[str, int]
@@ -99,7 +99,7 @@ class _Run:
 def stats(
     database: Database, days: int = 30, owner: str | None = None, zone: tzinfo | None = None
 ) -> Stats:
-    """Of the runs that started in the last `days`: everyone's, or one user's."""
+    """Measures the runs that started in the last `days`: everyone's, or one user's."""
     moment, mask = time.time() - days * 86_400, database.mask
     runs = database.read(_runs, moment, owner, zone)
     rated = Counter(rating.good for rating in database.read(ratings.since, moment, owner))
@@ -123,7 +123,7 @@ def stats(
 def _runs(
     connection: Connection, moment: float, owner: str | None, zone: tzinfo | None
 ) -> list[_Run]:
-    """The work of a worker counts towards the run that it was for."""
+    """Measures each run since a moment, with the work of its workers counted in."""
     found = journal.runs_since(connection, moment, owner)
     runs = {(thread_id, entries[0].run): _measure(entries, zone) for thread_id, entries in found}
     for child in runs.values():

@@ -102,14 +102,14 @@ def _is_plain(block: Json) -> bool:
 
 
 def _stored(block: Json) -> Any:
-    """Of a call, only its place is kept: its id and arguments are those of the reply's calls."""
+    """A block as it is stored. Of a call only its place is kept, since the reply has the rest."""
     left_out = {"index", *(_OF_A_CALL if block.get("type") in CALLS else ())}
     kept = {key: value for key, value in block.items() if key not in left_out}
     return to_jsonable_python(kept, bytes_mode="base64", fallback=str)
 
 
 def _phases(carry: Json) -> Iterator[Json]:
-    """A phase is not signed, so it goes back even where the reasoning cannot."""
+    """The texts that have a phase. It is not signed, so it goes back where reasoning cannot."""
     for block in carry.get("blocks", ()):
         if block.get("type") == "text" and "phase" in block:
             yield {key: block[key] for key in ("type", "text", "phase")}

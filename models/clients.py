@@ -17,14 +17,14 @@ _environment = threading.Lock()
 
 
 def compatible(model: str, url: str, key: str) -> BaseChatModel:
-    """For any endpoint of Chat Completions."""
+    """A client for any endpoint of Chat Completions."""
     from surestep.models.completions import ChatCompletions
 
     return ChatCompletions(model_name=model, base_url=url, api_key=SecretStr(key))
 
 
 def openai(model: str, url: str, key: str) -> BaseChatModel:
-    """For OpenAI itself, and for the Responses API at any address."""
+    """A client for OpenAI itself, and for the Responses API at any address."""
     from langchain_openai import ChatOpenAI
 
     parts = urlsplit(url)

@@ -29,7 +29,7 @@ _LARGEST_REPLY = 64 * 2**20
 
 
 class ChatCompletions(BaseChatModel):
-    """Keyword arguments of a call go into the request's body as they are."""
+    """A Chat Completions client. A call's keyword arguments go into the body as they are."""
 
     model_name: str
     base_url: str = Field(exclude=True, repr=False)
@@ -99,7 +99,7 @@ class ChatCompletions(BaseChatModel):
 
 
 async def _lines(response: httpx2.Response) -> AsyncIterator[bytes]:
-    """Splits bytes, not text: text also splits at U+2028, which JSON strings may hold."""
+    """A response's lines, as bytes: text also splits at U+2028, which JSON strings may hold."""
     size, begun = 0, list[bytes]()
     async for piece in response.aiter_bytes():
         if (size := size + len(piece)) > _LARGEST_REPLY:

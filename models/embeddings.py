@@ -44,7 +44,7 @@ class Embedder:
         self._query = lru_cache(maxsize=256)(self._embed_query)
 
     def documents(self, texts: Sequence[str]) -> "Array | None":
-        """One row a text."""
+        """The vectors of texts, one row each."""
         return self._attempt(lambda: unit(self._backend().embed_documents(list(texts))))
 
     def query(self, text: str) -> "Array | None":
@@ -86,7 +86,7 @@ class Embedder:
 
 
 class _Onnx:
-    """Loads in the background, so that a slow or absent network holds up a run once, briefly."""
+    """An ONNX model. It loads in the background, so a slow network holds up a run only once."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -180,7 +180,7 @@ def unit(values: Any) -> "Array":
 
 
 def same_model(kept: "Array", fresh: "Array") -> bool:
-    """Given two vectors of one text. A model can change and keep its name."""
+    """Whether one model gave both vectors of a text. A model can change and keep its name."""
     return kept.shape == fresh.shape and float(abs(kept - fresh).max()) < 0.02
 
 

@@ -29,7 +29,7 @@ class Ending(NamedTuple):
 
 
 def ending_of(message: AIMessage, always_stated: bool) -> Ending:
-    """`always_stated`: this API names an ending for every reply that it finishes."""
+    """How a reply ended. `always_stated`: this API names an ending for every finished one."""
     metadata, stated = message.response_metadata, _stated(message)
     if words := _refusal(message):
         return Ending("refused", words)
@@ -66,6 +66,6 @@ def _refusal(message: AIMessage) -> str:
 
 
 def _is_only_commentary(message: AIMessage) -> bool:
-    """OpenAI's models mark what they say on the way, which is not their answer."""
+    """Whether all of its text is marked as said on the way, and so is not the answer."""
     phases = {block.get("phase") for block in blocks_of(message) if block.get("text")}
     return phases == {"commentary"} and not (message.tool_calls or message.invalid_tool_calls)

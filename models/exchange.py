@@ -69,7 +69,7 @@ class Exchange:
         config: RunnableConfig,
         answer: AnswerStream,
     ) -> tuple[AIMessage, Ending]:
-        """A provider pauses a turn in which its own tools take long. The parts make one reply."""
+        """Sends the request, again each time that the provider pauses, and joins the parts."""
         so_far: list[str | Json] = []
         for _ in range(_MOST_PAUSES + 1):
             messages = [*request.messages, *([AIMessage(so_far)] if so_far else [])]

@@ -93,7 +93,7 @@ class Fault(ModelError):
 
     @property
     def may_be_request(self) -> bool:
-        """Another form of the request might pass. Some servers say 500 when a template objects."""
+        """Whether another form of the request might pass. A template's objection may be a 500."""
         odd = (self.kind, self.status) in (("unreachable", 500), ("setup", 404))
         return bool(self.said) and (self.kind == "refused" or odd)
 
@@ -203,7 +203,7 @@ def _kind(error: Exception, status: int | None, said: str) -> ModelFault:
 
 
 def _class_names(error: BaseException) -> str:
-    """HTTP libraries share no base class, but they name their errors alike."""
+    """The class names of an error and its cause. HTTP libraries share no base class."""
     errors = (error, error.__cause__)
     return " ".join(kind.__name__ for each in errors for kind in type(each).__mro__)
 

@@ -18,7 +18,7 @@ _NO_PROXY = {"all://localhost": None, "all://127.0.0.1": None, "all://[::1]": No
 
 
 class AnyLoopClient(httpx2.AsyncClient):
-    """Keeps a pool for each loop, since a connection works only on the loop that opened it."""
+    """An HTTP client with a pool for each event loop, since a connection works only on its own."""
 
     def __init__(self) -> None:
         self._tls = httpx2.create_ssl_context()
@@ -51,7 +51,7 @@ class AnyLoopClient(httpx2.AsyncClient):
     async def _keep(
         self, loop: asyncio.AbstractEventLoop, pool: httpx2.AsyncClient
     ) -> AsyncGenerator[None]:
-        """A loop closes its open generators as it ends, which is the last chance to clean up."""
+        """Closes the pool when its loop ends, which is when a loop closes its open generators."""
         try:
             yield
         finally:
@@ -80,5 +80,5 @@ async def _scrubbed(response: httpx2.Response, request: httpx2.Request) -> httpx
 
 @cache
 def shared_client() -> AnyLoopClient:
-    """Reads certificates on first use, so call it off the event loop."""
+    """The process's one client. It reads certificates at first, so call it off the event loop."""
     return AnyLoopClient()

@@ -70,7 +70,7 @@ class Model:
         return "no_json_schema" not in self.quirks and dialect_of(client).takes(schema)
 
     async def ask(self, question: ModelQuestion) -> Reply:
-        """A refused try is repeated at once in another form, which is kept only if that helps."""
+        """Gets a reply. A refused try is repeated in another form, which is kept if it helps."""
         await self._client()
         if question.speaks and self.target.wrapping.tools:
             bound = (tool for tool in self.target.wrapping.tools if tool not in question.hosted)

@@ -29,7 +29,7 @@ class Price(Frozen):
     """For those that Claude keeps for an hour. By default, as `cache_write`."""
 
     def of(self, usage: Usage, written: int = 0, written_1h: int = 0) -> float:
-        """`written` counts the prompt tokens written to the cache, `written_1h` among them."""
+        """The cost in dollars. `written` counts tokens put in the cache, `written_1h` too."""
         write = self.input if self.cache_write is None else self.cache_write
         parts = [
             (usage.input_tokens - usage.cached_tokens - written, self.input),

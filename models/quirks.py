@@ -90,7 +90,7 @@ def reshape(
 
 
 def with_plain_names(tools: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """For endpoints that refuse a dot or Chinese in a name. Prompts still use the real one."""
+    """Tools renamed for endpoints that refuse a dot or Chinese. Prompts keep the real names."""
     return [{**tool, "function": _renamed(tool["function"])} for tool in tools]
 
 
@@ -112,7 +112,7 @@ def _plain(name: str) -> str:
 
 
 def _takes_system(before: Sequence[BaseMessage], quirks: Set[Quirk]) -> bool:
-    """Some servers allow one system message only, and only at the top."""
+    """Whether a system message may come next. Some servers allow one only, and at the top."""
     return "no_system" not in quirks and (not before or before[-1].type == "system")
 
 
@@ -122,7 +122,7 @@ def _joinable(first: BaseMessage, second: BaseMessage) -> bool:
 
 
 def _spelled(message: AIMessage, quirks: Set[Quirk]) -> AIMessage:
-    """With the names and ids of its calls as the endpoint wants them."""
+    """The message with the names and ids of its calls as the endpoint wants them."""
     calls = message.tool_calls
     if "plain_names" in quirks:
         calls = [{**call, "name": _plain(call["name"])} for call in calls]

@@ -50,7 +50,7 @@ class Remedies:
         return bool(guess)
 
     def _route(self, fault: Fault) -> Quirk | None:
-        """Back to Chat Completions, for a proxy that does not have the Responses API."""
+        """The quirk that leads back to Chat Completions, if a proxy has no Responses API."""
         quirks = self.quirks
         if "needs_responses" not in quirks or "no_reasoning" in quirks:
             return None
@@ -62,7 +62,7 @@ class Remedies:
         return "no_responses" if named or fault.status in _NO_ROUTE else None
 
     def _guess(self, fault: Fault) -> Iterator[Quirk]:
-        """A stale block or a forced call is refused in any words."""
+        """The quirks to try blind, since a stale block or a forced call is refused in any words."""
         trail = self._trail
         is_outage = fault.kind == "unreachable" and not _ABOUT_SIGNATURES.search(fault.said)
         if is_outage or not fault.may_be_request:

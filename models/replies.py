@@ -43,7 +43,7 @@ def as_reply(message: AIMessage, name: str, cut_off: bool, calls_in_text: bool) 
 
 
 def with_distinct_ids(reply: Reply, history: Sequence[BaseMessage]) -> Reply:
-    """Ids arrive empty or repeated, and providers refuse a history that has such ids."""
+    """Gives new ids to calls whose own are empty or repeated, which providers would refuse."""
     if not reply.calls:
         return reply
     earlier = (message for message in history if isinstance(message, AIMessage))
@@ -86,7 +86,7 @@ def as_chunk(message: AIMessage) -> AIMessageChunk:
 def estimate_usage(
     messages: Sequence[BaseMessage], tools: Sequence[dict[str, Any]], reply: AIMessage
 ) -> UsageMetadata:
-    """For a model that reports no usage, so that a token budget still holds."""
+    """Estimates the tokens of a model that reports none, so that a token budget still holds."""
     read = sum(map(message_tokens, messages)) + (count_tokens(to_json(tools)) if tools else 0)
     written = message_tokens(reply) + count_tokens(_reasoning(reply))
     return UsageMetadata(input_tokens=read, output_tokens=written, total_tokens=read + written)

@@ -132,7 +132,7 @@ class Models:
         return self._options.window or CAUTIOUS_WINDOW
 
     def is_small(self, role: Role = "decide") -> bool:
-        """A model that reads this little does better one step at a time."""
+        """Whether the role's model reads so little that it does better one step at a time."""
         return self.window(role) <= _SMALL_WINDOW
 
     async def constrains(self, role: Role, schema: dict[str, Any] | None = None) -> bool:
@@ -154,7 +154,7 @@ class Models:
     async def _first_reply(
         self, role: Role, easy: bool, ask: Callable[[Model, bool], Awaitable[Reply]]
     ) -> Reply:
-        """The cheap model gives way on any failure; the role's own, only when unreachable."""
+        """Asks models in turn. A cheap one gives way on any failure; others, when unreachable."""
         models = self._line_up(role, easy)
         if not models:
             raise ModelError(_NO_MODEL, "setup")
@@ -178,7 +178,7 @@ class Models:
 
 
 def _gives_way(model: Model, error: ModelError) -> bool:
-    """After an outage, and after whatever its own `with_fallbacks` handles."""
+    """Whether to ask the next model: after an outage, or what its `with_fallbacks` handles."""
     cause = error.cause if isinstance(error, Fault) else type(error)
     return error.kind == "unreachable" or issubclass(cause, model.target.wrapping.gives_way_on)
 

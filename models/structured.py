@@ -78,7 +78,7 @@ def _data(reply: Reply, schema: dict[str, Any]) -> Any:
 
 
 def _lenient(schema: dict[str, Any]) -> dict[str, Any]:
-    """A required field with a default is asked for, but a reply without it still fits."""
+    """The schema that a reply is checked by, in which a field with a default may be missing."""
     inner = {
         key: _lenient(part) if isinstance(part, dict) else part for key, part in schema.items()
     }

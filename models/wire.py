@@ -167,7 +167,7 @@ def _says_something(part: Json) -> bool:
 
 
 def _is_another(call: Json, call_id: str | None, name: str, args: str) -> bool:
-    """Some endpoints give every call the same index; others repeat the name in every piece."""
+    """Whether a piece starts a new call. Endpoints may repeat an index, or the name."""
     if not call["name"]:
         return False
     if name != call["name"] or (call_id and call["id"] and call_id != call["id"]):

@@ -41,7 +41,7 @@ def serve(source: str) -> tuple[str, str]:
 
 
 def cores() -> int:
-    """More threads than real cores slow llama.cpp down, and large machines count each twice."""
+    """The threads to give llama.cpp: the real cores, which large machines count twice."""
     usable = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 2
     return usable if usable <= 4 else max(4, usable // 2)
 

@@ -20,7 +20,7 @@ _ALMOST_HALF = np.nextafter(np.float32(0.5), np.float32(0))
 
 
 def write_gguf(name: str, folder: Path, target: Path) -> None:
-    """`folder` holds the model as Transformers saves it."""
+    """Converts the model in `folder`, as Transformers saves it, to the file `target`."""
     config = json.loads((folder / "config.json").read_bytes())
     out = gguf.GGUFWriter(target, config["model_type"])
     out.add_name(name)
@@ -68,7 +68,7 @@ def _add_vocabulary(
 
 
 def _interleave_rotary(weight: np.ndarray, heads: int) -> np.ndarray:
-    """llama.cpp rotates neighbouring rows of a head; Transformers rotates its two halves."""
+    """Reorders a head's rows: llama.cpp rotates neighbours, and Transformers its two halves."""
     rows, columns = weight.shape
     return weight.reshape(heads, 2, -1, columns).swapaxes(1, 2).reshape(rows, columns)
 
@@ -91,7 +91,7 @@ def _add_weights(out: gguf.GGUFWriter, config: dict[str, Any], path: Path) -> No
 
 
 def _quantize(rows: np.ndarray) -> np.ndarray:
-    """The same bytes as `gguf.quantize` gives, in a third of the time."""
+    """Quantizes rows to the same bytes as `gguf.quantize` gives, in a third of the time."""
     blocks = rows.astype(np.float32).reshape(-1, 32)
     largest = np.abs(blocks).ravel()
     while largest.size > len(blocks):

@@ -34,7 +34,7 @@ def main() -> None:
 
 
 def _end_with_parent() -> None:
-    """The pipe closes however the parent ends, `kill -9` included."""
+    """Exits when the pipe closes, which it does however the parent ends."""
     os.read(0, 1)
     os._exit(0)
 

@@ -36,7 +36,7 @@ def find_weights(source: str) -> tuple[Path, str]:
 
 
 def _template(repo: str, family: str) -> str:
-    """SmolLM3 writes calls as bare JSON unless its tools come in its own template's wording."""
+    """The chat template. SmolLM3 needs its own wording, or it writes calls as bare JSON."""
     ours = Path(__file__).with_name(f"{family.lower()}.jinja").read_text("utf-8")
     if family == "SmolLM2":
         return ours
@@ -61,7 +61,7 @@ def _download(repo: str, name: str) -> Path:
 
 
 def _converted(repo: str, target: Path) -> Path:
-    """One process converts while the others wait, and the file appears whole or not at all."""
+    """Converts a model once. Other processes wait, and the file appears whole or not at all."""
     if target.exists():
         return target
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -88,7 +88,7 @@ def _evaluate(node: ast.expr, text: str) -> Decimal:
 
 
 def _run(script: str, seconds: float, memory: int) -> dict[str, Any]:
-    """Monty is an interpreter in a process of its own, with no way to reach the host."""
+    """Runs a script in Monty: an interpreter in its own process, with no way to the host."""
     import pydantic_monty as monty
 
     printed = monty.CollectString(_PRINTED_BYTES)

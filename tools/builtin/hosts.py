@@ -19,7 +19,7 @@ def system_resolver(host: str) -> list[str]:
 
 
 def is_public(text: str) -> bool:
-    """An IPv6 address that only wraps an IPv4 one is judged by what it wraps."""
+    """Whether an address is on the internet. IPv6 that wraps IPv4 is judged by what it wraps."""
     address = ipaddress.ip_address(text)
     if isinstance(address, ipaddress.IPv6Address):
         translated = ipaddress.IPv4Address(address.packed[-4:]) if address in _NAT64 else None
@@ -48,7 +48,7 @@ def addresses(url: httpx2.URL, allowed: Sequence[str] | None, resolve: Resolver)
 
 
 def _is_listed(url: httpx2.URL, allowed: Sequence[str]) -> bool:
-    """An entry without a port stands for the usual ports only."""
+    """Whether a link's host is allowed. An entry without a port stands for the usual ones."""
     port = url.port or (443 if url.scheme == "https" else 80)
     names = [f"{url.host}:{port}", *([url.host] if port in (80, 443) else [])]
     return any(fnmatchcase(name, entry.lower()) for name in names for entry in allowed)

@@ -33,7 +33,7 @@ def _address(text: str) -> str:
 
 
 def _one_line(text: str) -> str:
-    """`email` decodes `=?...?=` in a header, and would write out a line break hidden there."""
+    """Text that is safe in a header, where `email` would decode a line break from `=?...?=`."""
     return " ".join(text.split()).replace("=?", "= ?")
 
 
@@ -111,7 +111,7 @@ def _attach(message: EmailMessage, space: Sandbox, names: tuple[str, ...]) -> No
 
 
 def _send(server: SplitResult, origin: str, recipients: list[str], content: bytes) -> None:
-    """Only a failure while the content is being handed over leaves the outcome unknown."""
+    """Sends a mail. Only a failure as the content is handed over leaves the outcome unknown."""
     handing_over = False
     try:
         with closing(_connect(server)) as smtp:

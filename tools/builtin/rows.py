@@ -10,7 +10,7 @@ SHOWN = 200
 
 
 def shown(names: Sequence[str], rows: Sequence[Sequence[Any]], notes: Iterable[str] = ()) -> Any:
-    """Give it one row more than `SHOWN`, so that it can say when there are more."""
+    """Rows as a result. Give it one more than `SHOWN`, so that it can say there are more."""
     notes, keys = list(notes), distinct(names)
     if len(rows) > SHOWN:
         notes.append(f"Only the first {SHOWN} rows are shown. Count and sum in SQL.")
@@ -19,7 +19,7 @@ def shown(names: Sequence[str], rows: Sequence[Sequence[Any]], notes: Iterable[s
 
 
 def distinct(names: Iterable[str]) -> list[str]:
-    """`id, id` becomes `id, id_2`."""
+    """Numbers the names that repeat: `id, id` becomes `id, id_2`."""
     taken: dict[str, str] = {}
     for name in names:
         unique, number = name, 1

@@ -20,7 +20,7 @@ Folder = str | os.PathLike[str]
 
 
 class Sandbox:
-    """Every path that a model gives passes through here."""
+    """Keeps every path that a model gives inside one folder, and out of its private files."""
 
     def __init__(self, root: Folder, home: Folder | None = None) -> None:
         settings = load_settings(home=home)
@@ -37,7 +37,7 @@ class Sandbox:
 
     @property
     def inside(self) -> AfterValidator:
-        """For a write's paths, so that nobody is asked to approve a call that must fail."""
+        """A validator of a write's paths, so that nobody is asked about a call that must fail."""
 
         def check(given: str | Sequence[str]) -> str | Sequence[str]:
             for name in [given] if isinstance(given, str) else given:
@@ -111,7 +111,7 @@ class Sandbox:
             return False
 
     def _is_private(self, path: Path) -> bool:
-        """Letter case is ignored, as macOS and Windows ignore it. SQLite adds `-wal` files."""
+        """Whether a path is hidden or holds settings or data, in any letter case or as `-wal`."""
         parts, whole = path.relative_to(self.root).parts, _fold(str(path))
         return (
             any(part.startswith(".") for part in parts)

@@ -57,7 +57,7 @@ class Postgres:
                 return [column.name for column in cursor.description or ()], rows
 
     def _readable(self, connection: "psycopg.Connection[Any]") -> dict[str, list[str]]:
-        """Checked before every query, since grants change."""
+        """The tables that the role can read. Refuses one that can do more; grants change."""
         if connection.execute(_POWERFUL).fetchone():
             raise ToolError(f"The role has powers over the server. {_ADVICE}", "permission")
         readable = connection.execute(_READABLE).fetchall()

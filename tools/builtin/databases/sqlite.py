@@ -42,7 +42,7 @@ class SQLite:
             return [column[0] for column in cursor.description or ()], cursor.fetchmany(SHOWN + 1)
 
     def _check(self, program: list[Any], owners: dict[int, str]) -> None:
-        """What the compiled query opens. The authorizer is not told of a `JOIN ... USING`."""
+        """Refuses a compiled query that opens another table. The authorizer misses `USING`."""
         allowed = {name.lower() for name in self._allowed or ()}
         if not program or len(program[0]) != 8:
             raise ToolError("Only a SELECT can be run.", "arguments")

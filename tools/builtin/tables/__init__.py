@@ -81,7 +81,7 @@ def table_tools(
 
 
 def _sheet(table: Table) -> Sheet:
-    """A unit moves from the cells into the header. Words such as `n/a` stay as they were."""
+    """A table as a sheet, with units in the header. Words such as `n/a` stay as they were."""
     names = [f"{c.name} ({c.unit})" if c.unit else c.name for c in table.columns]
     columns = [
         [

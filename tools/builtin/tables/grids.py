@@ -91,7 +91,7 @@ def _agreement(text: str, separator: str) -> tuple[int, int, int]:
 
 
 def _unguarded(cell: str) -> str:
-    """Without the apostrophe that keeps a spreadsheet from taking text for a formula."""
+    """The cell without the apostrophe that keeps a spreadsheet from seeing a formula."""
     return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
 
 
@@ -132,7 +132,7 @@ def _open(source: Source, data: bytes, **options: Any) -> Any:
 
 
 def _require_results(source: Source, data: bytes, sheets: list[Any]) -> None:
-    """A formula that no spreadsheet has calculated yet would read as an empty cell."""
+    """Refuses a formula that was never calculated, which would read as an empty cell."""
     for sheet in sheets:
         cells = sheet._cells.items()
         if not (blank := {at for at, c in cells if c.value is None and c.data_type == "n"}):
@@ -176,5 +176,5 @@ def _cell(cell: Any) -> Cell:
 
 
 def _as_it_looks(text: str) -> str:
-    """Names that look the same must group and compare as the same."""
+    """Normalizes text, so that names which look the same group and compare as the same."""
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ").replace("\u202f", " ")

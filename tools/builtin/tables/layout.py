@@ -51,7 +51,7 @@ def find_table(grid: Grid) -> Layout:
 
 
 def _has_content(cells: list[Cell]) -> bool:
-    """A row of dashes is a ruled line."""
+    """Whether a row holds anything. One of dashes is a ruled line."""
     return any(str(cell).strip("-–—") for cell in cells)
 
 
@@ -83,7 +83,7 @@ def _header(source: Source, top: list[Row], width: int) -> Row:
 
 
 def _names_things(row: Row) -> bool:
-    """Years or dates can head columns too, if there are several, all different, after a label."""
+    """Whether a row could be a header: names, or a label and several different dates."""
     values = [cell for cell in row.filled if is_value(cell) or is_code(cell)]
     periods = all(re.fullmatch(r"(19|20)\d\d", str(v)) or not any_number(v) for v in values)
     series = len(set(values)) == len(values) > 1 and not any(map(is_code, values))
@@ -93,7 +93,7 @@ def _names_things(row: Row) -> bool:
 def _without_remarks(
     source: Source, header: Row, body: list[Row], notes: list[str]
 ) -> Iterator[Row]:
-    """Lone texts below a gap at the end are remarks. Elsewhere, one could be a row of data."""
+    """Leaves out lone texts below a gap at the end. Refuses one that could be a row of data."""
 
     def is_lone(row: Row) -> bool:
         lone = len(header.filled) > 1 and len(row.filled) == 1 and row.number not in source.keep
@@ -113,7 +113,7 @@ def _without_remarks(
 
 
 def _require_one_header(source: Source, header: Row, body: list[Row]) -> None:
-    """Words where a column has values, at the top or after a gap: units, or another table."""
+    """Refuses words among values, at the top or after a gap: units, or another table."""
     sample = [row.cells for row in body[:_TOP]]
     valued = [
         at

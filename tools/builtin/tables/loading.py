@@ -65,7 +65,7 @@ def stack(tables: Sequence[Table]) -> Table:
 
 
 def _by_name(columns: list[Column]) -> dict[str, Column]:
-    """`Order Id` is `order_id`, unless one table has both."""
+    """Columns by a loose name: `Order Id` is `order_id`, unless one table has both."""
     loosely = {column.name.casefold().replace("_", " "): column for column in columns}
     return loosely if len(loosely) == len(columns) else {c.name.casefold(): c for c in columns}
 

@@ -37,7 +37,7 @@ class Answer(NamedTuple):
 
 
 def run_query(space: Sandbox, sql: str, limit: int, seconds: float) -> Answer:
-    """At most `limit` rows."""
+    """Loads the files that a SELECT names, runs it, and gives at most `limit` rows."""
     import duckdb
 
     tables: list[Table] = []
@@ -87,7 +87,7 @@ def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
 
 
 def _table_names(nodes: list[dict[str, Any]]) -> list[tuple[str, ...]]:
-    """An unquoted `sales.csv` parses as the table `csv` in the schema `sales`."""
+    """The tables that a query names. An unquoted `sales.csv` is `csv` in the schema `sales`."""
     defined = {e["key"].lower() for n in nodes for e in n.get("cte_map", {}).get("map", ())}
     named = (
         tuple(filter(None, (node["schema_name"], node["table_name"])))
@@ -99,7 +99,7 @@ def _table_names(nodes: list[dict[str, Any]]) -> list[tuple[str, ...]]:
 
 
 def _require_clear(table: Table, nodes: list[dict[str, Any]]) -> None:
-    """A doubtful column can be shown by `*`, but not calculated with, compared or sorted by."""
+    """Refuses to calculate with, compare or sort by a doubtful column. `*` may show it."""
     used = {n["column_names"][-1].casefold() for n in nodes if n.get("type") == "COLUMN_REF"}
     used |= {name.casefold() for node in nodes for name in node.get("using_columns", ())}
     unnamed = any(
@@ -131,7 +131,7 @@ def _spelled(value: Decimal | datetime) -> str:
 
 
 def _type(column: Column) -> str:
-    """Exact wherever the figures allow it, so that cents add up."""
+    """A column's SQL type: exact wherever the figures allow it, so that cents add up."""
     if column.kind == "date":
         timed = any(isinstance(v, datetime) and v.time() != time() for v in column.values)
         return "TIMESTAMP" if timed else "DATE"

@@ -102,14 +102,14 @@ def _put(cell: Any, value: Any) -> None:
 
 
 def _title(name: str) -> str:
-    """Excel allows 31 characters, and `distinct` may add some."""
+    """A sheet's title, with room in Excel's 31 characters for what `distinct` may add."""
     inner = re.fullmatch(r".*\.xls[xm] \((.*)\)", name, re.IGNORECASE)
     title = inner[1] if inner else PurePath(name).stem
     return re.sub(r"[\\/*?:\[\]'\x00-\x1f]", " ", title)[:27].strip() or "Sheet"
 
 
 def _chart(page: Any, sheet: Sheet, kind: Chart) -> Any:
-    """The first column gives the labels, and each of the others a series."""
+    """A chart with the first column as its labels, and each of the others as a series."""
     from openpyxl.chart import BarChart, LineChart, PieChart, Reference
 
     figures = [value for row in sheet.rows for value in row[1:] if value is not None]

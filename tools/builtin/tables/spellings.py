@@ -98,7 +98,7 @@ def date(cell: Cell, order: str) -> datetime | None:
 
 
 def has_short_year(cell: Cell) -> bool:
-    """In `24-01-15` the year may as well stand first."""
+    """Whether a date is like `24-01-15`, in which the year may as well stand first."""
     return isinstance(cell, str) and bool(re.match(r"\d\d([-/.])\d\d\1\d\d(?!\d)", cell))
 
 

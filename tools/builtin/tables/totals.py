@@ -15,7 +15,7 @@ _SAYS_TOTAL = re.compile(rf"^(?:{_WORD})\b|\b(?:{_WORD}):?$|{_CHINESE}", re.IGNO
 
 
 def without_totals(source: Source, body: list[Row], notes: list[str]) -> Iterator[Row]:
-    """A total is left out only if it adds up. A firm may be called Total."""
+    """Leaves out the totals that add up, and only those: a firm may be called Total."""
     sums = _Sums()
     for row in body:
         words = [c for c in row.filled if isinstance(c, str) and not is_missing(c)]
