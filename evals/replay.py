@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from langsmith import tracing_context
+from sqlalchemy import Connection
 
 from surestep.evals.replay_moves import Move, first_difference, moves
-from surestep.evals.replay_tape import Tape, call_key, enter
+from surestep.evals.replay_tape import Tape, call_key
 from surestep.explain.masking import Family, family_mask, masked, read_family
 from surestep.explain.why import run_number
 from surestep.kernel import identify
@@ -20,6 +21,7 @@ from surestep.runtime import portal
 from surestep.runtime.runner import Runner
 from surestep.state import events as e
 from surestep.state.base import Frozen, digest
+from surestep.state.calls import Result
 from surestep.state.errors import UsageError
 from surestep.state.record import Record, RunState
 from surestep.state.requests import Request
@@ -179,7 +181,15 @@ async def _seed(
 ) -> None:
     async with hold(database, thread_id) as session:
         session.add(*events)
-        await session.commit_with(lambda connection: enter(connection, writes))
+        await session.commit_with(lambda connection: _enter(connection, writes))
+
+
+def _enter(connection: Connection, writes: Sequence[Write]) -> None:
+    """Put writes in the replay's own ledger, in the states that they are given in."""
+    for write in writes:
+        if claimed := ledger.claim(connection, write, None):
+            ended = "unknown" if write.unsettled else write.state
+            ledger.end_attempt(connection, claimed, ended, write.result or Result(), None)
 
 
 def _drive(twin: Runner, family: Family, tape: Tape) -> None:
@@ -189,7 +199,8 @@ def _drive(twin: Runner, family: Family, tape: Tape) -> None:
     def likeness(request: Request) -> object:
         if not request.tool:
             return request.kind, request.child, request.subject
-        args = request.kind != "question" and call_key(tools, request.tool, request.call_args())
+        is_worded = request.kind == "question" and not request.is_from_a_tool
+        args = is_worded or call_key(tools.get(request.tool), request.call_args())
         return request.kind, request.tool, args
 
     asked = {id: request for record, _ in family for id, request in record.requests.items()}

@@ -51,7 +51,7 @@ def first_difference(
 ) -> int | None:
     def key(move: Move | None) -> object:
         args = move and (
-            call_key(tools, move.name, move.args) if move.kind == "call" else move.args
+            call_key(tools.get(move.name), move.args) if move.kind == "call" else move.args
         )
         return move and (move.worker, move.kind, move.name, move.text, args)
 

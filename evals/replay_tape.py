@@ -4,15 +4,9 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection
-
-from surestep.kernel import Halt, doubts
-from surestep.kernel.case import GateCase
-from surestep.kernel.executor import UNKNOWN
-from surestep.kernel.screening import StandIn, answer
+from surestep.kernel import Halt
 from surestep.models.embeddings import Embedder
 from surestep.models.faults import after_spending
 from surestep.nodes.context import Setup
@@ -24,13 +18,14 @@ from surestep.state.errors import ModelError, ToolError
 from surestep.state.flow import Stepped
 from surestep.state.memories import Memory
 from surestep.state.record import CallState, RunState
+from surestep.state.requests import Request
 from surestep.state.usage import Usage
 from surestep.state.writes import Write
-from surestep.storage import ledger
-from surestep.storage.session import Session
-from surestep.tools.contract import Tool, ToolContext
+from surestep.tools.contract import Hook, Tool, ToolContext
+from surestep.tools.invoke import HostResult, Question
 
 _REACH_OUT = ("precondition", "check", "show", "pin", "reconcile")
+_IN_DOUBT = Result.failed("unknown_outcome", "The recording has no outcome for it.")
 
 
 class Tape:
@@ -46,7 +41,8 @@ class Tape:
         self.runs, self.events, self.live = runs, events, live
         self._undos = {write.undoes: write.result for write in writes if write.state == "failed"}
         self._queues: dict[object, deque[Any]] = defaultdict(deque)
-        self._served: set[int] = set()
+        self._served: dict[tuple[str, str], CallState] = {}
+        """The recorded call that each replayed one stands for, by thread and call."""
         self._objections: dict[tuple[str, str], str] = {}
         self._calls: dict[str, dict[str, list[tuple[str, CallState]]]] = {}
         for thread_id, own in events.items():
@@ -59,14 +55,13 @@ class Tape:
                     self._objections[thread_id, event.call] = event.why
 
     def adapt(self, setup: Setup) -> Setup:
-        """Of a tool's code, only its argument types and its approval rule are kept."""
-        inert: dict[str, Any] = dict.fromkeys(_REACH_OUT) | {"function": _never}
-        inert |= {"serve": partial(self._serve, setup.tools), "objections": self._objections}
-        tools: dict[str, Tool] = {
-            name: StandIn(
+        """The set-up on this tape. Of a tool's code, it keeps only types and the approval rule."""
+        inert: dict[str, Any] = dict.fromkeys(_REACH_OUT) | {"function": _never, "cache": 0}
+        tools = {
+            name: Tool(
                 **{field: getattr(tool, field) for field in Tool.model_fields}
                 | inert
-                | {"undo": tool.undo and self._undo, "precheck": tool.precheck and _never}
+                | {"undo": tool.undo and self._undo, "precheck": tool.precheck and self._precheck}
             )
             for name, tool in setup.tools.items()
         }
@@ -111,65 +106,62 @@ class Tape:
         ended: Stepped = tries.popleft()
         return ended
 
+    def perform(self, thread_id: str, tool: Tool, state: CallState) -> Hook:
+        """A function that asks what the recorded call asked, and then ends as it did."""
+        if (thread_id, state.call.id) not in self._served:
+            self._served[thread_id, state.call.id] = self._recorded(thread_id, tool, state)
+        recorded = self._served[thread_id, state.call.id]
+        requests = (r for run in self.runs.values() for r in run.requests if r.is_from_a_tool)
+        own = [r for r in requests if recorded.request and _of_one_call(r, recorded.request)]
+
+        def as_recorded(**_: Any) -> HostResult:
+            if unanswered := own[len(state.answers) :]:
+                raise Question(unanswered[0].value)
+            return HostResult(recorded.result or _IN_DOUBT)
+
+        return as_recorded
+
+    def _recorded(self, thread_id: str, tool: Tool, state: CallState) -> CallState:
+        """The next like call, of its own thread if it has any. A read may get its last again."""
+        if tool.name not in self._calls:
+            self._calls[tool.name] = defaultdict(list)
+            for its_thread, its in self._attempted():
+                if its.call.tool == tool.name:
+                    key = call_key(tool, its.call.args)
+                    self._calls[tool.name][key].append((its_thread, its))
+        alike = self._calls[tool.name][call_key(tool, state.call.args)]
+        own = [its for its_thread, its in alike if its_thread == thread_id]
+        states, served = own or [its for _, its in alike], set(map(id, self._served.values()))
+        left = [its for its in states if id(its) not in served]
+        if not (left := left or ([] if tool.writes else states[-1:])):
+            raise Halt(OFF_THE_RECORD)
+        return left[0]
+
     def _attempted(self) -> Iterator[tuple[str, CallState]]:
         """Each call that reached its tool. A parent's copy of a worker's call has no number."""
         for thread_id, run in self.runs.items():
             for state in run.calls:
-                if state.number and (state.ran or (state.claim and state.result is None)):
+                asked = state.request and state.request.is_from_a_tool
+                if state.number and (state.ran or asked or (state.claim and state.result is None)):
                     yield thread_id, state
+
+    def _precheck(self, ctx: ToolContext) -> str | bool:
+        return self._objections.get((ctx.thread_id, ctx.call_id), True)
 
     def _undo(self, ctx: ToolContext) -> None:
         if (result := self._undos.get(ctx.undoes)) and result.error:
             raise ToolError(result.error.message)
 
-    async def _serve(self, tools: Mapping[str, Tool], session: Session, case: GateCase) -> None:
-        """A thread gets its own results first. A read that is repeated gets its last one again."""
-        name = case.tool.name
-        if name not in self._calls:
-            self._calls[name] = defaultdict(list)
-            for thread_id, state in self._attempted():
-                if state.call.tool == name:
-                    key = call_key(tools, name, state.call.args)
-                    self._calls[name][key].append((thread_id, state))
-        alike = self._calls[name][call_key(tools, name, case.state.call.args)]
-        own = [state for thread_id, state in alike if thread_id == session.thread_id]
-        states = own or [state for _, state in alike]
-        left = [state for state in states if id(state) not in self._served]
-        if not (left := left or ([] if case.tool.writes else states[-1:])):
-            raise Halt(OFF_THE_RECORD)
-        self._served.add(id(state := left[0]))
-        if case.tool.writes and (state.write or state.result is None):
-            await _as_recorded(session, case, state)
-        else:
-            answer(session, case.state, state.result or Result(), ran=True)
+
+def _of_one_call(one: Request, other: Request) -> bool:
+    return (one.child, one.call) == (other.child, other.call)
 
 
-def call_key(tools: Mapping[str, Tool], name: str, args: dict[str, Any]) -> str:
-    """The same for `59` and `59.0`, and for a default that is spelt out."""
-    with suppress(KeyError, ValueError):
-        args = tools[name].parameters.validate(args).canonical
-    return digest(name, args)
-
-
-def enter(connection: Connection, writes: Sequence[Write]) -> None:
-    """Put writes in the replay's own ledger, in the states that they are given in."""
-    for write in writes:
-        if claimed := ledger.claim(connection, write, None):
-            ended = "unknown" if write.unsettled else write.state
-            ledger.end_attempt(connection, claimed, ended, write.result or Result(), None)
-
-
-async def _as_recorded(session: Session, case: GateCase, state: CallState) -> None:
-    """The ledger is kept too, so that the gate knows a repeat when it sees one."""
-    in_doubt = state.result is None or state.result == UNKNOWN
-    ended = "unknown" if in_doubt else "done" if state.state == "undone" else state.state
-    write = case.write.model_copy(update={"state": ended, "result": state.result})
-    session.add(e.Claiming(call=case.state.call.id, write=write.key))
-    await session.commit_with(lambda connection: enter(connection, [write]))
-    if state.result is None or in_doubt:
-        doubts.doubt(session, write)
-    else:
-        answer(session, case.state, state.result, ran=True, write=write.key, state=write.state)
+def call_key(tool: Tool | None, args: dict[str, Any]) -> str:
+    """A hash of arguments: the same for `59` and `59.0`, and for a default that is spelt out."""
+    with suppress(ValueError):
+        args = tool.parameters.validate(args).canonical if tool else args
+    return digest(args)
 
 
 def _never(**_: Any) -> Any:

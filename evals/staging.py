@@ -16,6 +16,7 @@ from surestep.evals.matching import is_call
 from surestep.evals.world import World
 from surestep.memory.store import Memories
 from surestep.nodes.context import Setup
+from surestep.nodes.performing import in_parts
 from surestep.runtime.runner import Runner
 from surestep.state.base import digest
 from surestep.state.settings import load_settings
@@ -43,13 +44,16 @@ class Stage:
         real = not tool.writes or (tool.name in self.suite.real_writes and not canned)
 
         def staged(**arguments: Any) -> Any:
-            given = {name: value for name, value in arguments.items() if name != tool.context}
+            hidden = {tool.context, *tool.injected}
+            given = {name: value for name, value in arguments.items() if name not in hidden}
             args = to_jsonable_python(given, fallback=str)
             key = getattr(arguments.get(tool.context or ""), "idempotency_key", "")
 
             def ended(result: Any) -> Any:
                 self._note(tool, args, key)
-                return self.fault.after(tool, args, result)
+                output = in_parts(result)
+                content = self.fault.after(tool, args, output.content)
+                return content if output.content is result else replace(output, content=content)
 
             async def awaited(result: Awaitable[Any]) -> Any:
                 return ended(await result)

@@ -1,6 +1,7 @@
 """The one path to a side effect. Hosts import these names, and nothing else of this folder."""
 
 from surestep.kernel.decisions import read_decision
+from surestep.kernel.executor import Perform
 from surestep.kernel.gate import is_usable
 from surestep.kernel.identity import identify, same_value
 from surestep.kernel.limits import STOPPED, Halt
@@ -13,6 +14,7 @@ __all__ = [
     "STOPPED",
     "Evidence",
     "Halt",
+    "Perform",
     "Reversal",
     "Thread",
     "Tools",

@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from weakref import WeakKeyDictionary
 
-from surestep.kernel.case import GateCase
+from surestep.kernel.gate import GateCase
 from surestep.state.base import digest
 from surestep.state.calls import Result
 from surestep.storage import ledger

@@ -1,23 +1,36 @@
-"""A write whose outcome is unknown is looked up, tried again with its key, or put to a person."""
+"""A write whose outcome is unknown: looking it up, asking a person, and taking their word."""
 
 import asyncio
 import time
+from datetime import UTC, datetime
 from decimal import Decimal
 from math import inf
 from typing import Any
 
-from surestep.kernel.attempts import RETRIES, attempt_again, hook_values
-from surestep.kernel.screening import ask
+from sqlalchemy import Connection
+
+from surestep.kernel import hooks
+from surestep.kernel.screening import Tools, answer, ask
 from surestep.state.calls import Result
-from surestep.state.errors import ToolError
+from surestep.state.events import Decided, Halted, WriteSettled
 from surestep.state.record import CallState
-from surestep.state.requests import Request
+from surestep.state.requests import Outcome, Request
 from surestep.state.writes import Write, WriteState
-from surestep.storage import ledger, processes, threads
+from surestep.storage import ledger, processes, requests, threads
 from surestep.storage.session import Session
 from surestep.tools import invoke
 from surestep.tools.contract import Tool
 
+_SETTLES: dict[str, WriteState] = {
+    "happened": "done",
+    "not_happened": "failed",
+    "give_up": "abandoned",
+}
+_UNKNOWN = Result.failed(
+    "unknown_outcome",
+    "It is not known whether this took effect.",
+    "Do not repeat it. Tell the user that a person has to check.",
+)
 _FOUND = Result(note="A look-up showed that it took effect.")
 _STILL_RUNNING = "The attempt is still running, so it may yet."
 
@@ -27,6 +40,19 @@ async def own_claim(session: Session, state: CallState) -> Write | None:
     write = await session.database.aread(ledger.get, state.claim) if state.claim else None
     mine = write and (write.thread_id, write.call) == (session.thread_id, state.call.id)
     return write if mine else None
+
+
+async def answer_from_ledger(
+    session: Session, tool: Tool | None, state: CallState, write: Write, seconds: float = 0
+) -> None:
+    """Give a call the result of its write, or say that the outcome is unknown."""
+    result = _UNKNOWN
+    if write.state in ("done", "undone"):
+        result = await hooks.on_result(session, tool, state, write.result or Result(), write.key)
+    elif write.state == "failed":
+        result = write.result or _without_effect(write)
+    became = "unknown" if write.unsettled else write.state
+    answer(session, state, result, ran=True, write=write.key, state=became, seconds=seconds)
 
 
 async def look_up(session: Session, tool: Tool | None, write: Write, waited: float = 0) -> Write:
@@ -41,21 +67,21 @@ async def look_up(session: Session, tool: Tool | None, write: Write, waited: flo
     # Asked first: an attempt that ends during the look-up may have acted just after it.
     ended = await _has_ended(write) and _left(tool, write, waited) <= 0
     try:
-        values = hook_values(session, tool, write.args, write.key, write.complete)
+        inputs = hooks.inputs_of_write(session, tool, write)
     except ValueError:  # The tool's parameters have changed since.
         return write
-    found = await invoke.call_hook(session, tool, tool.reconcile, values)
+    found = await hooks.run(session, tool, tool.reconcile, inputs)
     happened = _says_it_happened(found)
     if happened is None or not (happened or ended):
         return await session.database.aread(ledger.current, write.key)
     state: WriteState = "done" if happened else "failed"
     result = _FOUND if found.value is True else invoke.as_result(found)
-    result = result if happened else without_effect(write)
+    result = result if happened else _without_effect(write)
     return await session.commit_with(lambda c: ledger.settle(c, write, state, result))
 
 
-async def resolve(session: Session, tool: Tool, write: Write) -> Write:
-    """All that can be done without a person: look it up, then try it again with the same key."""
+async def reconcile(session: Session, tool: Tool, write: Write) -> Write:
+    """Look a write up until it is settled, or a request that it sent can no longer land."""
     since = time.monotonic()
     while write.unsettled:
         waited, seen = time.monotonic() - since, write
@@ -68,16 +94,6 @@ async def resolve(session: Session, tool: Tool, write: Write) -> Write:
         if not (write.unsettled and worth_waiting and await _has_ended(write)):
             break
         await asyncio.sleep(min(left, 1))
-    may_retry = tool.idempotent and not session.database.is_replay
-    while may_retry and write.unsettled and write.attempt <= RETRIES:
-        await invoke.back_off(write.attempt - 1)
-        try:
-            again = await attempt_again(session, tool, write)
-        except (ToolError, ValueError):
-            break
-        write = await look_up(session, tool, again or write)
-        if again is None:
-            break
     return write
 
 
@@ -95,7 +111,52 @@ def doubt(session: Session, write: Write, remark: str = "") -> None:
     ask(session, "doubt", why, None, tool=write.tool, args=write.args, subject=write.key, **about)
 
 
-async def why_it_may_yet(session: Session, request: Request, write: Write) -> str:
+async def settle(session: Session, tools: Tools, request: Request, outcome: Outcome | None) -> None:
+    """Close a doubt. What the ledger or `reconcile` has learned outranks what a person believes."""
+    write = await session.database.aread(ledger.current, request.subject)
+    write = await look_up(session, tools.get(write.tool), write)
+    if outcome is None:
+        if write.unsettled:
+            return
+        outcome = await session.commit_with(lambda c: _close_as_known(c, request, write))
+    if any(child.thread == request.child for child in session.record.run.open_children):
+        session.add(Decided(request=request.id, outcome=outcome))
+        return  # The worker that asked acts on it.
+    said, by = outcome.decision, outcome.by
+    denied = said.type == "not_happened"
+    if denied and (remark := await _why_it_may_yet(session, request, write)):
+        session.add(Decided(request=request.id, outcome=outcome))
+        doubt(session, write, remark)
+        return
+    note = f"{by or 'A person'} confirmed that it took effect. {said.message}".strip()
+    results = {"happened": Result(note=note), "not_happened": _without_effect(write)}
+    write = await session.commit_with(
+        lambda c: ledger.settle(c, write, _SETTLES[said.type], results.get(said.type))
+    )
+    session.add(
+        Decided(request=request.id, outcome=outcome),
+        WriteSettled(write=write.key, state=write.state, by=by),
+    )
+    if write.undoes and write.state == "done":
+        session.add(WriteSettled(write=write.undoes, state="undone", by=by))
+    run = session.record.run
+    if (
+        write.state == "abandoned"
+        and not run.halted
+        and any(s.claim == write.key for s in run.open_calls)
+    ):
+        reason = f"{by or 'A person'} gave up on {write.tool}, whose outcome is not known."
+        session.add(Halted(rule="gave_up", reason=reason))
+
+
+def _close_as_known(connection: Connection, request: Request, write: Write) -> Outcome:
+    word = next((word for word, state in _SETTLES.items() if state == write.state), "happened")
+    known = Outcome(decision=request.read(word), by="the ledger", at=datetime.now(UTC))
+    requests.close(connection, request.id, known)
+    return requests.outcomes(connection, [request.id])[request.id]
+
+
+async def _why_it_may_yet(session: Session, request: Request, write: Write) -> str:
     """Why a person's word that a write did not happen cannot be taken, if it cannot."""
     if not write.unsettled:
         return ""
@@ -117,7 +178,7 @@ async def why_it_may_yet(session: Session, request: Request, write: Write) -> st
     return f"{_STILL_RUNNING} {unseen}" if await _may_be_beating(session, write) else ""
 
 
-def without_effect(write: Write) -> Result:
+def _without_effect(write: Write) -> Result:
     """The result of a write that turned out not to have happened."""
     result = write.result or Result.failed("not_run", "Its process was cut short.")
     return result.model_copy(update={"note": "It did not take effect."})
@@ -132,7 +193,7 @@ def _left(tool: Tool, write: Write, waited: float) -> float:
 
 
 async def _may_be_beating(session: Session, write: Write) -> bool:
-    """False if an attempt shows no sign of life for as long as a lease lasts."""
+    """Whether an attempt shows any sign of life within the time that a lease lasts."""
     deadline = time.monotonic() + threads.LEASE_SECONDS
     while time.monotonic() < deadline:
         await asyncio.sleep(0.1)
@@ -146,7 +207,7 @@ async def _has_ended(write: Write) -> bool:
 
 
 def _says_it_happened(found: invoke.Ended) -> bool | None:
-    """`0` or `""` could be a count of nothing as well as a write's result, so it says neither."""
+    """What a look-up found. `0` or `""` may be a count or a write's result, so it says neither."""
     value = found.value
     if found.error or (type(value) in (int, float, Decimal, str) and not value):
         return None

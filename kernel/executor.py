@@ -1,26 +1,59 @@
 """The one executor. Reads run side by side; a write runs alone, gated again and in the ledger."""
 
+import asyncio
+import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from itertools import takewhile
+from typing import Any
 
-from surestep.kernel import attempts, cache, doubts, hooks
-from surestep.kernel.case import GateCase
-from surestep.kernel.screening import StandIn, Tools, answer, ask_about, open_case, screen, trace
+from sqlalchemy import Connection
+from tenacity import Retrying, retry_if_exception_type, wait_exponential
+
+from surestep.kernel import cache, doubts, hooks
+from surestep.kernel.gate import GateCase
+from surestep.kernel.screening import Tools, answer, ask, ask_about, open_case, screen, trace
+from surestep.state import limits
+from surestep.state.base import digest, shorten, to_json
 from surestep.state.calls import Result
-from surestep.state.errors import ToolError, UsageError
+from surestep.state.errors import StorageError, ToolError
 from surestep.state.events import Claiming, WriteSettled
 from surestep.state.record import CallState
-from surestep.state.writes import Write
+from surestep.state.requests import FROM_A_TOOL
+from surestep.state.writes import Write, WriteState
+from surestep.storage import ledger, processes, threads
+from surestep.storage.database import Database
 from surestep.storage.session import Session
-from surestep.tools import invoke
-from surestep.tools.contract import Tool
+from surestep.tools import failures, invoke
+from surestep.tools.contract import Hook, Tool
 
-UNKNOWN = Result.failed(
-    "unknown_outcome",
-    "It is not known whether this took effect.",
-    "Do not repeat it. Tell the user that a person has to check.",
+Perform = Callable[[Tool, CallState], Hook]
+"""The host's way to call a tool: it gives the function that stands for the tool in one call.
+
+It is asked after the gate and before any claim, so what it raises leaves nothing behind. The
+function runs on a thread of its own, with the validated arguments. Besides all that a tool may
+do, it may return a `HostResult` or, in a read, raise a `Question`.
+"""
+Claim = Callable[[Connection, Write], Write | None]
+RETRIES = 2
+GRACE_SECONDS = 3.0
+"""How long a cancelled run waits for its write, to spare a person the doubt."""
+_NOT_CALLED = Result.failed("not_run", "The database was lost before the tool was called.")
+_BY_FAILURE = {"check": "done", "unknown_outcome": "unknown"}
+"""What became of a write whose `HostResult` is a failure. After any other, nothing happened."""
+_through_outages = Retrying(
+    retry=retry_if_exception_type(StorageError),
+    wait=wait_exponential(0.25, max=5),
 )
+
+
+def directly(tool: Tool, state: CallState) -> Hook:
+    """The `Perform` of a host that adds nothing."""
+    return tool.function
 
 
 def leading_reads(session: Session, tools: Tools) -> list[CallState]:
@@ -34,51 +67,44 @@ def leading_reads(session: Session, tools: Tools) -> list[CallState]:
     return list(takewhile(is_free_read, record.run.open_calls))
 
 
-async def execute(session: Session, tools: Tools, state: CallState, ttl: timedelta | None) -> None:
+async def execute(
+    session: Session, tools: Tools, state: CallState, ttl: timedelta | None, perform: Perform
+) -> None:
     """Take a call as far as it can go without a person. One left open is to be taken again."""
     if (write := await doubts.own_claim(session, state)) and write.state != "failed":
-        return await _recover(session, tools.get(write.tool), state, write)
+        return await _recover(session, tools.get(write.tool), state, write, perform)
     if not (case := open_case(session, tools, state)):
         return None
     if state.edited:
         trace(session, tools, case)
     verdict = await screen(session, case)
-    if verdict.action == "run" and isinstance(case.tool, StandIn):
-        await case.tool.serve(session, case)
-    elif verdict.action == "run":
-        if session.database.is_replay:
-            raise UsageError(f"A replay cannot run {case.tool.name}.")
-        await (_write if case.tool.writes else _read)(session, case)
+    if verdict.action == "run":
+        await (_write if case.tool.writes else _read)(session, case, perform)
     elif verdict.action == "settle":
-        await _settle_earlier(session, case)
+        await _settle_earlier(session, case, perform)
     elif verdict.action in ("ask", "needs_intent"):
         ask_about(session, case, verdict, ttl)
     return None
 
 
-async def answer_from_ledger(
-    session: Session, tool: Tool | None, state: CallState, write: Write, seconds: float = 0
-) -> None:
-    result = UNKNOWN
-    if write.state in ("done", "undone"):
-        result = await hooks.on_result(session, tool, state, write.result or Result(), write.key)
-    elif write.state == "failed":
-        result = write.result or doubts.without_effect(write)
-    became = "unknown" if write.unsettled else write.state
-    answer(session, state, result, ran=True, write=write.key, state=became, seconds=seconds)
+async def _read(session: Session, case: GateCase, perform: Perform) -> None:
+    """Run a read. One that asks a question stays open, to run again with the answer."""
+    state, began = case.state, time.monotonic()
+    read = partial(_read_afresh, session, case, perform(case.tool, state))
+    try:
+        result = await (read() if state.answers else cache.through_cache(session, case, read))
+    except invoke.Question as asked:
+        value = invoke.as_result(invoke.Ended(asked.value)).data
+        why = shorten(value if isinstance(value, str) else to_json(value), limits.MESSAGE_CHARS)
+        about = {"tool": case.tool.name, "args": case.arguments.complete, "call": state.call.id}
+        return ask(session, "question", why, None, subject=FROM_A_TOOL, value=value, **about)
+    return answer(session, state, result, ran=True, seconds=time.monotonic() - began)
 
 
-async def _read(session: Session, case: GateCase) -> None:
-    began = time.monotonic()
-    result = await cache.through_cache(session, case, lambda: _fresh(session, case))
-    answer(session, case.state, result, ran=True, seconds=time.monotonic() - began)
-
-
-async def _fresh(session: Session, case: GateCase) -> Result:
+async def _read_afresh(session: Session, case: GateCase, function: Hook) -> Result:
+    """Call a read, and again after a passing fault."""
     tool = case.tool
-    arguments = attempts.tool_arguments(
-        session, tool, case.state.call.args, "", case.arguments.complete
-    )
+    arguments = hooks.inputs_of_call(session, case).for_function(tool)
 
     def leave(ended: invoke.Ended) -> invoke.Ended:
         tool.breaker.leave()
@@ -86,59 +112,213 @@ async def _fresh(session: Session, case: GateCase) -> Result:
 
     try:
         tool.breaker.check()
-        for retry in range(attempts.RETRIES + 1):
+        for retry in range(RETRIES + 1):
             await tool.breaker.enter(tool.timeout)
-            ended = await invoke.within(tool.timeout, invoke.start(tool.function, arguments, leave))
+            ended = await invoke.within(tool.timeout, invoke.start(function, arguments, leave))
+            if isinstance(ended.error, invoke.Question):
+                raise ended.error
             result = invoke.as_result(ended)
-            if not _is_passing(result) or retry == attempts.RETRIES:
+            passing = ended.error is not None and _is_passing(result)
+            if not passing or retry == RETRIES:
                 break
             await invoke.back_off(retry)
-        tool.breaker.report(_is_passing(result))
+        tool.breaker.report(passing)
     except ToolError as error:
         return invoke.as_result(invoke.Ended(error=error))
     return await hooks.on_result(session, tool, case.state, result, "")
 
 
-async def _write(session: Session, case: GateCase) -> None:
-    """Leaves the call open, for the gate to look again, if a rival or a limit got in first."""
+async def _write(session: Session, case: GateCase, perform: Perform) -> None:
+    """Claim a write and run it. If a rival or a limit got in first, the call stays open."""
     tool, state, began = case.tool, case.state, time.monotonic()
+    function, claim = perform(tool, state), partial(ledger.claim, seen=case.ledger)
     try:
         session.add(Claiming(call=state.call.id, write=case.write.key))
-        write = await attempts.attempt(session, tool, case.write, case.ledger)
+        write = await attempt(session, tool, function, case.write, claim)
     except ToolError as error:
         return answer(session, state, invoke.as_result(invoke.Ended(error=error)), ran=True)
     if write is None:
         return None
-    if write.state == "failed" and _may_retry(tool, write):
+    may_retry = tool.idempotent and _is_passing(write.result) and write.attempt <= RETRIES
+    if write.state == "failed" and may_retry:
         return await invoke.back_off(write.attempt - 1)
-    if (write := await doubts.resolve(session, tool, write)).unsettled:
+    if (write := await _resolve(session, tool, state, write, perform)).unsettled:
         return doubts.doubt(session, write)
-    return await answer_from_ledger(session, tool, state, write, time.monotonic() - began)
+    return await doubts.answer_from_ledger(session, tool, state, write, time.monotonic() - began)
 
 
-async def _recover(session: Session, tool: Tool | None, state: CallState, write: Write) -> None:
-    """A claim that turns out never to have taken effect leaves its call to the gate again."""
-    write = await doubts.resolve(session, tool, write) if tool else write
+async def _recover(
+    session: Session, tool: Tool | None, state: CallState, write: Write, perform: Perform
+) -> None:
+    """Finish a call that has a claim already. If that never took effect, it is gated again."""
+    write = await _resolve(session, tool, state, write, perform) if tool else write
     if write.unsettled:
         doubts.doubt(session, write)
     elif write.state != "failed":
-        await answer_from_ledger(session, tool, state, write)
+        await doubts.answer_from_ledger(session, tool, state, write)
 
 
-async def _settle_earlier(session: Session, case: GateCase) -> None:
-    """An earlier call's write is tried again only if this call asks for the very same."""
+async def _settle_earlier(session: Session, case: GateCase, perform: Perform) -> None:
+    """Settle an earlier call's write, which is tried again only if this call is the very same."""
     write = next(w for w in case.ledger if w.unsettled and w.root == case.root)
-    same = write.identity.exact == case.identity.exact
-    write = await (doubts.resolve if same else doubts.look_up)(session, case.tool, write)
+    if write.identity.exact == case.identity.exact:
+        write = await _resolve(session, case.tool, case.state, write, perform)
+    else:
+        write = await doubts.look_up(session, case.tool, write)
     if write.unsettled:
         doubts.doubt(session, write)
     else:
         session.add(WriteSettled(write=write.key, state=write.state))
 
 
+async def _resolve(
+    session: Session, tool: Tool, state: CallState, write: Write, perform: Perform
+) -> Write:
+    """Learn an unknown outcome without a person: look it up, then try again with the same key."""
+    write = await doubts.reconcile(session, tool, write)
+    while tool.idempotent and write.unsettled and write.attempt <= RETRIES:
+        await invoke.back_off(write.attempt - 1)
+        function = perform(tool, state)
+        try:
+            now = tool.parameters.validate(write.args, write.complete).complete
+            if write.complete is not None and digest(now) != digest(write.complete):
+                break  # A deploy has changed what the tool would be given.
+            again = await attempt(session, tool, function, write, ledger.claim_again)
+        except (ToolError, ValueError):
+            break
+        write = await doubts.look_up(session, tool, again or write)
+        if again is None:
+            break
+    return write
+
+
+async def attempt(
+    session: Session, tool: Tool, function: Hook, write: Write, claim: Claim
+) -> Write | None:
+    """Claim a write and call `function` once. `None` if the claim was not to be had.
+
+    Raises `ToolError`, having claimed nothing, if the tool is down or busy or its precondition
+    does not hold.
+    """
+    arguments = hooks.inputs_of_write(session, tool, write).for_function(tool)
+    start, retrying = partial(invoke.start, function, arguments), claim is ledger.claim_again
+
+    async def claim_and_call() -> Write | None:
+        claimed = None
+        try:
+            claimed = await _claim(session, tool, write, claim, retrying)
+        finally:
+            if not claimed:
+                tool.breaker.leave()
+        return claimed and await _call(session.database, tool, start, claimed, retrying)
+
+    tool.breaker.check()
+    if not await tool.breaker.enter(tool.timeout, session.must_end):
+        return None
+    may_claim = False
+    try:
+        # An earlier attempt may itself have made the precondition false.
+        may_claim = retrying or await hooks.precondition_holds(session, tool, write)
+    finally:
+        if not may_claim:
+            tool.breaker.leave()
+    if not may_claim:
+        return None
+    # Never cancelled: that would leave a claim with no attempt, or an attempt out of sight.
+    running = asyncio.ensure_future(claim_and_call())
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await asyncio.wait([running], timeout=GRACE_SECONDS)
+        raise
+
+
+async def _claim(
+    session: Session, tool: Tool, write: Write, claim: Claim, retrying: bool
+) -> Write | None:
+    """Commit a claim, unless the run must end. One that may have gone through unseen is released.
+
+    Left as it is, it would pass for an attempt that is running for as long as this process lives.
+    """
+    made: Future[Write | None] = Future()
+
+    def claim_unless_stopped(connection: Connection) -> Write | None:
+        claimed = None
+        if made.set_running_or_notify_cancel():
+            try:
+                claimed = None if session.must_end() else claim(connection, _landing(write, tool))
+            finally:
+                made.set_result(claimed)
+        return claimed
+
+    def release() -> None:
+        if claimed := made.result():
+            state: WriteState = "unknown" if retrying else "failed"
+            _through_outages(session.database.write, ledger.release, claimed, state, _NOT_CALLED)
+
+    try:
+        return await session.commit_with(claim_unless_stopped)
+    except BaseException:
+        if not made.cancel():
+            await asyncio.wait([invoke.start(release, {})], timeout=GRACE_SECONDS)
+        raise
+
+
+async def _call(
+    database: Database, tool: Tool, start: Callable[..., Any], claimed: Write, retrying: bool
+) -> Write:
+    """Start a claimed write and wait until its timeout. An end that comes later is recorded too."""
+    over = threading.Event()
+
+    def beat() -> None:
+        while not over.wait(threads.LEASE_SECONDS / 4):
+            with suppress(StorageError):
+                if not database.write(ledger.beat, claimed.key):
+                    return
+
+    def record(ended: invoke.Ended) -> Write:
+        over.set()
+        tool.breaker.leave()
+        write = _outcome(tool, claimed, ended, retrying)
+        result = write.result or Result()
+        tool.breaker.report(ended.error is not None and _is_passing(result))
+        timed = claimed.model_copy(update={"lands_by": write.lands_by})
+        return _through_outages(
+            lambda: database.write(ledger.end_attempt, timed, write.state, result, write.running_in)
+        )
+
+    future: asyncio.Future[Write] = start(record)
+    threading.Thread(target=beat, daemon=True, name="surestep-attempt").start()
+    await asyncio.wait([future], timeout=tool.timeout)
+    if future.done():
+        return future.result()
+    tool.breaker.report(passing_fault=True)
+    late = invoke.as_result(invoke.Ended(error=invoke.overdue(tool.timeout)))
+    return await database.awrite(ledger.end_attempt, claimed, "unknown", late, claimed.running_in)
+
+
+def _outcome(tool: Tool, claimed: Write, ended: invoke.Ended, retrying: bool) -> Write:
+    """The write as an attempt leaves it."""
+    error, write = ended.error, claimed.model_copy(update={"lands_by": 0.0, "running_in": None})
+    if error is None:
+        result = invoke.as_result(ended)
+        state = _BY_FAILURE.get(result.error.kind, "failed") if result.error else "done"
+        return write.model_copy(update={"state": state, "result": result})
+    # Whatever a retry says, an earlier attempt may have acted, or may yet.
+    if not (retrying or ended.half_way) and failures.nothing_happened(error, tool.refusals):
+        refusal = invoke.as_result(invoke.Ended(error=invoke.as_refusal(error)))
+        return write.model_copy(update={"state": "failed", "result": refusal})
+    write = write.model_copy(update={"state": "unknown", "result": invoke.as_result(ended)})
+    if retrying or (landing := failures.landing(error)) == "any_time":
+        return write.model_copy(update={"running_in": processes.UNTRACEABLE})
+    return _landing(write, tool) if landing == "soon" else write
+
+
+def _landing(write: Write, tool: Tool) -> Write:
+    """The write, with the tool's timeout from now for its request to take effect."""
+    changes = {"lands_by": time.monotonic() + tool.timeout, "clock": processes.place()}
+    return write.model_copy(update=changes)
+
+
 def _is_passing(result: Result | None) -> bool:
     return bool(result and result.error and result.error.kind == "transient")
-
-
-def _may_retry(tool: Tool, write: Write) -> bool:
-    return tool.idempotent and _is_passing(write.result) and write.attempt <= attempts.RETRIES

@@ -4,13 +4,18 @@ The rules are tried in order, and the first that has something to say decides.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
-from surestep.kernel.case import GateCase
 from surestep.kernel.identity import identify, same_value
-from surestep.state.base import shorten, to_json
+from surestep.state.base import digest, shorten, to_json
 from surestep.state.calls import FailureKind, Origin, Result
-from surestep.state.events import Action, Gated
-from surestep.state.record import CallState, RunState
+from surestep.state.edits import is_as_edited
+from surestep.state.events import Action
+from surestep.state.record import CallState, Record, RunState
+from surestep.state.writes import Identity, Write
+from surestep.tools.arguments import Arguments
 from surestep.tools.contract import Tool
 from surestep.tools.controls import QUESTIONS
 from surestep.tools.values.arguments import sends_out
@@ -25,11 +30,135 @@ _CONCERNS = {
 }
 
 
-def gate(case: GateCase) -> Gated:
+@dataclass(frozen=True)
+class Verdict:
+    """What is to become of a call, and the rule that says so."""
+
+    action: Action
+    rule: str
+    why: str = ""
+    result: Result | None = None
+    """The answer to a call that is not to run."""
+
+    @classmethod
+    def run(cls, why: str = "", *, rule: str) -> Self:
+        return cls("run", rule, why)
+
+    @classmethod
+    def ask(cls, why: str, *, rule: str) -> Self:
+        """A person decides."""
+        return cls("ask", rule, why)
+
+    @classmethod
+    def send_back(cls, why: str, *, rule: str, hint: str = "") -> Self:
+        """The model may put the call right and propose it again."""
+        return cls("send_back", rule, why, Result.failed("arguments", why, hint))
+
+    @classmethod
+    def refuse(
+        cls, why: str, *, rule: str, kind: FailureKind, hint: str = "Tell the user."
+    ) -> Self:
+        """The call will not run, however it is put."""
+        return cls("refuse", rule, why, Result.failed(kind, why, hint))
+
+
+@dataclass
+class GateCase:
+    """A valid call with all that the gate needs to know of it."""
+
+    state: CallState
+    tool: Tool
+    arguments: Arguments
+    record: Record
+    ledger: tuple[Write, ...] = ()
+    """The ledger's writes that bear on this one."""
+    overtaken: bool = False
+    """Another write has come since this very one last ran, so its effect may be gone."""
+    approval: str | None = None
+    """Why the tool's `approval` rule wants a person, if it does."""
+
+    @property
+    def root(self) -> str:
+        return self.record.root
+
+    @cached_property
+    def identity(self) -> Identity:
+        return identify(self.tool, self.arguments, self.root)
+
+    @property
+    def alike(self) -> list[Write]:
+        """Writes on this thread that took place, or may have, and differ at most in wording."""
+        mine = self.identity
+        return [
+            write
+            for write in self.ledger
+            if write.state != "failed"
+            and write.root == self.root
+            and (write.identity.gist == mine.gist or write.identity.exact == mine.exact)
+        ]
+
+    @property
+    def same(self) -> list[Write]:
+        return [write for write in self.alike if write.identity.exact == self.identity.exact]
+
+    @property
+    def repeated(self) -> Write | None:
+        """The same write, if it was last done for this very message."""
+        last = self.same[-1] if self.same else None
+        is_done = last and last.state == "done" and last.made_for == self.write.made_for
+        return last if is_done else None
+
+    @property
+    def once_holder(self) -> Write | None:
+        once = self.identity.once
+        live = (write for write in reversed(self.ledger) if write.state not in ("failed", "undone"))
+        return next((write for write in live if once and write.identity.once == once), None)
+
+    @property
+    def once_lookalikes(self) -> list[Write]:
+        """Writes whose `once_per` values may be this call's, respelt or before a deploy."""
+        live = (write for write in self.ledger if write.state not in ("failed", "undone"))
+        return [write for write in live if write.identity.once_aliases]
+
+    @property
+    def is_as_seen(self) -> bool:
+        """Whether the validated arguments are still those that a person last saw or typed."""
+        shown, wanted, now = self.state.shown, self.state.wanted, self.arguments.complete
+        if wanted is None:
+            return shown is None or digest(shown) == digest(now)
+        return is_as_edited(now, shown, wanted)
+
+    @property
+    def subject(self) -> str:
+        """What an approval is bound to: these arguments, given the like writes so far."""
+        earlier = [*self.alike, *filter(None, [self.once_holder]), *self.once_lookalikes]
+        return digest(self.identity.exact, sorted({write.key for write in earlier}))
+
+    @property
+    def write(self) -> Write:
+        """The ledger entry that running this call would claim."""
+        repeat = len(self.same)
+        return Write(
+            key=digest(self.root, self.identity.exact, repeat),
+            root=self.root,
+            thread_id=self.record.thread_id,
+            run=self.record.run.number,
+            parent=self.record.run.started.parent,
+            call=self.state.call.id,
+            tool=self.tool.name,
+            args=self.state.call.args,
+            complete=self.arguments.complete,
+            identity=self.identity,
+            repeat=repeat,
+        )
+
+
+def gate(case: GateCase) -> Verdict:
+    """The verdict of the first rule that has one."""
     for rule in RULES:
         if verdict := rule(case):
             return verdict
-    return _verdict(case.state, "run", "allowed")
+    return Verdict.run(rule="allowed")
 
 
 def is_usable(tool: Tool, run: RunState) -> bool:
@@ -38,27 +167,21 @@ def is_usable(tool: Tool, run: RunState) -> bool:
     return by_role and run.goal.allows(tool.name)
 
 
-def turn_away(
-    state: CallState, action: Action, rule: str, kind: FailureKind, why: str, hint: str = ""
-) -> Gated:
-    return _verdict(state, action, rule, why, Result.failed(kind, why, hint))
-
-
-def _question(case: GateCase) -> Gated | None:
+def _question(case: GateCase) -> Verdict | None:
     if QUESTIONS.get(case.tool.name) is case.tool:
-        return _verdict(case.state, "ask", "question", *case.arguments.values.values())
+        return Verdict.ask(*case.arguments.values.values(), rule="question")
     return None
 
 
-def _unsettled(case: GateCase) -> Gated | None:
+def _unsettled(case: GateCase) -> Verdict | None:
     for write in case.ledger:
         if write.unsettled and write.root == case.root:
             why = f"The outcome of an earlier {write.tool} call is not known."
-            return _verdict(case.state, "settle", "unsettled", why)
+            return Verdict(action="settle", rule="unsettled", why=why)
     return None
 
 
-def _repeat(case: GateCase) -> Gated | None:
+def _repeat(case: GateCase) -> Verdict | None:
     if not (last := case.repeated) or case.overtaken or case.state.call.again:
         return None
     first = case.record.writes.get(last.key)
@@ -68,19 +191,20 @@ def _repeat(case: GateCase) -> Gated | None:
         f'done a second time, add "{AGAIN}": true.'
     )
     why = "The same write already ran for this message."
-    return _verdict(case.state, "repeat", "repeat", why, result.model_copy(update={"note": note}))
+    result = result.model_copy(update={"note": note})
+    return Verdict(action="repeat", rule="repeat", why=why, result=result)
 
 
-def _once(case: GateCase) -> Gated | None:
+def _once(case: GateCase) -> Verdict | None:
     holder = case.once_holder
     if not holder or holder.state == "abandoned":
         return None
     became = "has already run" if holder.state == "done" else "may already have run"
     why = f"{case.tool.name} {became} for this {' and '.join(case.tool.once_per)}."
-    return turn_away(case.state, "refuse", "once_per", "business", why, "Tell the user.")
+    return Verdict.refuse(why, rule="once_per", kind="business")
 
 
-def _rejected(case: GateCase) -> Gated | None:
+def _rejected(case: GateCase) -> Verdict | None:
     for state in case.record.run.rejected:
         is_itself = case.state.edited and state.call.id == case.state.call.id
         if state.call.tool == case.tool.name and not is_itself:
@@ -90,13 +214,11 @@ def _rejected(case: GateCase) -> Gated | None:
                 continue
             if earlier.exact == case.identity.exact:
                 why = "This call was already rejected or edited."
-                return turn_away(
-                    case.state, "refuse", "rejected", "rejected", why, "Tell the user."
-                )
+                return Verdict.refuse(why, rule="rejected", kind="rejected")
     return None
 
 
-def _order(case: GateCase) -> Gated | None:
+def _order(case: GateCase) -> Verdict | None:
     args, record = case.state.call.args, case.record
     unseen = {state.call.id for state in record.run.latest}
     for name in case.tool.after:
@@ -109,19 +231,19 @@ def _order(case: GateCase) -> Gated | None:
         ):
             why = f"{case.tool.name} must come after {name}."
             hint = f"Call {name} for the same item first, and read its result."
-            return turn_away(case.state, "send_back", "order", "arguments", why, hint)
+            return Verdict.send_back(why, rule="order", hint=hint)
     return None
 
 
-def _approved(case: GateCase) -> Gated | None:
+def _approved(case: GateCase) -> Verdict | None:
     repeats = case.alike or case.once_holder or case.once_lookalikes
     by_edit = case.state.wanted is not None and not repeats
     if case.is_as_seen and (by_edit or case.subject in case.state.approved):
-        return _verdict(case.state, "run", "approved", "A person approved these arguments.")
+        return Verdict.run("A person approved these arguments.", rule="approved")
     return None
 
 
-def _invented(case: GateCase) -> Gated | None:
+def _invented(case: GateCase) -> Verdict | None:
     invented, state = _concerns(case, "invented"), case.state
     if not invented or state.request or state.edited or case.record.run.by_code:
         return None
@@ -132,13 +254,12 @@ def _invented(case: GateCase) -> Gated | None:
     ):
         return None
     why = f"{_listed(invented)} came from neither the user nor a tool result."
-    hint = "Look the value up, or ask the user."
-    return turn_away(state, "send_back", "invented", "arguments", why, hint)
+    return Verdict.send_back(why, rule="invented", hint="Look the value up, or ask the user.")
 
 
-def _needs_a_person(case: GateCase) -> Gated | None:
+def _needs_a_person(case: GateCase) -> Verdict | None:
     if reasons := dict(_reasons_to_ask(case)):
-        return _verdict(case.state, "ask", next(iter(reasons)), " ".join(reasons.values()))
+        return Verdict.ask(" ".join(reasons.values()), rule=next(iter(reasons)))
     return None
 
 
@@ -180,14 +301,14 @@ def _reasons_to_ask(case: GateCase) -> Iterator[tuple[str, str]]:
         yield "uncalled_for", f"Free text was read, and the user did not ask for {tool.name}."
 
 
-def _intent(case: GateCase) -> Gated | None:
+def _intent(case: GateCase) -> Verdict | None:
     if _needs_intent(case) and case.tool.name not in case.record.run.intent:
         why = f"Free text was read, and it is not known if the user asked for {case.tool.name}."
-        return _verdict(case.state, "needs_intent", "intent_unknown", why)
+        return Verdict(action="needs_intent", rule="intent_unknown", why=why)
     return None
 
 
-RULES: tuple[Callable[[GateCase], Gated | None], ...] = (
+RULES: tuple[Callable[[GateCase], Verdict | None], ...] = (
     _question,
     _unsettled,
     _repeat,
@@ -216,9 +337,3 @@ def _concerns(case: GateCase, concern: str) -> list[Origin]:
 
 def _listed(origins: list[Origin]) -> str:
     return ", ".join(f"{o.argument}={shorten(to_json(o.value), 80)}" for o in origins[:5])
-
-
-def _verdict(
-    state: CallState, action: Action, rule: str, why: str = "", result: Result | None = None
-) -> Gated:
-    return Gated(call=state.call.id, action=action, rule=rule, why=why, result=result)

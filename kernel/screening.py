@@ -10,47 +10,39 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from surestep.kernel import attempts, hooks
-from surestep.kernel.case import GateCase
-from surestep.kernel.gate import AGAIN, gate, is_usable, turn_away
+from surestep.kernel import hooks
+from surestep.kernel.gate import AGAIN, GateCase, Verdict, gate, is_usable
 from surestep.kernel.identity import index_earlier
 from surestep.kernel.origins import Evidence
 from surestep.state import limits
 from surestep.state.base import digest, shorten, to_json
 from surestep.state.calls import Call, Reply, Result
-from surestep.state.events import Answered, Gated, Requested, Traced
+from surestep.state.events import Answered, Gated, Requested, Traced, Warned
 from surestep.state.record import CallState, Record
 from surestep.state.requests import Kind, Request
 from surestep.state.writes import Write
 from surestep.storage import ledger, threads
 from surestep.storage.session import Session
-from surestep.tools import invoke
-from surestep.tools.contract import Hook, Tool
+from surestep.tools.contract import Tool
 from surestep.tools.controls import QUESTIONS
 
 Tools = Mapping[str, Tool]
-
-
-class StandIn(Tool):
-    """A tool in a replay. It passes the same gate, and then `serve` answers in its place."""
-
-    serve: Callable[[Session, GateCase], Awaitable[None]]
-    objections: Mapping[tuple[str, str], str]
-    """What its precheck said, by thread and call."""
+_NOT_YET = Verdict(action="send_back", rule="not_yet")
+"""The call stays open, to be screened when its turn comes. It is not recorded."""
 
 
 def open_case(session: Session, tools: Tools, state: CallState) -> GateCase | None:
-    """The case of a valid call. Any other call is answered here."""
+    """Validate a call for the gate. One that is not valid is answered here."""
     call, run = state.call, session.record.run
     tool = tools.get(call.tool) or QUESTIONS.get(call.tool)
     if tool is None:
         usable = [name for name, known in tools.items() if is_usable(known, run)]
         near = ", ".join(difflib.get_close_matches(call.tool[:200], usable, 5, 0))
         why = f"There is no tool {shorten(call.tool, 100)}."
-        verdict = turn_away(state, "send_back", "no_tool", "arguments", why, f"Tools: {near}.")
+        verdict = Verdict.send_back(why, rule="no_tool", hint=f"Tools: {near}.")
     elif call.tool in tools and not is_usable(tool, run):
         why = f"{tool.name} is not allowed for this user or this goal."
-        verdict = turn_away(state, "refuse", "scope", "permission", why, "Do without it.")
+        verdict = Verdict.refuse(why, rule="scope", kind="permission", hint="Do without it.")
     else:
         try:
             if call.broken:
@@ -59,8 +51,8 @@ def open_case(session: Session, tools: Tools, state: CallState) -> GateCase | No
             return GateCase(state, tool, arguments, session.record)
         except ValueError as error:
             why, hint = f"Bad arguments: {error}", f"Call {tool.name} again with valid arguments."
-            verdict = turn_away(state, "send_back", "arguments", "arguments", why, hint)
-    record_verdict(session, verdict)
+            verdict = Verdict.send_back(why, rule="arguments", hint=hint)
+    _record(session, state, verdict)
     return None
 
 
@@ -110,8 +102,8 @@ def trace(session: Session, tools: Tools, case: GateCase) -> None:
     session.add(Traced(call=case.state.call.id, origins=origins, exposed=evidence.exposed))
 
 
-async def screen(session: Session, case: GateCase) -> Gated:
-    """The gate's verdict, on the record. A claim that is running elsewhere is waited for."""
+async def screen(session: Session, case: GateCase) -> Verdict:
+    """Get the gate's verdict and record it. A claim that is running elsewhere is waited for."""
     case.approval = await hooks.approval(session, case)
     deadline = time.monotonic() + case.tool.timeout + threads.LEASE_SECONDS
     if case.tool.writes:
@@ -122,28 +114,34 @@ async def screen(session: Session, case: GateCase) -> Gated:
             break
         await asyncio.sleep(0.05)
     case.overtaken = bool(case.repeated) and await session.database.aread(_is_overtaken, case)
-    verdict = gate(case)
-    not_yet = Gated(call=verdict.call, action="send_back", rule="not_yet")
-    if verdict.action == "repeat" and _open_before(case):
-        return not_yet
-    if verdict.action == "ask" and case.approval and session.must_end():
-        return not_yet
-    if verdict.action == "ask" and case.tool.precheck:
-        earlier, why = _open_before(case), await _objection(session, case, case.tool.precheck)
-        if earlier - {case.tool.name} or (why and (earlier or session.must_end())):
-            return not_yet
-        if why:
-            hint = "Nobody was asked. Put that right first, or tell the user."
-            verdict = turn_away(case.state, "send_back", "precheck", "arguments", why, hint)
-    record_verdict(session, verdict)
+    verdict = await _prechecked(session, case, gate(case))
+    if verdict is not _NOT_YET:
+        _record(session, case.state, verdict)
     return verdict
 
 
-def record_verdict(session: Session, verdict: Gated) -> None:
-    if verdict != session.record.calls[verdict.call].verdict:
-        session.add(verdict)
+async def _prechecked(session: Session, case: GateCase, verdict: Verdict) -> Verdict:
+    """Hold back a verdict that earlier calls may change, and ask nobody about a doomed call."""
+    if verdict.action == "repeat" and _open_before(case):
+        return _NOT_YET
+    if verdict.action == "ask" and case.approval and session.must_end():
+        return _NOT_YET
+    if verdict.action == "ask" and case.tool.precheck:
+        earlier, why = _open_before(case), await hooks.precheck(session, case, case.tool.precheck)
+        if earlier - {case.tool.name} or (why and (earlier or session.must_end())):
+            return _NOT_YET
+        if why:
+            hint = "Nobody was asked. Put that right first, or tell the user."
+            return Verdict.send_back(why, rule="precheck", hint=hint)
+    return verdict
+
+
+def _record(session: Session, state: CallState, verdict: Verdict) -> None:
+    gated = Gated(call=state.call.id, action=verdict.action, rule=verdict.rule, why=verdict.why)
+    if gated != state.verdict:
+        session.add(gated)
     if verdict.result:
-        answer(session, session.record.calls[verdict.call], verdict.result)
+        answer(session, state, verdict.result)
 
 
 def answer(session: Session, state: CallState, result: Result, /, **how: Any) -> None:
@@ -152,9 +150,12 @@ def answer(session: Session, state: CallState, result: Result, /, **how: Any) ->
         note = f"A person changed the arguments to {to_json(state.call.args)}. {result.note}"
         result = result.model_copy(update={"note": note.strip()})
     session.add(Answered(call=state.call.id, result=result, **how))
+    if result.warning and result.warning not in session.record.run.warnings:
+        session.add(Warned(text=result.warning))
 
 
-def ask_about(session: Session, case: GateCase, verdict: Gated, ttl: timedelta | None) -> None:
+def ask_about(session: Session, case: GateCase, verdict: Verdict, ttl: timedelta | None) -> None:
+    """Put a call to a person, with its arguments as they would run."""
     call = case.state.call
     kind: Kind = "question" if verdict.rule == "question" else "approval"
     args = case.arguments.complete
@@ -171,6 +172,7 @@ def ask_about(session: Session, case: GateCase, verdict: Gated, ttl: timedelta |
 
 
 def ask(session: Session, kind: Kind, why: str, ttl: timedelta | None, **about: Any) -> None:
+    """Make a request. A worker's is filed under the thread that it works for."""
     now, parent = datetime.now(UTC), session.record.run.started.parent
     request = Request(
         id=f"r-{secrets.token_hex(6)}",
@@ -186,28 +188,19 @@ def ask(session: Session, kind: Kind, why: str, ttl: timedelta | None, **about: 
 
 
 def _open_before(case: GateCase) -> set[str]:
-    """Those may make what this call needs. It stays open, to be screened when its turn comes."""
+    """The tools of this reply's earlier calls that are still open. This one may need their work."""
     run = case.record.run
     return {s.call.tool for s in run.open_calls if s.number < case.state.number and not run.by_code}
 
 
-async def _objection(session: Session, case: GateCase, precheck: Hook) -> str | None:
-    call, tool = case.state.call, case.tool
-    if isinstance(tool, StandIn):
-        return tool.objections.get((session.thread_id, call.id))
-    values = attempts.hook_values(session, tool, call.args, "", case.arguments.complete)
-    return invoke.objection(
-        await invoke.call_hook(session, tool, precheck, values), "It would fail."
-    )
-
-
 def _is_overtaken(connection: Connection, case: GateCase) -> bool:
-    """A tool's first parameter is taken to name the item that it acts on."""
+    """Whether a later write may have changed the item, which the first parameter names."""
     first = next(iter(case.tool.parameters.names), "")
     return ledger.has_successor(connection, case.same[-1], case.state.call.args.get(first))
 
 
 def _related(connection: Connection, case: GateCase) -> tuple[tuple[Write, ...], bool]:
+    """The writes that bear on a call, and whether another thread is running one of them."""
     writes = ledger.related(connection, case.root, case.tool.name, case.identity)
     running = any(
         write.state == "claimed"

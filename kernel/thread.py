@@ -9,8 +9,9 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from surestep.kernel import decisions, ending, executor, limits, screening, undo, workers
-from surestep.kernel.case import context_for
+from surestep.kernel.executor import Perform, directly
 from surestep.kernel.gate import is_usable
+from surestep.kernel.hooks import context_for
 from surestep.kernel.origins import Evidence
 from surestep.kernel.screening import Tools
 from surestep.state import events as e
@@ -30,7 +31,7 @@ _SUPERSEDED = e.Halted(rule="superseded", reason="A new message came first.")
 
 @dataclass
 class Thread:
-    """No method interrupts. A call that needs a person stays open, with a pending request."""
+    """A held thread. No method interrupts: a call that needs a person stays open."""
 
     session: Session
     tools: Tools
@@ -48,12 +49,16 @@ class Thread:
 
     @property
     def usable_tools(self) -> list[Tool]:
-        """Those that the goal's scope and the user's roles admit."""
+        """The tools that the goal's scope and the user's roles admit."""
         return [tool for tool in self.tools.values() if is_usable(tool, self.record.run)]
 
     @property
     def tool_context(self) -> ToolContext:
         return context_for(self.session)
+
+    def context_of(self, call: CallState) -> ToolContext:
+        """The context that a read is given, for a host that reports progress in its name."""
+        return context_for(self.session, call.call.id)
 
     # What comes in.
 
@@ -92,16 +97,16 @@ class Thread:
             origins = self.evidence.trace(case.tool, case.arguments.canonical)
             self.session.add(e.Traced(call=call.call.id, origins=origins))
 
-    async def run(self, call: CallState) -> None:
+    async def run(self, call: CallState, perform: Perform = directly) -> None:
         """Take a call as far as it can go without a person. One left open is to be run again."""
-        await executor.execute(self.session, self.tools, call, self.approvals_expire)
+        await executor.execute(self.session, self.tools, call, self.approvals_expire, perform)
 
-    async def run_next(self) -> None:
+    async def run_next(self, perform: Perform = directly) -> None:
         """Run the first open call if it is a write, or else the reads before one, side by side."""
         if reads := executor.leading_reads(self.session, self.tools):
-            await self.bounded(asyncio.gather(*map(self.run, reads)))
+            await self.bounded(asyncio.gather(*(self.run(read, perform) for read in reads)))
         elif (calls := self.record.run.open_calls) and not self.record.waiting:
-            await self.run(calls[0])
+            await self.run(calls[0], perform)
 
     def answer(self, call: CallState, result: Result) -> None:
         """Give the result of a call that the host serves itself. It vouches for no value."""

@@ -1,9 +1,10 @@
 """Reversing writes, newest first. Each reversal is itself a write in the ledger."""
 
+from functools import partial
 from typing import Any
 
-from surestep.kernel import attempts, doubts
-from surestep.kernel.case import context_for
+from surestep.kernel import doubts, executor
+from surestep.kernel.hooks import context_for
 from surestep.kernel.screening import Tools
 from surestep.state.base import Frozen, digest
 from surestep.state.errors import ToolError
@@ -34,7 +35,7 @@ class Reversal(Frozen):
 
 
 async def own_writes(session: Session) -> list[Write]:
-    """Those of a thread and its workers that took effect or may have, oldest first."""
+    """The writes of a thread and its workers that took effect or may have, oldest first."""
     writes = await session.database.aread(ledger.of_root, session.record.root)
     mine = (write for write in writes if write.made_for.thread == session.thread_id)
     return [write for write in mine if write.state != "failed" and not write.undoes]
@@ -43,7 +44,7 @@ async def own_writes(session: Session) -> list[Write]:
 async def undo_writes(
     session: Session, tools: Tools, writes: list[Write], by: str | None
 ) -> list[Reversal]:
-    """A write with no undo is passed over. One that fails to reverse holds back older ones."""
+    """Reverse writes. One with no undo is passed over, and one that fails holds back older ones."""
     reversals, held_back = [], ""
     for write in reversed(writes):
         tool, why = tools.get(write.tool), ""
@@ -65,7 +66,7 @@ async def undo_writes(
 
 
 async def _reverse(session: Session, tool: Tool, write: Write) -> str:
-    """Returns why the write still stands, if it does."""
+    """Run a write's undo, and say why the write still stands, if it does."""
     if write.state != "done":
         return "it is not known whether it took effect"
     assert tool.undo
@@ -77,8 +78,9 @@ async def _reverse(session: Session, tool: Tool, write: Write) -> str:
     if reversal is None or reversal.state == "failed":
         changes = {"key": key, "tool": f"{tool.name}.undo", "undoes": write.key, "result": None}
         fresh = write.model_copy(update=changes | {"identity": Identity(exact=key, gist=key)})
+        undoing, claim = _undoing(session, tool, write, key), partial(ledger.claim, seen=None)
         try:
-            reversal = await attempts.attempt(session, _undoing(session, tool, write, key), fresh)
+            reversal = await executor.attempt(session, undoing, undoing.function, fresh, claim)
         except (ToolError, ValueError) as error:
             return str(error)
     if reversal is None:
@@ -95,7 +97,7 @@ def _undoing(session: Session, tool: Tool, write: Write, key: str) -> Tool:
     undo = tool.undo
     assert undo
     result = tool.restore(write.result.data if write.result else None)
-    ctx = context_for(session, key).model_copy(update={"undoes": write.key})
+    ctx = context_for(session, write.call, key).model_copy(update={"undoes": write.key})
     given = {"ctx": ctx, "result": result}
 
     def reverse(**values: Any) -> Any:

@@ -75,8 +75,8 @@ async def _take(ctx: Context, pending: list[Request], given: Any) -> None:
     for key, value in wire.answers(given, pending, is_for_these).items():
         if (request := record.requests.get(key)) is None:
             raise DecisionError(f"This thread has no request {key}.")
-        own_question = request.tool == "ask_user" and caller.user == ctx.run.started.user
-        if not (caller.may_approve or (request.kind == "question" and own_question)):
+        own_question = request.is_for_the_user and caller.user == ctx.run.started.user
+        if not (caller.may_approve or own_question):
             who = caller.user or "A caller with no identity"
             raise DecisionError(f"{who} may not decide request {key}.")
         decisions[key] = read_decision(request, value, ctx.setup.tools)

@@ -79,7 +79,7 @@ def _given_context(setup: Setup, runtime: Runtime[Any]) -> Any:
     if any(server in sys.modules for server in ("langgraph_api.server", "aegra_api.main")):
         return None
     # Adapters such as AG-UI's fill it with the config, which no run should come to depend on.
-    is_wanted = any(tool.needs_context for tool in setup.tools.values())
+    is_wanted = any(tool.takes_context for tool in setup.tools.values())
     return runtime.context if is_wanted or not isinstance(runtime.context, dict) else None
 
 

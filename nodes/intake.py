@@ -161,7 +161,7 @@ def _only_question(ctx: Context) -> Request | None:
     if ctx.caller.occasion != TriggerInput():  # A schedule or an event answers nobody.
         return None
     waiting = [request for request in ctx.record.pending.values() if request.kind != "doubt"]
-    is_alone = [(request.kind, request.tool) for request in waiting] == [("question", "ask_user")]
+    is_alone = len(waiting) == 1 and waiting[0].is_for_the_user
     return waiting[0] if is_alone else None
 
 

@@ -6,6 +6,8 @@ from surestep.state.calls import Reply
 from surestep.state.events import Halted, Recalled
 from surestep.state.flow import Stepped
 from surestep.state.memories import Memory
+from surestep.state.record import CallState
+from surestep.tools.contract import Hook, Tool
 
 OFF_THE_RECORD = Halted(rule="replay", reason="The recording has nothing for what came next.")
 
@@ -17,6 +19,8 @@ class Recording(Protocol):
     """Models are really called."""
 
     async def reply(self, thread_id: str, role: str, purpose: str) -> Reply: ...
+
+    def perform(self, thread_id: str, tool: Tool, state: CallState) -> Hook: ...
 
     def recalled(self, thread_id: str) -> list[Recalled]: ...
 

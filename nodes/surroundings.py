@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any
 
 from surestep.nodes.context import Caller, Setup
+from surestep.nodes.performing import require_injectable
 from surestep.state.errors import UsageError
 from surestep.state.events import Started
 from surestep.storage.session import Session
@@ -46,6 +47,8 @@ async def context_of(
                 given = await _entered(setup.context, _about(thread_id, owner), closing)
         if given is None and not setup.recording:
             _require_none_needed(setup, owner, thread_id)
+        if not setup.recording:
+            require_injectable(setup.tools, given)
         yield given
 
 

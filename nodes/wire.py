@@ -1,5 +1,6 @@
 """Requests and decisions as a server's clients send them, in LangChain's approval shape too."""
 
+import re
 from typing import Any
 
 from surestep.state.base import portable, shorten
@@ -27,6 +28,9 @@ def ask(pending: list[Request], error: str) -> dict[str, Any]:
 
 def answers(given: Any, pending: list[Request], is_for_these: bool) -> dict[str, Any]:
     """A resume value as decisions by request id."""
+    names_any = isinstance(given, dict) and any(_is_ours(str(key)) for key in given)
+    if len(pending) == 1 and pending[0].is_from_a_tool and not names_any:
+        return {pending[0].id: given}  # As for any `interrupt()`, the value is the answer.
     if isinstance(given, dict) and given and not given.keys() & {"decisions", "type"}:
         return {shorten(str(key), 100): value for key, value in given.items()}
     listed = given.get("decisions", [given]) if isinstance(given, dict) else given
@@ -42,6 +46,10 @@ def answers(given: Any, pending: list[Request], is_for_these: bool) -> dict[str,
     return {
         request.id: _ours(value, request) for request, value in zip(pending, listed, strict=True)
     }
+
+
+def _is_ours(key: str) -> bool:
+    return key == "decisions" or bool(re.fullmatch("r-[0-9a-f]{12}", key))
 
 
 def _ours(value: Any, request: Request) -> Any:

@@ -155,4 +155,5 @@ async def _held(
         return
     thread_id = str(info.thread_id or state.thread or uuid.uuid4())
     async with hold(setup.database, thread_id, agent=setup.source) as session:
+        session.on_progress = lambda progress: runtime.stream_writer(progress.model_dump())
         yield Context(setup, caller, setup.thread(session), state, delivery)

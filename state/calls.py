@@ -96,6 +96,8 @@ class Result(Frozen):
     """JSON for the application, from a LangChain tool. The model never reads it."""
     update: dict[str, Any] = {}
     """JSON for the user's own state fields, from a `Command` that the tool returned."""
+    warning: str = ""
+    """What the tool returned and could not be used. It joins the run's warnings."""
 
     @property
     def is_only_a_note(self) -> bool:

@@ -212,8 +212,6 @@ class Gated(Frozen):
     action: Action
     rule: str
     why: str = ""
-    result: Result | None = Field(default=None, exclude=True)
-    """The answer to a call that is not to run."""
 
 
 class Requested(Frozen):

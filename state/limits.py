@@ -6,3 +6,5 @@ ARGUMENT_CHARS = 1_000_000
 RESULT_CHARS = 10_000_000
 NESTING = 64
 CALLS_A_REPLY = 64
+PROGRESS_CHARS = 1_000
+"""Longer progress is cut, not refused."""

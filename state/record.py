@@ -37,6 +37,8 @@ class CallState(BaseModel):
     """The arguments in its last request for approval."""
     wanted: dict[str, Any] | None = None
     """Those as a person changed them, if that request ended in an edit."""
+    answers: list[Any] = []
+    """To the questions that its tool has asked, in order."""
     claim: str | None = None
     """The ledger's key that it last tried to claim."""
     result: Result | None = None
@@ -266,6 +268,8 @@ class Record:
             run.confirmed.update(step.tool for step in run.plan)
         if decision.type == "answer":  # New words of the user's may call for more.
             run.intent = {tool: True for tool, called_for in run.intent.items() if called_for}
+        if decision.type == "answer" and request.is_from_a_tool and not self.is_childs(request):
+            self.calls[request.call or ""].answers.append(decision.answer)
         if request.kind != "approval" or not request.call:
             return
         asked = Call(id=request.call, tool=request.tool or "", args=request.call_args())

@@ -1,18 +1,22 @@
 """What a run asks of a person, and what the person decides."""
 
+import json
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
 from surestep.state import limits
-from surestep.state.base import Frozen, problems, require_storable
+from surestep.state.base import Frozen, problems, require_storable, to_json
 from surestep.state.calls import Origin
 from surestep.state.edits import apply_edit
 from surestep.state.errors import DecisionError
 
 Kind = Literal["approval", "question", "doubt", "plan"]
 Choice = Literal["approve", "edit", "reject", "answer", "happened", "not_happened", "give_up"]
+FROM_A_TOOL = "interrupt"
+"""The subject of a question that a read asked while it ran."""
 
 
 class Decision(Frozen):
@@ -23,6 +27,16 @@ class Decision(Frozen):
     """For `edit`: the arguments to change. The others stay as they were."""
     message: str = Field(default="", max_length=limits.MESSAGE_CHARS)
     """The answer to a question, or the reason for any other decision."""
+    value: Any = None
+    """An answer as JSON, for a question that a tool asked. `message` then spells it out."""
+
+    @property
+    def answer(self) -> Any:
+        """What a tool gets. Typed text that spells a JSON object or array counts as that."""
+        if self.value is None and self.message.lstrip().startswith(("{", "[")):
+            with suppress(ValueError, RecursionError):
+                return json.loads(self.message)
+        return self.message if self.value is None else self.value
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -31,6 +45,7 @@ class Decision(Frozen):
         if self.type == "answer" and not self.message.strip():
             raise ValueError("an answer needs a message")
         require_storable(self.args)
+        require_storable(self.value)
         return self
 
 
@@ -64,6 +79,8 @@ class Request(Frozen):
     """For a call, the validated arguments with their defaults: exactly what would run."""
     given: dict[str, Any] | None = None
     """The arguments before validation, if they differ."""
+    value: Any = None
+    """For a question that a tool asked: what it gave `interrupt()`, as JSON."""
     origins: tuple[Origin, ...] = ()
     call: str | None = None
     """The id of the call that waits for this."""
@@ -73,6 +90,15 @@ class Request(Frozen):
     """For a doubt: which attempt at the write it is about."""
     at: datetime
     expires: datetime | None = None
+
+    @property
+    def is_from_a_tool(self) -> bool:
+        return self.kind == "question" and self.subject == FROM_A_TOOL and bool(self.call)
+
+    @property
+    def is_for_the_user(self) -> bool:
+        """Whether it is a question that the thread's owner may answer."""
+        return self.is_from_a_tool or (self.kind, self.tool) == ("question", "ask_user")
 
     @property
     def choices(self) -> tuple[Choice, ...]:
@@ -90,7 +116,10 @@ class Request(Frozen):
 
     def read(self, given: Any) -> Decision:
         """The decision that a word, a mapping or a `Decision` stands for, if it fits."""
-        if isinstance(given, str):
+        if self.is_from_a_tool and not _is_a_decision(given):
+            text = given if isinstance(given, str) and given.strip() else to_json(given)
+            given = {"type": "answer", "message": text, "value": given}
+        elif isinstance(given, str):
             word = "_".join(given.lower().replace("-", " ").split())
             answers = self.kind == "question" and word != "reject"
             given = {"type": "answer", "message": given} if answers else {"type": word}
@@ -106,3 +135,10 @@ class Request(Frozen):
         if decision.type not in self.choices:
             raise DecisionError(choices)
         return decision
+
+
+def _is_a_decision(given: Any) -> bool:
+    """Whether a reply to a tool's question is in our own words, and so not the answer itself."""
+    if isinstance(given, dict) and given.keys() <= Decision.model_fields.keys():
+        return given.get("type") in ("answer", "reject")
+    return given is None or isinstance(given, Decision) or given == "reject"

@@ -18,12 +18,15 @@ from typing import (
 
 from langchain_core.tools import BaseTool
 from pydantic import ConfigDict, Field, InstanceOf, SkipValidation, ValidationError
+from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypeVar
 
-from surestep.state.base import Frozen, problems, to_json
+from surestep.state import limits
+from surestep.state.base import Frozen, clean, problems, shorten, to_json
 from surestep.state.calls import Effect, Mark
 from surestep.state.errors import UsageError
 from surestep.state.goal import Names
+from surestep.state.keys import without_keys
 from surestep.state.tokens import count_tokens
 from surestep.tools import langchain, personal, schema
 from surestep.tools.breaker import Breaker
@@ -47,10 +50,19 @@ class ToolContext(Frozen, Generic[C]):
     roles: tuple[str, ...] = ()
     context: Annotated[C, SkipValidation] = Field(default=cast(Any, None), exclude=True, repr=False)
     """The application's own object for this run, such as a database session."""
+    call_id: str = ""
+    """The id that pairs the call with its result."""
     idempotency_key: str = ""
     """The same for every attempt at one write, in any process. Empty for a read."""
     undoes: str = ""
     """In an `undo`, which has a key of its own: the key of the write that it reverses."""
+    on_progress: SkipJsonSchema[Hook | None] = Field(default=None, exclude=True, repr=False)
+    """Where `progress` goes. A unit test may give its own."""
+
+    def progress(self, text: object) -> None:
+        """Tell whoever follows the run's stream how far the tool has got, from any thread."""
+        if self.on_progress:
+            self.on_progress(clean(shorten(without_keys(str(text)), limits.PROGRESS_CHARS)))
 
 
 class Options(TypedDict, total=False):
@@ -97,6 +109,8 @@ class Tool(Frozen):
     parameters: Annotated[InstanceOf[schema.Parameters], SkipValidation]
     context: str | None = None
     """The parameter that takes the `ToolContext`."""
+    injected: Annotated[Mapping[str, langchain.Injected], SkipValidation] = {}
+    """The parameters that LangChain's annotations leave to the host. No model sees them."""
     effect: Effect
     group: str = ""
     roles: Names = ()
@@ -148,6 +162,12 @@ class Tool(Frozen):
         wanted = getattr(hint, "__pydantic_generic_metadata__", {}).get("args") or (Any,)
         return not {Any, object, type(None)} & {wanted[0], *get_args(wanted[0])}
 
+    @property
+    def takes_context(self) -> bool:
+        """Whether it needs a context, or is a LangChain tool that may read one."""
+        sources = {each.source for each in self.injected.values()}
+        return self.needs_context or bool(sources & {"runtime", "context"})
+
     @cached_property
     def breaker(self) -> Breaker:
         return Breaker(self.name, self.concurrency)
@@ -166,12 +186,12 @@ class Tool(Frozen):
     @cached_property
     def spec(self) -> dict[str, Any]:
         """The tool as a model is shown it, limits included."""
-        limits = [
+        terms = [
             f"Only after {', '.join(self.after)}." if self.after else "",
             f"At most once per {' and '.join(self.once_per)}." if self.once_per else "",
             "A person approves each call." if self.effect == "danger" else "",
         ]
-        description = " ".join(filter(None, [self.description, *limits]))
+        description = " ".join(filter(None, [self.description, *terms]))
         function = {"name": self.name, "description": description}
         return {"type": "function", "function": function | {"parameters": self.parameters.schema}}
 
@@ -213,6 +233,10 @@ def tool(target: Any = None, /, *, effect: Effect | None = None, **options: Any)
         raise UsageError(f"@tool has no option {min(unknown)}. It has: effect, {known}.")
     given = options.pop("parameters", None)
     found = langchain.adapt(target) if isinstance(target, BaseTool) else _inspect(target, given)
+    injected = found["injected"]
+    if context := next((name for name in injected if injected[name].source == "ctx"), None):
+        found["context"] = context
+        del injected[context]
     fields = {"effect": effect, "timeout": 10 if effect == "read" else 30} | found | options
     try:
         made = Tool(**fields)
@@ -237,16 +261,16 @@ def _inspect(function: Hook, given: Mapping[str, Any] | None) -> dict[str, Any]:
     plain = schema.unwrapped(function)
     if inspect.isgeneratorfunction(plain) or inspect.isasyncgenfunction(plain):
         raise UsageError(f"Tool {plain.__name__} must return its result, not yield it.")
-    context = schema.context_parameter(function, ToolContext)
+    injected = langchain.injected_parameters(function)
     return {
         "function": function,
         "name": getattr(plain, "__name__", type(plain).__name__),
         "description": schema.describe(plain)[0],
-        "context": context,
+        "injected": injected,
         "parameters": (
-            schema.from_function(function, context)
+            schema.from_function(function, injected)
             if given is None
-            else schema.from_json_schema(given, function)
+            else schema.from_json_schema(given, function, injected)
         ),
     }
 

@@ -19,9 +19,8 @@ from surestep.state.calls import FailureKind, Result
 from surestep.state.cuts import start_of
 from surestep.state.errors import ErrorKind, ToolError
 from surestep.state.keys import without_keys
-from surestep.storage.session import Session
 from surestep.tools import background, failures
-from surestep.tools.contract import Hook, Tool, hook_arguments
+from surestep.tools.contract import Hook
 from surestep.tools.lazy import Evaluation
 
 log = logging.getLogger("surestep")
@@ -38,6 +37,20 @@ class Ended(NamedTuple):
     error: BaseException | None = None
     half_way: bool = False
     """The error came after a part of its lazy result had been made."""
+
+
+class HostResult:
+    """A call's result as its host has made it, returned in place of a value."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
+
+
+class Question(Exception):
+    """A read cannot go on without a person's answer."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
 
 
 def start(
@@ -75,7 +88,7 @@ def start(
 async def within(
     seconds: float, future: asyncio.Future[Ended], must_end: Callable[[], bool] = lambda: False
 ) -> Ended:
-    """The end of something that is safe to abandon."""
+    """Wait for something that is safe to abandon, until a timeout or the end of the run."""
     began = time.monotonic()
     try:
         while not future.done():
@@ -87,14 +100,6 @@ async def within(
         return future.result()
     finally:
         future.cancel()
-
-
-async def call_hook(
-    session: Session, tool: Tool, hook: Hook, available: Mapping[str, Any]
-) -> Ended:
-    """Run a hook until its tool's timeout, a stop or the end of the time budget."""
-    started = start(hook, hook_arguments(hook, available))
-    return await within(tool.timeout, started, session.must_end)
 
 
 async def back_off(retry: int) -> None:
@@ -121,8 +126,9 @@ def explain(error: BaseException) -> str:
 
 
 def as_result(ended: Ended) -> Result:
+    """A function's value as JSON, or its error as a failure."""
     if (error := ended.error) is None:
-        return _data(ended.value)
+        return ended.value.result if isinstance(ended.value, HostResult) else _data(ended.value)
     if isinstance(error, ToolError):
         stated = error.kind if error.kind in get_args(ErrorKind) else "business"
         return Result.failed(stated, explain(error), clean(without_keys(str(error.hint or ""))))

@@ -1,54 +1,91 @@
-"""LangChain tools, as the fields of a Surestep tool."""
+"""LangChain tools as the fields of a Surestep tool, and the parameters that a host injects."""
 
-from typing import Any
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
 from langchain_core.tools import BaseTool, Tool, ToolException
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
 from surestep.state.errors import ToolError, UsageError
 from surestep.tools import schema
 
+# By name, since this folder does not import LangGraph. A marker's first known class counts.
+_SOURCES = {
+    "ToolContext": "ctx",
+    "ToolRuntime": "runtime",
+    "InjectedState": "state",
+    "InjectedStore": "store",
+    "InjectedToolCallId": "call_id",
+    "RunnableConfig": "config",
+    "InjectedToolArg": "context",
+}
+_PACKAGES = ("langchain", "langgraph", "surestep")
+
+
+class Injected(NamedTuple):
+    """A parameter whose value comes from the host."""
+
+    source: str
+    marker: Any
+    """Such as `ToolRuntime[Shop]` or `InjectedState("cart")`."""
+    hint: Any
+    required: bool
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a tool returned, in its parts. The model reads only the content."""
+
+    content: Any
+    artifact: Any = None
+    update: dict[str, Any] = field(default_factory=dict)
+    failed: bool = False
+    unused: tuple[str, ...] = ()
+    """The parts that cannot be acted on, in words."""
+
 
 def adapt(theirs: BaseTool) -> dict[str, Any]:
-    shape, whole = theirs.tool_call_schema, theirs.args_schema
+    """The fields of a `Tool` that calls a LangChain tool."""
+    functions = [getattr(theirs, name, None) for name in ("func", "coroutine")]
+    whole, injected = theirs.args_schema, dict[str, Injected]()
+    for function in filter(None, [theirs._run, theirs._arun, *functions]):
+        injected |= injected_parameters(function)
+    # LangChain passes the config by itself.
+    injected = {name: each for name, each in injected.items() if each.source != "config"}
+    for name, info in getattr(whole, "model_fields", {}).items():
+        hint = info.rebuild_annotation()
+        if wanted := _injected(hint, hint, info.is_required()):
+            injected[name] = wanted
     # With these set, a failure would come back as ordinary text and be recorded as done.
     changes: dict[str, Any] = {"handle_tool_error": False, "handle_validation_error": False}
-    if isinstance(theirs, Tool) and whole is None:  # It takes one text, whatever its shape says.
-        shape = {"properties": theirs.args, "required": list(theirs.args)}
-    if isinstance(shape, dict):
-        parameters = schema.from_json_schema(shape)
-    elif not issubclass(shape, BaseModel):
-        parameters = schema.from_json_schema(shape.schema())
-    elif isinstance(whole, type) and issubclass(whole, BaseModel) and whole.model_fields:
-        # Its validators run here, before a person sees the values, and not again in LangChain.
-        parameters, changes["args_schema"] = schema.from_model(whole, shape), {}
-    else:
-        parameters = schema.from_model(shape)
+    parameters, is_validated = _parameters(theirs, injected)
+    changes |= {"response_format": "content"} | ({"args_schema": {}} if is_validated else {})
+    has_artifact = theirs.response_format == "content_and_artifact"
     theirs = theirs.model_copy(update=changes)
+    vars(theirs)["_injected_args_keys"] = frozenset(injected)  # These stay out of its traces.
     is_async = getattr(theirs, "coroutine", None) or (
         not hasattr(theirs, "coroutine") and type(theirs)._arun is not BaseTool._arun
     )
 
+    def in_parts(value: Any) -> Any:
+        is_pair = isinstance(value, tuple) and len(value) == 2
+        return Output(*value) if has_artifact and is_pair else value
+
     def run(**args: Any) -> Any:
         try:
-            return theirs.invoke(args)
+            return in_parts(theirs.invoke(args))
         except ToolException as error:
             raise ToolError(str(error)) from error
 
     async def arun(**args: Any) -> Any:
         try:
-            return await theirs.ainvoke(args)
+            return in_parts(await theirs.ainvoke(args))
         except ToolException as error:
             raise ToolError(str(error)) from error
 
-    declared = getattr(whole, "model_fields", {})
-    needed = {name for name, field in declared.items() if field.is_required()}
-    if injected := needed - set(getattr(shape, "model_fields", needed)):
-        raise UsageError(
-            f"{theirs.name} needs LangChain to inject `{min(injected)}`, which Surestep cannot. "
-            "Declare it with Surestep's @tool, and take a ToolContext instead."
-        )
-    functions = (getattr(theirs, name, None) for name in ("func", "coroutine"))
     bound = {name for function in functions for name in schema.bound_keywords(function)}
     if offered := bound & set(parameters.names):
         raise UsageError(
@@ -60,4 +97,48 @@ def adapt(theirs: BaseTool) -> dict[str, Any]:
         "name": theirs.name,
         "description": theirs.description,
         "parameters": parameters,
+        "injected": injected,
     }
+
+
+def injected_parameters(function: Callable[..., Any]) -> dict[str, Injected]:
+    """The parameters of a function whose annotations leave them to the host."""
+    found = {}
+    for name, parameter in schema.open_parameters(function).items():
+        hint = parameter.annotation
+        with suppress(NameError):  # One by one, since another's may not be resolvable.
+            holder = type("Holder", (), {"__annotations__": {name: hint}})
+            scope = getattr(inspect.unwrap(schema.unwrapped(function)), "__globals__", {})
+            hint = get_type_hints(holder, scope, include_extras=True)[name]
+        if wanted := _injected(hint, hint, parameter.default is parameter.empty):
+            found[name] = wanted
+    return found
+
+
+def _parameters(theirs: BaseTool, injected: dict[str, Injected]) -> tuple[schema.Parameters, bool]:
+    """What a call may set, and whether that check is all that LangChain's own would do."""
+    shape, whole = theirs.tool_call_schema, theirs.args_schema
+    if isinstance(theirs, Tool) and whole is None:  # It takes one text, whatever its shape says.
+        shape = {"properties": theirs.args, "required": list(theirs.args)}
+    if isinstance(shape, dict) or not issubclass(shape, BaseModel):
+        given = shape if isinstance(shape, dict) else shape.schema()
+        return schema.from_json_schema(given, hidden=injected), False
+    if injected.keys() & shape.model_fields.keys():
+        fields: dict[str, Any] = {n: (f.annotation, f) for n, f in shape.model_fields.items()}
+        shape = create_model(theirs.name, **{n: f for n, f in fields.items() if n not in injected})
+    if not (isinstance(whole, type) and issubclass(whole, BaseModel) and whole.model_fields):
+        return schema.from_model(shape), bool(injected)
+    # Its validators run here, before a person sees the values, and not again in LangChain.
+    needed = (name for name, info in whole.model_fields.items() if info.is_required())
+    absent: dict[str, Any] = {name: (Any, None) for name in needed if name in injected}
+    whole = create_model(whole.__name__, __base__=whole, **absent) if absent else whole
+    return schema.from_model(whole, shape), True
+
+
+def _injected(hint: Any, part: Any, required: bool) -> Injected | None:
+    """What a part of an annotation says to inject, at any depth of `Annotated` and unions."""
+    kind = get_origin(part) or part
+    for base in (kind if isinstance(kind, type) else type(kind)).__mro__:
+        if base.__name__ in _SOURCES and base.__module__.startswith(_PACKAGES):
+            return Injected(_SOURCES[base.__name__], part, hint, required)
+    return next(filter(None, (_injected(hint, each, required) for each in get_args(part))), None)

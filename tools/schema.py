@@ -2,10 +2,10 @@
 
 import inspect
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, get_args, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 import docstring_parser
 from pydantic import (
@@ -87,20 +87,13 @@ def unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:
     return unwrapped(inner) if callable(inner) else function
 
 
-def context_parameter(function: Callable[..., Any], context: type) -> str | None:
-    """The name of the parameter that is annotated with `context`, if there is one."""
-    hints = ((k, v) for k, v in hints_of(function).items() if k in _open_parameters(function))
-    kinds = ((name, kind) for name, hint in hints for kind in (hint, *get_args(hint)))
-    return next((name for name, kind in kinds if context in getattr(kind, "__mro__", ())), None)
-
-
-def from_function(function: Callable[..., Any], skip: str | None) -> Parameters:
+def from_function(function: Callable[..., Any], skip: Collection[str]) -> Parameters:
     hints, docs = hints_of(function), describe(unwrapped(function))[1]
     fields: dict[str, Any] = {}
-    for index, (name, parameter) in enumerate(_open_parameters(function).items()):
+    for index, (name, parameter) in enumerate(open_parameters(function).items()):
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise UsageError(f"A tool takes named parameters only, not {parameter}.")
-        if name == skip:
+        if name in skip:
             continue
         # Aliases let a parameter have a name that BaseModel reserves, such as `schema`.
         described: dict[str, Any] = {"description": docs[name]} if docs.get(name) else {}
@@ -115,7 +108,7 @@ def from_function(function: Callable[..., Any], skip: str | None) -> Parameters:
 
 
 def from_model(model: type[BaseModel], shown: type[BaseModel] | None = None) -> Parameters:
-    """`shown` has those of the model's fields that a call may set, by name. By default, all."""
+    """Parameters by a Pydantic model. If `shown` is given, a call may set only its fields."""
     names = {
         name: name if shown else field.alias or name for name, field in model.model_fields.items()
     }
@@ -145,10 +138,15 @@ def from_model(model: type[BaseModel], shown: type[BaseModel] | None = None) -> 
 
 
 def from_json_schema(
-    schema: Mapping[str, Any], function: Callable[..., Any] | None = None
+    schema: Mapping[str, Any],
+    function: Callable[..., Any] | None = None,
+    hidden: Collection[str] = (),
 ) -> Parameters:
-    """Defaults are shown and not sent, since the receiver applies them. `function`'s own count."""
-    bound = bound_keywords(function)
+    """Parameters by a JSON schema, less the `hidden` ones and those that `function` has bound.
+
+    Its defaults are shown and not sent, since the receiver applies them. `function`'s own count.
+    """
+    bound = {*bound_keywords(function), *hidden}
     whole = {"type": "object", "properties": {}, **schema}
     if bound:
         whole["properties"] = {k: v for k, v in whole["properties"].items() if k not in bound}
@@ -160,7 +158,7 @@ def from_json_schema(
     }
     own = {
         (name,): Reader().read(parameter.default, None, is_default=True)
-        for name, parameter in (_open_parameters(function) if function else {}).items()
+        for name, parameter in (open_parameters(function) if function else {}).items()
         if name in whole["properties"] and parameter.default is not parameter.empty
     }
 
@@ -195,8 +193,8 @@ def bound_keywords(function: Any) -> set[str]:
     return bound_keywords(function.__wrapped__) if hasattr(function, "__wrapped__") else set()
 
 
-def _open_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """Those that a call may set. A bound one is the developer's, and no model sees it."""
+def open_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """A function's parameters but those that `functools.partial` has bound."""
     bound = bound_keywords(function)
     return {k: v for k, v in inspect.signature(function).parameters.items() if k not in bound}
 

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from surestep.kernel import Halt
+from surestep.nodes.performing import performer
 from surestep.nodes.workflow.turn import Missed, StepTry, Waiting
 from surestep.state.calls import Call, Reply
 from surestep.state.errors import UsageError
@@ -26,7 +27,7 @@ async def use_tool(
                 raise Halt(halted)
             if ctx.record.blocks(state.call) or turn.flow.failure:
                 raise Waiting
-            work = ctx.thread.run(state)
+            work = ctx.thread.run(state, performer(ctx))
             await (work if tool.writes else ctx.thread.bounded(work))
     if error := state.result.error:
         passing = error.kind in ("transient", "unexpected")

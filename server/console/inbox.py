@@ -73,7 +73,7 @@ async def decide(
 
 
 def _may_decide(who: Identity, request: Request, thread: ThreadRow) -> bool:
-    own_question = (request.kind, request.tool, thread.owner) == ("question", "ask_user", who.user)
+    own_question = request.is_for_the_user and thread.owner == who.user
     return who.may_approve or own_question
 
 

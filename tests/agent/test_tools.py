@@ -3,7 +3,6 @@ from datetime import date
 from typing import Annotated, Literal
 
 import pytest
-from langchain.tools import ToolRuntime
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool as langchain_tool
 from pydantic import BaseModel, Field
@@ -126,12 +125,3 @@ def test_a_langchain_tool_is_danger_until_declared():
 def test_a_tool_can_be_limited_by_role(shop, roles, moved):
     shop.agent(MOVE, "Ok.", address={"roles": "lead"}).run(TASK, user="li", roles=roles)
     assert bool(shop.addresses) == ("set_address" in shop.prompts()[0].tools) == moved
-
-
-def test_a_langchain_tool_that_needs_its_runtime_is_refused_at_once():
-    @langchain_tool
-    def greet(name: str, runtime: ToolRuntime) -> str:
-        """Greet someone."""
-
-    with pytest.raises(UsageError, match="greet needs LangChain to inject `runtime`"):
-        Agent(ScriptedModel([]), [greet])

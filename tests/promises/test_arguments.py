@@ -252,7 +252,7 @@ def test_a_retry_after_a_deploy_has_the_first_attempts_arguments_or_is_not_made(
 
     ran = []
     with monkeypatch.context() as patch, pytest.raises(StorageError):
-        patch.setattr(doubts, "resolve", Mock(side_effect=StorageError("The run is cut short.")))
+        patch.setattr(doubts, "reconcile", Mock(side_effect=StorageError("The run is cut short.")))
         asked(tool(before, effect="write", name="close"), account="K-100")
     deployed = tool(
         widened if new_parameter else changed, effect="write", name="close", idempotent=True
