@@ -35,15 +35,20 @@ def existing(memory: Memories) -> Memories:
 
 
 def owned(
-    memory: Memories, user: str | None, shared: bool, kind: Kind | None, status: Status | None
+    memory: Memories,
+    tenant: str | None,
+    user: str | None,
+    shared: bool,
+    kind: Kind | None,
+    status: Status | None,
 ) -> list[Memory]:
     if user is not None and shared:
         raise UsageError("Pass either --user NAME or --shared.")
     if not locating.exists(memory.database):
         return []
     if user is None and not shared:
-        return memory.list_all(kind=kind, status=status)
-    return memory.list(user=user, kind=kind, status=status)
+        return memory.list_all(tenant=tenant, kind=kind, status=status)
+    return memory.list(tenant=tenant, user=user, kind=kind, status=status)
 
 
 def show(memory: Memories, found: Sequence[Memory], as_json: bool, if_none: str = "") -> None:
@@ -57,6 +62,7 @@ def show(memory: Memories, found: Sequence[Memory], as_json: bool, if_none: str 
         about = [
             each.kind,
             f"of {each.owner}" if each.owner else "shared",
+            f"tenant {each.tenant}" if each.tenant else "",
             f"source {each.source}",
             f"{each.at.astimezone():%Y-%m-%d}",
             f"until {each.expires.astimezone():%Y-%m-%d}" if each.expires else "",

@@ -13,7 +13,7 @@ from surestep.state.errors import UsageError
 app = typer.Typer(no_args_is_help=True, help="See, add to, review and erase long-term memory.")
 
 User = Annotated[str | None, Option("--user", "-u", metavar="NAME", help="Whose memory.")]
-Shared = Annotated[bool, Option("--shared", help="The memory that every user is shown.")]
+Shared = Annotated[bool, Option("--shared", help="The memory that a tenant's users share.")]
 Id = Annotated[str | None, Argument(metavar="[ID]", help="A memory's id.")]
 OfKind = Annotated[
     Literal["preference", "fact", "lesson", "recipe", "knowledge"] | None,
@@ -23,6 +23,7 @@ OfKind = Annotated[
 
 def list_(
     common: o.Common,
+    tenant: o.Tenant = None,
     user: User = None,
     shared: Shared = False,
     kind: OfKind = None,
@@ -32,12 +33,14 @@ def list_(
     from surestep.cli import memories
 
     memory = memories.open_memory(common)
-    memories.show(memory, memories.owned(memory, user, shared, kind, status), common.as_json)
+    found = memories.owned(memory, tenant, user, shared, kind, status)
+    memories.show(memory, found, common.as_json)
 
 
 def search(
     common: o.Common,
     query: Annotated[str, Argument(metavar="QUERY", help="A task or a question.")],
+    tenant: o.Tenant = None,
     user: User = None,
     kind: OfKind = None,
     limit: Annotated[int, Option(min=1, max=10**9, metavar="N", help="The best N.")] = 5,
@@ -47,7 +50,7 @@ def search(
 
     memory = memories.open_memory(common)
     exists = locating.exists(memory.database)
-    found = memory.search(query, user=user, kind=kind, k=limit) if exists else []
+    found = memory.search(query, tenant=tenant, user=user, kind=kind, k=limit) if exists else []
     where = "" if user else " among the shared ones. Pass --user for a user's"
     memories.show(memory, found, common.as_json, f"No memory bears on that{where}.")
 
@@ -55,6 +58,7 @@ def search(
 def add(
     common: o.Common,
     text: Annotated[str | None, Argument(metavar="[TEXT]", help="What to remember.")] = None,
+    tenant: o.Tenant = None,
     user: User = None,
     shared: Shared = False,
     kind: Annotated[
@@ -83,11 +87,13 @@ def add(
     memory = memories.open_memory(common)
     if file:
         name = memories.document_name(file)
-        count = memory.add_document(name, memories.read(file), user=user, trusted=trusted)
+        count = memory.add_document(
+            name, memories.read(file), tenant=tenant, user=user, trusted=trusted
+        )
         result = {"document": name, "passages": count}
         memories.tell(memory, f"Passages stored from {name}: {count}.", result, common.as_json)
     else:
-        added = memory.add(text or "", user=user, shared=shared, **given)
+        added = memory.add(text or "", tenant=tenant, user=user, shared=shared, **given)
         memories.tell(memory, f"Added {added.id}.", added, common.as_json)
 
 
@@ -97,6 +103,7 @@ def review(
     accept: Annotated[
         bool | None, Option("--accept/--reject", help="Make it active, or delete it.")
     ] = None,
+    tenant: o.Tenant = None,
 ) -> None:
     """List the memories that wait for review, or decide one."""
     from surestep.cli import memories
@@ -105,10 +112,10 @@ def review(
         raise UsageError("To decide a memory, give its id and --accept or --reject.")
     memory = memories.open_memory(common)
     if id is None:
-        waiting = memories.owned(memory, None, False, None, "review")
+        waiting = memories.owned(memory, tenant, None, False, None, "review")
         memories.show(memory, waiting, common.as_json, "No memory waits for review.")
         return
-    decided = memories.existing(memory).review(id, accept=bool(accept))
+    decided = memories.existing(memory).review(id, accept=bool(accept), tenant=tenant)
     late = ", but a newer memory has replaced it" if decided.status == "replaced" else ""
     memories.tell(
         memory, f"{'Accepted' if accept else 'Rejected'} {id}{late}.", decided, common.as_json
@@ -124,6 +131,7 @@ def forget(
     file: Annotated[
         str | None, Option(metavar="NAME", help="A document: the --user's, or a shared one.")
     ] = None,
+    tenant: o.Tenant = None,
 ) -> None:
     """Erase a memory, a document or a user's memories for good."""
     from surestep.cli import memories
@@ -132,20 +140,23 @@ def forget(
         raise UsageError("Give a memory's id, or else --user or --file.")
     memory, count, rest = memories.existing(memories.open_memory(common)), 1, ""
     if id is not None:
-        memory.forget(id)
+        memory.forget(id, tenant=tenant)
     elif file is not None:
-        count = memory.forget_document(file, user=user)
+        count = memory.forget_document(file, tenant=tenant, user=user)
     else:
-        count, rest = memory.forget_user(user or ""), " `surestep purge` deletes threads too."
+        count = memory.forget_user(user or "", tenant=tenant)
+        rest = " `surestep purge` deletes threads too."
     memories.tell(memory, f"Memories erased: {count}.{rest}", {"erased": count}, common.as_json)
 
 
-def export(common: o.Common, user: User = None, shared: Shared = False) -> None:
+def export(
+    common: o.Common, tenant: o.Tenant = None, user: User = None, shared: Shared = False
+) -> None:
     """Print memories of every status as JSON. By default everyone's."""
     from surestep.cli import memories
 
     memory = memories.open_memory(common)
-    memories.show(memory, memories.owned(memory, user, shared, None, None), as_json=True)
+    memories.show(memory, memories.owned(memory, tenant, user, shared, None, None), as_json=True)
 
 
 def reindex(common: o.Common) -> None:

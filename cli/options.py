@@ -34,6 +34,9 @@ Model = Annotated[
 By = Annotated[
     str | None, Option("--by", metavar="NAME", help="Who decides. By default the OS user.")
 ]
+Tenant = Annotated[
+    str | None, Option("--tenant", metavar="NAME", help="The tenant, which has users of its own.")
+]
 RunNumber = Annotated[
     int | None, Option("--run", metavar="N", help="Which of its runs. By default the last.")
 ]

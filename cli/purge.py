@@ -21,21 +21,24 @@ def purge(
     user: Annotated[
         str | None, typer.Option("--user", "-u", metavar="NAME", help="All of one user's data.")
     ] = None,
+    tenant: o.Tenant = None,
     older_than: Annotated[
         str | None, typer.Option(metavar="AGE", help="Finished threads idle for 12h, 30d or 8w.")
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
 ) -> None:
-    """Delete a thread, one user's data or old threads, for good."""
+    """Delete a thread, a user's or a tenant's data, or old threads, for good."""
     from surestep.cli import locating, terminal
     from surestep.runtime import purging
-    from surestep.storage.purge import exists
+    from surestep.storage.purge import exists, has_namesake
     from surestep.storage.served import is_served
 
-    if [thread, user, older_than].count(None) != 2 or not (thread or user or older_than):
-        raise UsageError("Name one thread, or pass --user or --older-than.")
+    named = [each for each in (thread, user, older_than) if each is not None]
+    if len(named) > 1 or not all(named or [tenant]):
+        raise UsageError("Name one thread, or pass --user or --older-than, or --tenant alone.")
     what: dict[str, Any] = {"thread_id": thread, "user": user, "older_than": _age(older_than)}
+    what["tenant"] = tenant
     database, out = common.database(), terminal.console()
     if thread and not (locating.exists(database) and database.read(exists, thread)):
         locating.find_thread(database, thread)
@@ -56,6 +59,8 @@ def purge(
             terminal.say(out, terminal.line(id), "  ")
         for id, why in found.kept.items():
             terminal.tell(f"Thread {id} is kept: {why}.", "yellow")
+    if user and not tenant and database.read(has_namesake, user):
+        terminal.tell(f"A tenant has a {user} too, who is kept. Name it with --tenant.", "yellow")
     if found.threads and not database.redis_url and database.read(is_served):
         terminal.tell("Events in Redis are not reached: SURESTEP_REDIS_URL is not set.", "yellow")
     raise typer.Exit(1 if found.kept and older_than is None else 0)

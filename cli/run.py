@@ -30,6 +30,7 @@ def run(
     common: o.Running,
     words: Annotated[list[str], typer.Argument(metavar="[AGENT] GOAL", help=_GOAL)],
     thread: OnThread = None,
+    tenant: o.Tenant = None,
     user: User = None,
     roles: Roles = None,
 ) -> None:
@@ -46,13 +47,14 @@ def run(
         goal = goal if isinstance(runner, Workflow) else Goal.parse(goal, last)
     else:
         goal, runner = _text(last), _runner(common, thread, *named)
-    carry_out(common, runner, goal, thread_id=thread, user=user, roles=roles or ())
+    carry_out(common, runner, goal, thread_id=thread, tenant=tenant, user=user, roles=roles or ())
 
 
 def chat(
     common: o.Running,
     named: o.AgentArgument = None,
     thread: OnThread = None,
+    tenant: o.Tenant = None,
     user: User = None,
     roles: Roles = None,
 ) -> None:
@@ -60,7 +62,7 @@ def chat(
     from surestep.cli import asking, live, terminal
 
     runner = _runner(common, thread, named)
-    same: dict[str, Any] = {"user": user, "roles": roles or (), "by": common.by}
+    same: dict[str, Any] = {"tenant": tenant, "user": user, "roles": roles or (), "by": common.by}
     out, attended, code = terminal.console(stderr=True), terminal.is_attended(), 0
     if attended:
         terminal.say(out, terminal.line(f"Talking with {runner.name}. Ctrl-D leaves.", "dim"))

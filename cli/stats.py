@@ -19,13 +19,16 @@ def stats(
     common: o.Common,
     days: Annotated[int, typer.Option(min=1, max=36_500, metavar="N", help="How far back.")] = 30,
     user: Annotated[str | None, typer.Option("--user", "-u", help="Only this user's.")] = None,
+    tenant: o.Tenant = None,
 ) -> None:
     """Show how well runs go, and what they cost."""
     from surestep.cli import locating, terminal
     from surestep.explain import stats as measuring
+    from surestep.state.owners import Owner
 
     database = common.database()
-    found = measuring.stats(database, days, user) if locating.exists(database) else None
+    owner = None if tenant is None and user is None else Owner.named(tenant, user)
+    found = measuring.stats(database, days, owner) if locating.exists(database) else None
     if common.as_json:
         terminal.print_json(found)
     elif found and found.all.runs:

@@ -161,11 +161,12 @@ def _held_elsewhere(tape: Tape, tools: Mapping[str, Tool]) -> list[Write]:
     """A write of another thread for each refusal by `once_per` that the run did not cause."""
     refused: dict[str | None, Write] = {}
     own: set[str | None] = set()
+    tenant = next(iter(tape.runs.values())).started.tenant
     for state in (state for run in tape.runs.values() for state in run.calls):
         if not ((tool := tools.get(state.call.tool)) and tool.once_per):
             continue
         try:
-            identity = identify(tool, tool.parameters.validate(state.call.args))
+            identity = identify(tool, tool.parameters.validate(state.call.args), "", tenant)
         except ValueError:
             continue
         if state.write and state.state != "failed":

@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 from surestep.state import events as e
 from surestep.state.base import Frozen, digest
 from surestep.state.flow import Advanced, Stepped
+from surestep.state.owners import Owner
 from surestep.state.usage import Usage
 from surestep.storage import journal, ratings
 from surestep.storage.database import Database
@@ -97,7 +98,7 @@ class _Run:
 
 
 def stats(
-    database: Database, days: int = 30, owner: str | None = None, zone: tzinfo | None = None
+    database: Database, days: int = 30, owner: Owner | None = None, zone: tzinfo | None = None
 ) -> Stats:
     """Measures the runs that started in the last `days`: everyone's, or one user's."""
     moment, mask = time.time() - days * 86_400, database.mask
@@ -121,7 +122,7 @@ def stats(
 
 
 def _runs(
-    connection: Connection, moment: float, owner: str | None, zone: tzinfo | None
+    connection: Connection, moment: float, owner: Owner | None, zone: tzinfo | None
 ) -> list[_Run]:
     """Measures each run since a moment, with the work of its workers counted in."""
     found = journal.runs_since(connection, moment, owner)

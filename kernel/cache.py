@@ -22,11 +22,12 @@ _lock = threading.Lock()
 async def through_cache(
     session: Session, case: GateCase, read: Callable[[], Awaitable[Result]]
 ) -> Result:
-    """Any write in the ledger, by any thread or process, makes what was kept stale."""
+    """Give a read's kept result, or read afresh. Any write in the ledger makes all kept stale."""
     if not case.tool.cache:
         return await read()
     started, now = session.record.run.started, time.monotonic()
-    key = case.tool, digest(case.arguments.canonical, started.user, sorted(started.roles))
+    reader = started.tenant, started.user, sorted(started.roles)
+    key = case.tool, digest(case.arguments.canonical, reader)
     revision = await session.database.aread(ledger.revision)
     with _lock:
         kept = _caches.setdefault(session.database, {})

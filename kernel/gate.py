@@ -83,7 +83,10 @@ class GateCase:
 
     @cached_property
     def identity(self) -> Identity:
-        return identify(self.tool, self.arguments, self.root)
+        return self.identity_of(self.arguments)
+
+    def identity_of(self, arguments: Arguments) -> Identity:
+        return identify(self.tool, arguments, self.root, self.record.run.started.tenant)
 
     @property
     def alike(self) -> list[Write]:
@@ -141,6 +144,7 @@ class GateCase:
         return Write(
             key=digest(self.root, self.identity.exact, repeat),
             root=self.root,
+            tenant=self.record.run.started.tenant,
             thread_id=self.record.thread_id,
             run=self.record.run.number,
             parent=self.record.run.started.parent,
@@ -209,7 +213,7 @@ def _rejected(case: GateCase) -> Verdict | None:
         is_itself = case.state.edited and state.call.id == case.state.call.id
         if state.call.tool == case.tool.name and not is_itself:
             try:
-                earlier = identify(case.tool, case.tool.parameters.validate(state.call.args))
+                earlier = case.identity_of(case.tool.parameters.validate(state.call.args))
             except ValueError:  # The tool's parameters have changed since.
                 continue
             if earlier.exact == case.identity.exact:

@@ -19,12 +19,13 @@ from surestep.tools.values.arguments import without_prose
 _NUMERAL = re.compile(r"-?[0-9]{1,60}(?:\.[0-9]{1,60})?")
 
 
-def identify(tool: Tool, arguments: Arguments, root: str = "") -> Identity:
-    """The hashes of a call on the thread `root`.
+def identify(tool: Tool, arguments: Arguments, root: str, tenant: str | None) -> Identity:
+    """The hashes of a call on the thread `root`. No two tenants' calls have one in common.
 
     Its aliases match a call with the same values, and also one with the same words, whose defaults
     a deploy has changed. Generated values, such as a new id, count only for `once_per`.
     """
+    of = tool.name if tenant is None else [tenant, tool.name]
     steady, given = arguments.without(arguments.generated), arguments.without(arguments.defaults)
     fixed = [path for path in arguments.defaults if path not in arguments.generated]
     once = [
@@ -33,11 +34,11 @@ def identify(tool: Tool, arguments: Arguments, root: str = "") -> Identity:
     ]
     alike = [_spelled(without_prose(form), _bare_identifier) for form in (steady, given)]
     return Identity(
-        **_hashes(tool, steady, arguments.complete),
+        **_hashes(of, tool, steady, arguments.complete),
         with_defaults=True,
-        former=Identity(**_hashes(tool, arguments.canonical, arguments.canonical)),
-        aliases=frozenset(digest(root, tool.name, form) for form in alike),
-        once_aliases=frozenset(digest(tool.name, form) for form in once if form),
+        former=Identity(**_hashes(of, tool, arguments.canonical, arguments.canonical)),
+        aliases=frozenset(digest(root, of, form) for form in alike),
+        once_aliases=frozenset(digest(of, form) for form in once if form),
     )
 
 
@@ -49,7 +50,8 @@ async def index_earlier(database: Database, tool: Tool) -> None:
 
     def as_of_now(write: Write) -> Identity | None:
         with suppress(ValueError):
-            return identify(tool, tool.parameters.validate(write.args, write.complete), write.root)
+            arguments = tool.parameters.validate(write.args, write.complete)
+            return identify(tool, arguments, write.root, write.tenant)
         return None
 
     declaration = digest(tool.name, sorted(tool.parameters.names), sorted(tool.once_per))
@@ -60,12 +62,14 @@ def same_value(one: Any, other: Any) -> bool:
     return bool(_spelled(one, _folded) == _spelled(other, _folded))
 
 
-def _hashes(tool: Tool, args: dict[str, Any], for_once: dict[str, Any]) -> dict[str, Any]:
+def _hashes(
+    of: object, tool: Tool, args: dict[str, Any], for_once: dict[str, Any]
+) -> dict[str, Any]:
     once = [_spelled(for_once.get(name), _folded) for name in tool.once_per]
     return {
-        "exact": digest(tool.name, args),
-        "gist": digest(tool.name, _spelled(without_prose(args), _folded)),
-        "once": digest(tool.name, once) if once else None,
+        "exact": digest(of, args),
+        "gist": digest(of, _spelled(without_prose(args), _folded)),
+        "once": digest(of, once) if once else None,
     }
 
 
@@ -82,14 +86,14 @@ def _spelled(value: Any, spell: Callable[[Any], Any]) -> Any:
 
 
 def _folded(value: Any) -> Any:
-    """` a-1042` is certainly `A-1042`, and `7` is `"7"`. Stored hashes depend on this."""
+    """Fold spellings that are surely one value: ` a-1042`, `A-1042`. Stored hashes rest on it."""
     if isinstance(value, float):
         return value
     return unicodedata.normalize("NFKC", str(value)).strip().casefold()
 
 
 def _bare(value: Any) -> str:
-    """`#A 1042` may be `A-1042`, and `"07.50"` may be `7.5`, as origins are traced."""
+    """Fold spellings that may be one value: `#A 1042` and `A-1042`, or `"07.50"` and `7.5`."""
     folded = text.fold(str(value))
     bare = folded if _NUMERAL.fullmatch(folded) else text.whole(folded)[1] or folded
     if not _NUMERAL.fullmatch(bare):
@@ -99,7 +103,7 @@ def _bare(value: Any) -> str:
 
 
 def _bare_identifier(value: Any) -> str:
-    """In a formula, a path or a name, every sign counts."""
+    """As `_bare`, for ids and numbers only. In a formula, a path or a name, every sign counts."""
     folded = text.fold(str(value))
     is_word = re.fullmatch(r"#?[a-z0-9]+(?:[ _-][a-z0-9]+){0,8}", folded) is not None
     is_id = is_word and (folded[0] == "#" or text.is_identifier(text.whole(folded)[1]))

@@ -15,7 +15,7 @@ _MOST = 3
 
 
 def learned(record: Record, summaries: Mapping[str, str], exposed: bool) -> list[Memory]:
-    """With no user a lesson is for everyone, so it tells only the form of values.
+    """The run's lessons. With no user they are shared, so they tell only the form of values.
 
     Args:
         summaries: What each tool is for.
@@ -24,7 +24,7 @@ def learned(record: Record, summaries: Mapping[str, str], exposed: bool) -> list
     run, user = record.run, record.run.started.user
     found = {
         failed.call.tool: f"{_account(failed, user is not None)} It worked {fix}."
-        for failed, fix in _mended(run.calls, user is not None)
+        for failed, fix in _fixed(run.calls, user is not None)
         if failed.call.tool in summaries
     }
     return [
@@ -33,6 +33,7 @@ def learned(record: Record, summaries: Mapping[str, str], exposed: bool) -> list
             text=shorten(text, 800),
             cue=f"{summaries[tool]} {shorten(run.goal.task, 200) if user else ''}",
             owner=user,
+            tenant=run.started.tenant,
             source="run",
             free_text=exposed,
             status="review" if exposed else "active",
@@ -45,8 +46,8 @@ def learned(record: Record, summaries: Mapping[str, str], exposed: bool) -> list
     ]
 
 
-def _mended(calls: list[CallState], personal: bool) -> Iterator[tuple[CallState, str]]:
-    """A call that worked unchanged, with no write in between, had met a passing fault."""
+def _fixed(calls: list[CallState], personal: bool) -> Iterator[tuple[CallState, str]]:
+    """Each failed call with what made it work. One that worked unchanged met a passing fault."""
     for place, failed in enumerate(calls):
         error = failed.result and failed.result.error
         if not (failed.ran and error and error.kind in _LASTING):
@@ -75,7 +76,7 @@ def _account(failed: CallState, personal: bool) -> str:
 
 
 def _is_word(value: Any, before: Mapping[str, Any], name: str) -> bool:
-    """Another word may be the accepted one. Another id or amount is only another case."""
+    """Whether a value changed to another word. Another id or amount is only another case."""
     return value != before.get(name) and not re.search(r"\d", to_json(value))
 
 

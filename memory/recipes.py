@@ -32,14 +32,14 @@ def recipe_id(run: RunState) -> str:
 
 
 def steps_of(recipe: Memory) -> list[dict[str, Any]]:
-    """As a planning model would have given them."""
+    """A recipe's steps, as a planning model would have given them."""
     return [
         step.model_dump(include={"tool", "purpose", "needs", "only_if"}) for step in recipe.steps
     ]
 
 
 def may_use(run: RunState) -> bool:
-    """Only a thread's first plan rests on nothing but the goal and what was recalled."""
+    """Whether the run's plan rests on nothing but its goal and on trusted memories."""
     return run.number == 1 and not any(memory.free_text for memory in run.recalled)
 
 
@@ -63,7 +63,8 @@ def _recipe(run: RunState, text: str, /, **fields: Any) -> Memory:
     rules = run.goal.model_dump(mode="json", exclude={"task", "checks"})
     recalled = sorted(memory.id for memory in run.recalled)
     cue = digest(_shape(run.goal.task), rules, run.started.instructions, recalled)
-    return Memory(kind="recipe", owner=run.started.user, text=text, cue=cue, **fields)
+    fields |= {"tenant": run.started.tenant, "owner": run.started.user}
+    return Memory(kind="recipe", text=text, cue=cue, **fields)
 
 
 def _shape(task: str) -> list[str]:

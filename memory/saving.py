@@ -10,14 +10,15 @@ from surestep.models.words import keywords
 from surestep.state.base import shorten
 from surestep.state.errors import UsageError
 from surestep.state.memories import LEAST_CONFIDENCE, Memory
+from surestep.state.owners import Owner
 from surestep.storage import memories as stored
 
 
 def save(connection: Connection, memories: Sequence[Memory]) -> list[Memory]:
     """Store memories. Returns them as stored."""
     filed: list[Memory] = []
-    in_order = sorted(memories, key=lambda m: (m.owner or "", m.at, m.place))
-    for owner, group in groupby(in_order, lambda memory: memory.owner):
+    in_order = sorted(memories, key=lambda m: (m.whose.key, m.at, m.place))
+    for owner, group in groupby(in_order, lambda memory: memory.whose):
         own = [memory.model_copy(update={"key": key_of(memory)}) for memory in group]
         if any(memory.kind != "recipe" for memory in own):
             stored.revise(connection, owner)
@@ -29,15 +30,15 @@ def save(connection: Connection, memories: Sequence[Memory]) -> list[Memory]:
 
 
 def replace_document(
-    connection: Connection, owner: str | None, name: str, passages: Sequence[Memory]
+    connection: Connection, owner: Owner, name: str, passages: Sequence[Memory]
 ) -> None:
     stored.delete_document(connection, owner, name)
     stored.put(connection, passages)
 
 
-def review(connection: Connection, id: str, accept: bool) -> Memory:
+def review(connection: Connection, id: str, accept: bool, tenant: str | None) -> Memory:
     memory = stored.get(connection, id)
-    if not memory or memory.status != "review":
+    if not memory or memory.status != "review" or tenant not in (None, memory.tenant):
         raise UsageError(f"No memory {id} waits for review.")
     if not accept:
         stored.delete(connection, id)
@@ -47,14 +48,14 @@ def review(connection: Connection, id: str, accept: bool) -> Memory:
     return save(connection, [accepted])[0]
 
 
-def replaceable(connection: Connection, owner: str | None) -> list[Memory]:
+def replaceable(connection: Connection, owner: Owner) -> list[Memory]:
     """An owner's preferences and profile."""
     found = stored.find(connection, [owner], ["preference"], "active")
     found += stored.find(connection, [owner], None, "active", keyed=True)
     return list(filter(_can_replace, found))
 
 
-def _settle(connection: Connection, owner: str | None, new: list[Memory]) -> dict[str, Memory]:
+def _settle(connection: Connection, owner: Owner, new: list[Memory]) -> dict[str, Memory]:
     """The rows to write: the new memories, and the old ones that they replace."""
     changed: dict[str, Memory] = {}
     found = replaceable(connection, owner) if any(map(_can_replace, new)) else []
@@ -82,7 +83,7 @@ def _can_replace(memory: Memory) -> bool:
 
 
 def _succeeding(new: Memory, old: Memory) -> Memory:
-    """A task that found "I like Hilton hotels" must find "No more Hilton" too."""
+    """Give a memory the words of the one it replaces: what found that one must find this."""
     words = () if new.key else sorted(keywords(f"{old.text} {old.cue}") - keywords(new.text))
     return new.model_copy(update={"cue": shorten(" ".join([new.cue, *words]).strip(), 200)})
 

@@ -12,6 +12,7 @@ from surestep.models.embeddings import Embedder, same_model
 from surestep.state.base import digest
 from surestep.state.errors import StorageError
 from surestep.state.memories import SEARCHED
+from surestep.state.owners import Owner
 from surestep.storage import memories as stored
 from surestep.storage.database import Database
 
@@ -28,7 +29,7 @@ class Searcher:
 
     def __init__(self, database: Database, embedder: Embedder, index: Index) -> None:
         self._database, self._embedder, self._index = database, embedder, index
-        self._corpora: dict[str | None, Corpus] = {}
+        self._corpora: dict[Owner, Corpus] = {}
         self._checked: set[str] = set()
         self._keeping = threading.Lock()
         self._indexing: dict[int, threading.Lock] = defaultdict(threading.Lock)
@@ -38,7 +39,7 @@ class Searcher:
     def problem(self) -> str:
         return self._embedder.problem or self._failure
 
-    def corpus(self, owner: str | None, revision: str) -> Corpus:
+    def corpus(self, owner: Owner, revision: str) -> Corpus:
         corpus = self._corpora.get(owner)
         if corpus is None or corpus.revision != revision:
             corpus = Corpus(revision, self._database.read(stored.find, [owner], SEARCHED, "active"))
@@ -53,7 +54,7 @@ class Searcher:
     def rank(
         self, corpus: Corpus, query: str, k: int, kind: str | None = None, patience: float = 1e9
     ) -> list[Hit]:
-        """`patience` is the seconds to spend on indexing. What is left waits for the next call."""
+        """Rank a corpus, after `patience` seconds of indexing at most. The rest waits its turn."""
         if not corpus.memories:
             return []
         cosines: dict[str, float] = {}
@@ -67,7 +68,7 @@ class Searcher:
                 self._retry_at = time.monotonic() + _RETRY_SECONDS
         return corpus.rank(query, cosines, k, kind)
 
-    def sync(self, owner: str | None, corpus: Corpus, patience: float = 1e9) -> None:
+    def sync(self, owner: Owner, corpus: Corpus, patience: float = 1e9) -> None:
         """Make the owner's collection hold the corpus's memories and no others."""
         deadline, name = time.monotonic() + patience, self._name(owner)
         lock = self._indexing[hash(owner) % 64]
@@ -96,10 +97,11 @@ class Searcher:
         elif revision != corpus.revision and (left := deadline - time.monotonic()) > 0:
             self.sync(owner, self.corpus(owner, revision), min(left, 5))
 
-    def drop(self, owner: str | None) -> None:
+    def drop(self, owner: Owner) -> None:
+        """Delete a user's collections, or those of a named tenant and all of its users."""
         with self._keeping:
-            self._corpora.pop(owner, None)
-        self._index.drop(self._prefix + digest(self._prefix, owner))
+            self._corpora = {o: c for o, c in self._corpora.items() if not owner.covers(o)}
+        self._index.drop(self._stem(owner))
 
     def clear(self) -> None:
         with self._keeping:
@@ -108,7 +110,7 @@ class Searcher:
         self._failure, self._retry_at = "", 0.0
 
     def _nearest(self, corpus: Corpus, vector: "Array", patience: float) -> dict[str, float]:
-        owner, k = corpus.memories[0].owner, min(NEAREST, len(corpus.memories))
+        owner, k = corpus.memories[0].whose, min(NEAREST, len(corpus.memories))
         if corpus.indexed:
             try:
                 if len(found := self._index.nearest(self._name(owner), vector, k)) == k:
@@ -126,8 +128,14 @@ class Searcher:
         fresh = self._embedder.documents([findable(sample)])
         return kept is None or fresh is None or same_model(kept, fresh[0])
 
-    def _name(self, owner: str | None) -> str:
-        return f"{self._prefix}{digest(self._prefix, owner)}-{digest(self._embedder.name)[:8]}"
+    def _name(self, owner: Owner) -> str:
+        return f"{self._stem(owner)}-{digest(self._embedder.name)[:8]}"
+
+    def _stem(self, owner: Owner) -> str:
+        """How the names of an owner's collections begin. A tenant's begins those of its users."""
+        names = [owner.user] if owner.tenant is None else filter(None, owner)
+        kind = "" if owner.tenant is None else "tenant-"
+        return self._prefix + kind + "".join(digest(self._prefix, name) for name in names)
 
     @cached_property
     def _prefix(self) -> str:

@@ -16,6 +16,7 @@ from surestep.state import limits
 from surestep.state.base import problems
 from surestep.state.errors import StorageError, UsageError
 from surestep.state.memories import Kind, Memory, Status
+from surestep.state.owners import Owner
 from surestep.state.settings import Settings, load_settings
 from surestep.storage import memories as stored
 from surestep.storage.database import Database
@@ -27,7 +28,10 @@ QUERY_CHARS = 2_000
 
 
 class Memories:
-    """Long-term memory. Any number of threads and processes may use one data folder at once."""
+    """Long-term memory. Any number of threads and processes may use one data folder at once.
+
+    Each tenant has users and shared memories of its own, and so do the runs that name no tenant.
+    """
 
     def __init__(
         self,
@@ -60,6 +64,7 @@ class Memories:
         self,
         text: str,
         *,
+        tenant: str | None = None,
         user: str | None = None,
         shared: bool = False,
         kind: Kind = "fact",
@@ -77,7 +82,7 @@ class Memories:
             raise UsageError("ttl must be a positive timedelta, such as timedelta(days=30).")
         expires = None if ttl is None else datetime.now(UTC) + ttl
         fields = {"kind": kind, "key": key, "confidence": confidence, "expires": expires}
-        return self.store([_memory(text=text, owner=_named(user), **fields)])[0]
+        return self.store([_memory(_owner(tenant, user), text=text, **fields)])[0]
 
     def store(self, memories: Sequence[Memory]) -> list[Memory]:
         """Store many at once, such as those of an export."""
@@ -86,7 +91,13 @@ class Memories:
         return self.database.write(saving.save, memories) if memories else []
 
     def add_document(
-        self, name: str, text: str, *, user: str | None = None, trusted: bool = False
+        self,
+        name: str,
+        text: str,
+        *,
+        tenant: str | None = None,
+        user: str | None = None,
+        trusted: bool = False,
     ) -> int:
         """Put a document in the knowledge collection, in place of any of the same name. It is
         for every user unless one is named. Unless `trusted`, it counts as free text, like a web
@@ -97,79 +108,109 @@ class Memories:
             raise UsageError(f"{name} is longer than {limits.RESULT_CHARS:,} characters.")
         if "\0" in text:
             raise UsageError(f"{name} is not plain text. Save it as text or Markdown, in UTF-8.")
-        about = {"owner": _named(user), "at": datetime.now(UTC), "free_text": not trusted}
+        owner = _owner(tenant, user)
+        about = {"kind": "knowledge", "at": datetime.now(UTC), "free_text": not trusted}
         parts = enumerate(dict.fromkeys(passages(text)))
-        found = [
-            _memory(kind="knowledge", text=part, source=name, place=n, **about) for n, part in parts
-        ]
+        found = [_memory(owner, text=part, source=name, place=n, **about) for n, part in parts]
         if not found:
             raise UsageError(f"{name} has no text.")
-        self.database.write(saving.replace_document, user, found[0].source, found)
+        self.database.write(saving.replace_document, owner, found[0].source, found)
         with suppress(StorageError):  # The next search tries again, and reports it.
-            self._sync(user)
+            self._sync(owner)
         return len(found)
 
     def search(
-        self, query: str, *, user: str | None = None, kind: Kind | None = None, k: int = 5
+        self,
+        query: str,
+        *,
+        tenant: str | None = None,
+        user: str | None = None,
+        kind: Kind | None = None,
+        k: int = 5,
     ) -> list[Memory]:
         """Up to `k` of the user's and the shared memories that bear on a query, best first."""
         if k < 0:
             raise UsageError(f"k must not be negative, but is {k}.")
         _check(kind, Kind)
-        hits = []
-        for owner, revision in self.database.read(stored.revisions, [_named(user), None]).items():
+        hits, reader = [], _owner(tenant, user)
+        for owner, revision in self.database.read(
+            stored.revisions, [reader, reader.shared]
+        ).items():
             corpus = self.searcher.corpus(owner, revision)
             hits += self.searcher.rank(corpus, query[:QUERY_CHARS], k, kind)
         return [hit.memory for hit in sorted(hits, key=lambda hit: -hit.score)[:k]]
 
-    def profile(self, user: str) -> dict[str, str]:
+    def profile(self, user: str, *, tenant: str | None = None) -> dict[str, str]:
         """The user's memories that have a key, read exactly."""
-        found = self.database.read(stored.find, [_named(user or "")], None, "active", keyed=True)
+        found = self.database.read(
+            stored.find, [_owner(tenant, user or "")], None, "active", keyed=True
+        )
         return {memory.key: memory.text for memory in found if memory.usable(datetime.now(UTC))}
 
     def list(
-        self, *, user: str | None = None, kind: Kind | None = None, status: Status | None = "active"
+        self,
+        *,
+        tenant: str | None = None,
+        user: str | None = None,
+        kind: Kind | None = None,
+        status: Status | None = "active",
     ) -> list[Memory]:
         """One user's memories or, with none named, the shared ones. Oldest first."""
         _check(kind, Kind)
         _check(status, Status)
-        return self.database.read(stored.find, [_named(user)], kind and [kind], status)
+        return self.database.read(stored.find, [_owner(tenant, user)], kind and [kind], status)
 
     def list_all(
-        self, *, kind: Kind | None = None, status: Status | None = "active"
+        self,
+        *,
+        tenant: str | None = None,
+        kind: Kind | None = None,
+        status: Status | None = "active",
     ) -> builtins.list[Memory]:
-        """Every owner's memories, for an operator."""
+        """The memories of all users of a tenant or, with none named, all that there are."""
         _check(kind, Kind)
         _check(status, Status)
-        return self.database.read(stored.find, None, kind and [kind], status)
+        within = None if tenant is None else _owner(tenant, None)
+        return self.database.read(stored.find, None, kind and [kind], status, within=within)
 
-    def waiting(self) -> builtins.list[Memory]:
-        """Every owner's memories that wait for review."""
-        return self.list_all(status="review")
+    def waiting(self, *, tenant: str | None = None) -> builtins.list[Memory]:
+        """Those of `list_all` that wait for review."""
+        return self.list_all(tenant=tenant, status="review")
 
-    def review(self, id: str, *, accept: bool) -> Memory:
-        """Make a waiting memory active, or delete it."""
+    def review(self, id: str, *, accept: bool, tenant: str | None = None) -> Memory:
+        """Make a waiting memory active, or delete it. With `tenant`, no other's is found."""
         from surestep.memory import saving
 
-        return self.database.write(saving.review, id, accept)
+        return self.database.write(saving.review, id, accept, tenant)
 
-    def forget(self, id: str) -> None:
-        """Delete one memory."""
-        if not (memory := self.database.write(stored.delete, id)):
+    def forget(self, id: str, *, tenant: str | None = None) -> None:
+        """Delete one memory. With `tenant`, no other's is found."""
+        memory = self.database.read(stored.get, id)
+        if not memory or tenant not in (None, memory.tenant):
             raise UsageError(f"There is no memory {id}.")
-        self._erase(memory.owner)
+        self.database.write(stored.delete, id)
+        self._erase(memory.whose, drops=memory.owner is not None)
 
-    def forget_document(self, name: str, *, user: str | None = None) -> int:
-        if not (count := self.database.write(stored.delete_document, _named(user), name)):
+    def forget_document(
+        self, name: str, *, tenant: str | None = None, user: str | None = None
+    ) -> int:
+        owner = _owner(tenant, user)
+        if not (count := self.database.write(stored.delete_document, owner, name)):
             raise UsageError(f"There is no document {name}.")
-        self._erase(user)
+        self._erase(owner, drops=user is not None)
         return count
 
-    def forget_user(self, user: str) -> int:
+    def forget_user(self, user: str, *, tenant: str | None = None) -> int:
         """Erase all of a user's memories from database and index. Returns how many there were."""
-        _named(user or "")
-        count = self.database.write(stored.delete_owner, user)
-        self._erase(user)
+        return self.forget_owner(_owner(tenant, user or ""))
+
+    def forget_tenant(self, tenant: str) -> int:
+        """Erase a tenant's shared memories and those of all its users, as `forget_user` does."""
+        return self.forget_owner(_owner(tenant or "", None))
+
+    def forget_owner(self, owner: Owner) -> int:
+        count = self.database.write(stored.delete_owner, owner)
+        self._erase(owner, drops=True)
         return count
 
     def reindex(self) -> int:
@@ -182,7 +223,7 @@ class Memories:
             raise StorageError(f"The index is incomplete. {self._embedder.problem}")
         return count
 
-    def _sync(self, owner: str | None) -> int:
+    def _sync(self, owner: Owner) -> int:
         revision = self.database.read(stored.revisions, [owner]).get(owner)
         if not revision:
             return 0
@@ -192,26 +233,26 @@ class Memories:
         self.searcher.sync(owner, corpus)
         return len(corpus.memories)
 
-    def _erase(self, owner: str | None) -> None:
-        """Chroma only marks a vector as deleted, so a user's whole collection goes."""
+    def _erase(self, owner: Owner, drops: bool) -> None:
+        """Clear what deleted rows leave. Chroma only marks a vector, so whole collections go."""
         emptied = self.database.read(stored.empty_log)
-        if owner is not None:
+        if drops:
             self.searcher.drop(owner)
         if not emptied:
             raise StorageError("Deleted, but a reader keeps a copy in SQLite's log. Try again.")
 
 
-def _memory(**fields: Any) -> Memory:
+def _memory(owner: Owner, **fields: Any) -> Memory:
     try:
-        return Memory(**fields)
+        return Memory(tenant=owner.tenant, owner=owner.user, **fields)
     except ValidationError as error:
         raise UsageError(f"Bad memory: {problems(error)}") from None
 
 
-def _named(user: str | None) -> str | None:
+def _owner(tenant: str | None, user: str | None) -> Owner:
     if user is not None and not (isinstance(user, str) and user.strip()):
         raise UsageError("A user's name must be text, and not empty.")
-    return user
+    return Owner.named(tenant, user)
 
 
 def _check(value: str | None, choices: Any) -> None:

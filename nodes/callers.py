@@ -46,10 +46,9 @@ def caller_of(setup: Setup, runtime: Runtime[Any]) -> Caller:
     granted = settings.get("langgraph_auth_permissions") if has_auth else None
     roles = tuple(granted or getattr(user, "permissions", None) or ())
     # `surestep serve` adds the attributes of its own.
-    name = getattr(user, "surestep_approver", None) or getattr(user, "surestep_user", None)
     return replace(
         anyone,
-        user=str(name or user.identity),
+        user=str(getattr(user, "surestep_user", None) or user.identity),
         roles=roles,
         may_approve=APPROVER in roles and getattr(user, "is_authenticated", True) is not False,
         occasion=TriggerInput.model_validate(getattr(user, "surestep_occasion", None) or {}),

@@ -19,6 +19,7 @@ from surestep.models.structured import object_schema
 from surestep.nodes.context import Context
 from surestep.state.events import Recalled, Remembered
 from surestep.state.memories import Memory
+from surestep.state.owners import Owner
 from surestep.storage import memories as stored
 
 PROMPT = """\
@@ -31,12 +32,12 @@ TTL = {"preference": timedelta(days=730), "fact": timedelta(days=365)}
 
 
 async def recall_for_goal(ctx: Context) -> None:
-    """What the user says is stored first, so that nothing which it replaces is recalled."""
+    """Recall what bears on the goal, after storing what it says, which may replace a memory."""
     if ctx.setup.recording:
         return ctx.add(*ctx.setup.recording.recalled(ctx.record.thread_id))
     if not (memory := ctx.setup.memory):
         return None
-    task, user = ctx.run.goal.task, ctx.run.started.user
+    task = ctx.run.goal.task
     if not ctx.run.started.parent:
         await _keep(ctx, await _said(ctx, task))
     earlier = [run.goal.task for run in ctx.record.runs[-2:-1] if len(task) < 40]
@@ -45,7 +46,7 @@ async def recall_for_goal(ctx: Context) -> None:
     seconds = min(RECALL_SECONDS, ctx.run.started.budget.seconds or RECALL_SECONDS)
     try:
         async with asyncio.timeout(seconds):
-            found = await asyncio.to_thread(recall, memory, query, user, just_said)
+            found = await asyncio.to_thread(recall, memory, query, _owner(ctx), just_said)
     except TimeoutError:
         return ctx.warn(f"Nothing was recalled: memory gave no answer in {seconds:g} seconds.")
     if (gone := await _no_longer_held(ctx)) or found:
@@ -74,7 +75,7 @@ async def find_recipe(ctx: Context) -> Memory | None:
 
 
 async def remember(ctx: Context) -> None:
-    """A recipe that did not work out is dropped. One that did keeps its age."""
+    """Store what the run has taught, and delete a recipe that did not work out."""
     if not ctx.setup.memory:
         return
     run, record, tools = ctx.run, ctx.record, ctx.setup.tools
@@ -96,20 +97,20 @@ async def remember(ctx: Context) -> None:
 
 
 async def _said(ctx: Context, message: str) -> list[Memory]:
-    if not (user := ctx.run.started.user):
+    if not ctx.run.started.user:
         return []
     heard = statements(message)
-    known = await ctx.setup.database.aread(saving.replaceable, user)
+    known = await ctx.setup.database.aread(saving.replaceable, _owner(ctx))
     heard += list(islice(corrections(message, heard, known), _CORRECTIONS))
     return _as_memories(ctx, heard)
 
 
 async def _indirect_correction(ctx: Context) -> list[Memory]:
-    """A remark that called for no tool may change a preference in words that no rule knows."""
+    """Ask a model whether a remark changes a preference, in words that no rule knows."""
     user, remark = ctx.run.started.user, " ".join(own_sentences(ctx.run.goal.task))
     if not (user and 0 < len(remark) <= _REMARK_CHARS):
         return []
-    known = await ctx.setup.database.aread(saving.replaceable, user)
+    known = await ctx.setup.database.aread(saving.replaceable, _owner(ctx))
     known.sort(key=lambda memory: memory.at, reverse=True)
     texts = [m.text for m in known if m.kind == "preference" and not m.tentative][:_COMPARED]
     if not texts:
@@ -126,12 +127,13 @@ async def _indirect_correction(ctx: Context) -> list[Memory]:
 
 
 def _as_memories(ctx: Context, heard: list[Statement], cue: str = "") -> list[Memory]:
-    user, now = ctx.run.started.user, datetime.now(UTC)
-    about: dict[str, Any] = {"owner": user, "source": "user", "at": now, "run": ctx.run.number}
+    (tenant, user), now = _owner(ctx), datetime.now(UTC)
+    about: dict[str, Any] = {"tenant": tenant, "owner": user, "at": now, "run": ctx.run.number}
     return [
         Memory(
             kind=said.kind,
             text=said.text,
+            source="user",
             status="active" if said.own else "review",
             free_text=not said.own,
             tentative=said.tentative,
@@ -144,6 +146,10 @@ def _as_memories(ctx: Context, heard: list[Statement], cue: str = "") -> list[Me
         )
         for place, said in enumerate(heard)
     ]
+
+
+def _owner(ctx: Context) -> Owner:
+    return Owner(ctx.run.started.tenant, ctx.run.started.user)
 
 
 async def _keep(ctx: Context, new: list[Memory]) -> None:

@@ -46,7 +46,7 @@ async def context_of(
             with _blaming("context"):
                 given = await _entered(setup.context, _about(thread_id, owner), closing)
         if given is None and not setup.recording:
-            _require_none_needed(setup, owner, thread_id)
+            require_none_needed(setup, owner, thread_id)
         if not setup.recording:
             require_injectable(setup.tools, given)
         yield given
@@ -67,7 +67,8 @@ def _about(thread_id: str, owner: Caller | Started, context: Any = None) -> Tool
     return ToolContext(thread_id=thread_id, context=context, **who)
 
 
-def _require_none_needed(setup: Setup, owner: Caller | Started, thread_id: str) -> None:
+def require_none_needed(setup: Setup, owner: Caller | Started, thread_id: str) -> None:
+    """Raises `UsageError` if a run cannot do without the context that it lacks."""
     how = (
         "Pass its owner's as context=... from the application, or give the agent a function that "
         "makes one, as Agent(context=...), which also serves approvers, the command and servers."

@@ -23,6 +23,8 @@ class Event(BaseModel, frozen=True):
     data: JsonValue = None
     thread: str = ""
     """The thread whose run published it."""
+    tenant: Name | None = None
+    """Only this tenant's triggers take it."""
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:
@@ -44,7 +46,7 @@ class Event(BaseModel, frozen=True):
     @property
     def fields(self) -> dict[Any, Any]:
         """As an entry of the stream."""
-        return self.model_dump() | {"data": to_json(self.data)}
+        return self.model_dump(exclude_none=True) | {"data": to_json(self.data)}
 
 
 def publish(type: str, data: Any, ctx: ToolContext) -> str:
@@ -58,7 +60,7 @@ def publish(type: str, data: Any, ctx: ToolContext) -> str:
     if not ctx.idempotency_key:
         raise UsageError('Publishing is a write. Declare the tool with effect="write".')
     given = {"type": type, "data": to_jsonable_python(data), "thread": ctx.thread_id}
-    event = Event.parse(given | {"id": ctx.idempotency_key})
+    event = Event.parse(given | {"id": ctx.idempotency_key, "tenant": ctx.tenant})
     with redis.Redis.from_url(ServerSettings.load().redis, socket_timeout=10) as client:
         client.xadd(STREAM, event.fields, maxlen=KEPT)
     return event.id

@@ -19,6 +19,7 @@ from surestep.server.bodies import read_body
 from surestep.server.settings import Person, ServerSettings
 from surestep.state import limits
 from surestep.state.base import depth
+from surestep.state.owners import Owner
 
 BURST_SECONDS = 20
 WEBHOOK, CONSOLE = "/events", "/console"
@@ -103,12 +104,11 @@ class Guard:
             raise HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
         body = await read_body(request)
         if person:
-            user = {"identity": person.name, "permissions": list(person.roles)}
-            _user.set(user | await self._on_behalf(request, person, _parsed(body)))
+            _user.set(person.as_user | await self._on_behalf(request, person, _parsed(body)))
         return body
 
     def _count(self, caller: object) -> None:
-        """Each request books its share of a second, up to a burst ahead of the clock."""
+        """Limit the rate: each request books its share of a second, up to a burst ahead."""
         now = time.monotonic()
         if len(self._booked) > _CALLERS:
             self._booked.pop(next(iter(self._booked)))
@@ -119,7 +119,7 @@ class Guard:
         self._booked[caller] = booked
 
     async def _on_behalf(self, request: Request, person: Person, body: Any) -> dict[str, str]:
-        """Aegra shows a thread to its owner alone, so an approver goes in under that name."""
+        """Give an approver of its tenant the identity of a thread's owner, who alone sees it."""
         found = _ON_A_THREAD.fullmatch(request.scope["path"])
         if not (person.may_approve and found):
             return {}
@@ -127,13 +127,13 @@ class Guard:
             owner = await self._owner_of(found[1])
         except Exception:
             raise HTTPException(503, "The database cannot be reached. Try again.") from None
-        if owner in (None, person.name):
+        if owner in (None, person.owner.key) or Owner.of_key(owner or "").tenant != person.tenant:
             return {}
         reads = request.method == "GET" or _READS.fullmatch(found[2])
         if not (reads or (_STARTS.fullmatch(found[2]) and _only_decides(body))):
             why = "An approver may read another's thread and resume it, and nothing else."
             raise HTTPException(403, why)
-        return {"identity": str(owner), "surestep_approver": person.name}
+        return {"identity": str(owner)}
 
 
 def _only_decides(body: Any) -> bool:
@@ -144,7 +144,7 @@ def _only_decides(body: Any) -> bool:
 
 
 def _parsed(body: bytes) -> Any:
-    """A body that is not JSON is the route's to judge."""
+    """The body as JSON, within the limit on nesting. Any other is the route's to judge."""
     too_deep = HTTPException(422, f"A request may nest {limits.NESTING} levels at most.")
     try:
         value = json.loads(body)

@@ -18,7 +18,12 @@ def console(service: Service) -> Starlette:
 
     def identify(request: Request) -> Identity | None:
         if person := person_of(request, service.settings):
-            return Identity(user=person.name, may_approve=person.may_approve, roles=person.roles)
+            return Identity(
+                user=person.name,
+                may_approve=person.may_approve,
+                roles=person.roles,
+                tenant=person.tenant,
+            )
         return None
 
     async def launch(job: Job) -> None:
@@ -26,8 +31,8 @@ def console(service: Service) -> Starlette:
             in_process.add(task := asyncio.create_task(job.runner.aresume(job.thread_id)))
             task.add_done_callback(in_process.discard)
             return
-        person, given = Person(name=job.user, roles=job.roles), {"goal": job.goal}
-        once = uuid.uuid4().hex
+        person = Person(name=job.user, roles=job.roles, tenant=job.tenant)
+        given, once = {"goal": job.goal}, uuid.uuid4().hex
         await service.start(names[job.runner], person, given, once=once, thread=job.thread_id)
 
     return console_app(service.runners, identify, launch=launch)

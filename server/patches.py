@@ -24,6 +24,7 @@ from surestep.server.service import Service
 from surestep.state.base import digest
 from surestep.state.errors import StorageError, ThreadBusy, UsageError
 from surestep.state.events import TriggerInput
+from surestep.state.owners import Owner
 from surestep.storage import threads
 
 log = logging.getLogger("surestep")
@@ -57,7 +58,7 @@ def apply_patches(service: Service) -> None:
 
 
 def _patient(work: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
-    """Aegra would fail a run for a lost connection. The journal makes another try safe."""
+    """Retry work through an outage, which would fail the run. The journal makes that safe."""
     return retry(
         retry=retry_if_exception(_is_passing),
         wait=wait_random_exponential(0.5, max=4),
@@ -74,9 +75,9 @@ def _is_passing(error: BaseException) -> bool:
 
 
 async def _require_own_thread(service: Service, job: Any) -> None:
-    """Aegra gives a deleted thread's id to anyone, and knows nothing of a script's threads."""
+    """Refuse a run on another's thread. Aegra knows of no deleted thread, nor of a script's."""
     thread = await service.database.aread(threads.get, job.identity.thread_id)
-    if thread and thread.owner != job.user.identity:
+    if thread and Owner(thread.tenant, thread.owner).key != job.user.identity:
         raise UsageError(f"Thread {thread.id} belongs to another user.")
     # An approval is for one agent's tool, and not for another's of the same name.
     own = thread and service.agent_at(thread.agent)
@@ -85,7 +86,7 @@ async def _require_own_thread(service: Service, job: Any) -> None:
 
 
 def _with_message_ids(job: Any) -> Any:
-    """Aegra sends a crashed run's input again. Without its id, a message would start anew."""
+    """Give each message an id, or it would start anew when a crashed run is sent again."""
     given = job.execution.input_data or {}
     if not (messages := given.get("messages")):
         return job
@@ -109,11 +110,11 @@ def _named(message: Any, id: str) -> Any:
 
 
 async def _fire(service: Service, cron: Any) -> None:
-    """Aegra's own can fire a tick twice, drops the user's roles, and deletes a paused thread."""
+    """Start a tick's run. Aegra's own can fire twice, drops roles and deletes a paused thread."""
     tick, payload = cron.next_run_date, cron.payload or {}
     if cron.end_time and tick > cron.end_time:
         return
-    if not (person := service.settings.named(cron.user_id)):
+    if not (person := service.settings.named(Owner.of_key(cron.user_id))):
         log.warning("Schedule %s did not run: its user has no token.", cron.cron_id)
         return
     day = tick.astimezone(zone := ZoneInfo(payload.get("timezone") or "UTC"))
@@ -128,7 +129,7 @@ async def _fire(service: Service, cron: Any) -> None:
 
 
 async def _create_cron(request: Any, user: Any, service: Any, _: Any, **where: Any) -> Any:
-    """Aegra's own runs the job at once, and skips its first tick."""
+    """Create a schedule. Aegra's own runs the job at once, and skips its first tick."""
     idle = request.model_copy(update={"enabled": False})
     cron = await service.create_cron(idle, user.identity, **where)
     wanted = CronUpdate(enabled=request.enabled is not False)

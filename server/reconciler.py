@@ -28,11 +28,13 @@ _EXPIRING = text(
     "SELECT request FROM surestep_requests "
     """WHERE outcome IS NULL AND request LIKE '%"expires":"%'"""
 )
+# `Owner.key`, by which Aegra knows the owner of the thread `s`.
+_OWNER = "(coalesce(chr(31) || encode(convert_to(s.tenant, 'UTF8'), 'hex') || ':', '') || s.owner)"
 # Paused threads with a decision that their run has not taken up, and threads that the server
 # shows as waiting although they went on elsewhere. A worker's requests are its team's.
-_BEHIND = text("""
+_BEHIND = text(f"""
     WITH counted AS (
-        SELECT id, agent, owner, status, updated,
+        SELECT id, agent, tenant, owner, status, updated,
             (SELECT count(outcome) FROM surestep_requests WHERE thread_id = s.id) AS decided
         FROM surestep_threads s
         WHERE owner IS NOT NULL AND (status = 'paused' OR id IN (
@@ -41,7 +43,7 @@ _BEHIND = text("""
     )
     SELECT s.*, t.metadata_json ->> 'graph_id' AS graph
     FROM counted s LEFT JOIN thread t ON t.thread_id = s.id
-    WHERE coalesce(t.user_id, s.owner) = s.owner AND coalesce(t.status, '') != 'busy' AND (
+    WHERE coalesce(t.user_id = {_OWNER}, true) AND coalesce(t.status, '') != 'busy' AND (
         (s.status = 'paused' AND s.decided > 0 AND s.decided > (
             SELECT count(*) FROM surestep_journal WHERE thread_id = s.id AND kind = 'decided'
         ))
@@ -54,9 +56,9 @@ _STRANDED = text(
     "UPDATE runs SET lease_expires_at = now() WHERE status = 'running' AND lease_expires_at IS NULL"
 )
 # After a run that failed or was cancelled, Aegra would refuse to resume a thread that still waits.
-_STILL_WAITING = text("""
+_STILL_WAITING = text(f"""
     UPDATE thread t SET status = 'interrupted' FROM surestep_threads s
-    WHERE s.id = t.thread_id AND s.owner = t.user_id
+    WHERE s.id = t.thread_id AND t.user_id = {_OWNER}
         AND s.status = 'paused' AND t.status IN ('idle', 'error')
 """)
 
@@ -91,7 +93,8 @@ async def _carry_on(service: Service) -> None:
     for thread in behind:
         if (agent := service.agent_at(thread.agent) or thread.graph) in service.runners:
             once = digest(thread.id, thread.updated, thread.decided)
-            await service.start(agent, Person(name=thread.owner), {}, once=once, thread=thread.id)
+            owner = Person(name=thread.owner, tenant=thread.tenant)
+            await service.start(agent, owner, {}, once=once, thread=thread.id)
 
 
 def _expire(connection: Connection) -> None:
@@ -99,7 +102,7 @@ def _expire(connection: Connection) -> None:
 
 
 async def _consume(service: Service, redis: Redis) -> None:
-    """An entry is acknowledged only once its runs are in the database."""
+    """Deliver the stream's events. Each is acknowledged once its runs are in the database."""
     with suppress(ResponseError):  # It exists, unless Redis has lost it.
         await redis.xgroup_create(STREAM, GROUP, id="0", mkstream=True)
     me = socket.gethostname()

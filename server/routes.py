@@ -23,12 +23,11 @@ def routes(service: Service) -> APIRouter:
 
     @router.get("/requests")
     def waiting(request: Request) -> list[dict[str, Any]]:
-        """The requests that wait: all of them for an approver, and anyone else's own."""
+        """The requests that wait: their tenant's for an approver, and anyone else's own."""
         person = person_of(request, service.settings)
         assert person
-        found, _ = service.database.read(
-            browsing.waiting, None if person.may_approve else person.name
-        )
+        whose = person.owner.shared if person.may_approve else person.owner
+        found, _ = service.database.read(browsing.waiting, whose)
         return [
             each.model_dump(mode="json")
             | {"choices": each.choices, "agent": service.agent_at(at.agent), "user": at.owner}
@@ -46,7 +45,7 @@ def routes(service: Service) -> APIRouter:
             raise HTTPException(401, f"The signature does not hold: {error}.") from None
         try:
             body = await request.json()
-            given = {name: body[name] for name in ("type", "data") if name in body}
+            given = {name: body[name] for name in ("type", "data", "tenant") if name in body}
         except (ValueError, TypeError, RecursionError):
             raise HTTPException(422, 'Send JSON such as {"type": "a.b", "data": {}}.') from None
         try:
@@ -56,8 +55,10 @@ def routes(service: Service) -> APIRouter:
             raise HTTPException(422, str(error)) from None
 
     @router.get("/metrics")
-    def metrics() -> Response:
+    def metrics(request: Request) -> Response:
         """For Prometheus. Surestep's own figures are the same on every instance."""
+        if (person := person_of(request, service.settings)) and person.tenant:
+            raise HTTPException(403, "Metrics count all tenants, so they take a token with none.")
         service.database.read(_measure)
         return Response(generate_latest(REGISTRY), media_type=CONTENT_TYPE_LATEST)
 

@@ -62,7 +62,7 @@ class Service:
         """
         thread = thread or str(uuid.uuid4())
         extra = {"surestep_occasion": occasion.model_dump()} if occasion else {}
-        user = User(identity=person.name, permissions=list(person.roles), **extra)
+        user = User(**person.as_user, **extra)
         request = RunCreate(assistant_id=agent, input=given)
         claim = insert(occasions).values(key=once, thread=thread, hops=hops)
         async with orm.get_session_maker()() as session:
@@ -80,8 +80,10 @@ class Service:
         """The threads of an event's runs. If one trigger cannot take it, the others still do."""
         threads, refusals = [], []
         hops = await _hops(event.thread) + 1
-        for trigger in (t for t in self.triggers.triggers if t.event == event.type):
-            person = self.settings.named(trigger.user)
+        for trigger in self.triggers.triggers:
+            if (trigger.event, trigger.tenant) != (event.type, event.tenant):
+                continue
+            person = self.settings.named(trigger.owner)
             assert person
             try:
                 if hops > HOPS:
@@ -90,7 +92,7 @@ class Service:
             except UsageError as error:
                 refusals.append(f"{trigger.agent} did not take the event {event.id}. {error}")
                 continue
-            once = digest(event.id, event.type, trigger.agent, trigger.user)
+            once = digest(event.id, event.type, trigger.agent, trigger.owner.key)
             threads.append(
                 await self.start(
                     trigger.agent, person, given, once=once, occasion=occasion, hops=hops
@@ -107,7 +109,10 @@ class Service:
         record = await self.database.aread(journal.catch_up, Record(thread))
         if not (record.runs and record.status == "done"):
             return
-        event = Event(id=record.run.started.trace_id, type=kind, data=_told(record), thread=thread)
+        started, data = record.run.started, _told(record)
+        event = Event(
+            id=started.trace_id, type=kind, data=data, thread=thread, tenant=started.tenant
+        )
         try:  # Delivered from here too, so that what follows does not depend on Redis.
             await self.deliver(event)
         except UsageError as error:

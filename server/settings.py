@@ -3,6 +3,7 @@
 import hashlib
 import re
 from functools import cached_property
+from typing import Any
 
 from pydantic import Field, SecretStr
 
@@ -10,18 +11,30 @@ from surestep.nodes.callers import APPROVER
 from surestep.state.base import Frozen
 from surestep.state.errors import UsageError
 from surestep.state.keys import note_key
+from surestep.state.owners import Owner
 from surestep.state.settings import Settings
 
 _TOKEN = re.compile(r"[!-~]{20,}")
 _HOW = (
     "Write SURESTEP_TOKENS=li:TOKEN,wang:TOKEN:approve with a token of 20 characters or more for "
-    "each person, such as `openssl rand -hex 16` prints."
+    "each person, such as `openssl rand -hex 16` prints. A tenant comes last: li:TOKEN::acme."
 )
 
 
 class Person(Frozen):
     name: str
     roles: tuple[str, ...] = ()
+    tenant: str | None = None
+
+    @property
+    def owner(self) -> Owner:
+        return Owner(self.tenant, self.name)
+
+    @property
+    def as_user(self) -> dict[str, Any]:
+        """The person as Aegra's user. It keeps things apart by identity, so that has the tenant."""
+        names = {"identity": self.owner.key, "surestep_user": self.name, "tenant": self.tenant}
+        return names | {"permissions": list(self.roles)}
 
     @property
     def may_approve(self) -> bool:
@@ -30,7 +43,7 @@ class Person(Frozen):
 
 class ServerSettings(Settings):
     tokens: SecretStr = SecretStr("")
-    """`name:token` or `name:token:role+role`, with commas between."""
+    """`name:token`, `name:token:role+role` or `name:token:roles:tenant`, with commas between."""
     webhook_secret: SecretStr | None = None
     """Signs the events that are posted to `/events`. Without it, none is taken."""
     cors_origins: str = ""
@@ -42,20 +55,21 @@ class ServerSettings(Settings):
 
     @cached_property
     def people(self) -> dict[bytes, Person]:
-        """By their token's hash, so that the time which a look-up takes tells nothing."""
+        """The people by their token's hash, so that the time of a look-up tells nothing."""
         found: dict[bytes, Person] = {}
         entries = filter(str.strip, re.split("[,\n]", self.tokens.get_secret_value()))
         for number, entry in enumerate(entries, 1):
-            name, token, roles = (part.strip() for part in f"{entry}::".split(":")[:3])
-            if not (name and _TOKEN.fullmatch(token)) or entry.count(":") > 2:
+            name, token, roles, tenant = (part.strip() for part in f"{entry}:::".split(":")[:4])
+            if not (name and _TOKEN.fullmatch(token)) or entry.count(":") > (3 if tenant else 2):
                 raise UsageError(f"Entry {number} of the tokens cannot be used. {_HOW}")
             if name == "system":
                 raise UsageError("SURESTEP_TOKENS names system, a name that the server keeps.")
             if _hashed(token) in found:
                 raise UsageError(f"Entry {number} of SURESTEP_TOKENS repeats an earlier token.")
             note_key("token", token)
-            person = Person(name=name, roles=tuple(sorted(roles.replace("+", " ").split())))
-            if any(other.name == name and other != person for other in found.values()):
+            held = tuple(sorted(roles.replace("+", " ").split()))
+            person = Person(name=name, roles=held, tenant=Owner.named(tenant or None, name).tenant)
+            if any(other.owner == person.owner and other != person for other in found.values()):
                 raise UsageError(f"SURESTEP_TOKENS gives {name} two different sets of roles.")
             found[_hashed(token)] = person
         return found
@@ -77,8 +91,8 @@ class ServerSettings(Settings):
     def holder_of(self, token: str) -> Person | None:
         return self.people.get(_hashed(token))
 
-    def named(self, name: str) -> Person | None:
-        return next((person for person in self.people.values() if person.name == name), None)
+    def named(self, owner: Owner) -> Person | None:
+        return next((person for person in self.people.values() if person.owner == owner), None)
 
     def require_tokens(self) -> None:
         if not self.people:

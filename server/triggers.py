@@ -15,6 +15,7 @@ from surestep.state.documents import load_document
 from surestep.state.errors import UsageError
 from surestep.state.events import TriggerInput
 from surestep.state.goal import Goal
+from surestep.state.owners import Owner
 
 FILE = Path("triggers.yaml")
 
@@ -25,8 +26,14 @@ class Trigger(Frozen):
     """A name in `langgraph.json`."""
     user: str
     """A name among the tokens. The run is this user's, with this user's roles."""
+    tenant: Name | None = None
+    """The user's. Only that tenant's events are taken."""
     goal: str | dict[str, Any] | None = None
     """For an agent or a team. A workflow takes its input from the event's data."""
+
+    @property
+    def owner(self) -> Owner:
+        return Owner(self.tenant, self.user)
 
     def start(self, event: Event, runner: Runner) -> tuple[dict[str, Any], TriggerInput]:
         """The run's input. Raises `UsageError` for data that a workflow cannot take."""
@@ -56,7 +63,7 @@ class Triggers(Frozen):
         for name in (*found.publish, *(trigger.agent for trigger in found.triggers)):
             if name not in runners:
                 raise UsageError(f"{FILE} names {name}, not one of: {', '.join(runners)}.")
-        places = [(trigger.event, trigger.agent, trigger.user) for trigger in found.triggers]
+        places = [(trigger.event, trigger.agent, trigger.owner) for trigger in found.triggers]
         for number, trigger in enumerate(found.triggers, 1):
             try:
                 if places.index(places[number - 1]) < number - 1:
@@ -68,8 +75,9 @@ class Triggers(Frozen):
 
 
 def _check(trigger: Trigger, runner: Runner, settings: ServerSettings) -> None:
-    if not settings.named(trigger.user):
-        raise UsageError(f"{trigger.user} is not among SURESTEP_TOKENS.")
+    if not settings.named(trigger.owner):
+        of = f" of {trigger.tenant}" if trigger.tenant else ""
+        raise UsageError(f"{trigger.user}{of} is not among SURESTEP_TOKENS.")
     if isinstance(runner, Workflow):
         if trigger.goal is not None:
             raise UsageError("A workflow takes the event's data, and no goal.")

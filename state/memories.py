@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from surestep.state import limits
 from surestep.state.base import Frozen, clean, digest
+from surestep.state.owners import Owner
 from surestep.state.plan import Step
 
 Kind = Literal["preference", "fact", "lesson", "recipe", "knowledge"]
@@ -26,7 +27,8 @@ class Memory(Frozen):
     kind: Kind
     text: Text = Field(max_length=TEXT_CHARS)
     owner: str | None = Field(default=None, min_length=1, max_length=limits.NAME_CHARS)
-    """`None` for what every user may be shown."""
+    """`None` for what every user of its tenant may be shown."""
+    tenant: str | None = Field(default=None, min_length=1, max_length=limits.NAME_CHARS)
     key: Text = Field(default="", max_length=limits.NAME_CHARS)
     """Its place in the owner's profile, which holds one memory a key."""
     source: Text = "added"
@@ -55,8 +57,13 @@ class Memory(Frozen):
         if not self.id:
             content = self.cue if self.kind == "recipe" else self.text
             document = self.source if self.kind == "knowledge" else ""
-            self.__dict__["id"] = digest(self.owner, self.kind, self.key, content, document)[:16]
+            whose = self.owner if self.tenant is None else self.whose
+            self.__dict__["id"] = digest(whose, self.kind, self.key, content, document)[:16]
         return self
+
+    @property
+    def whose(self) -> Owner:
+        return Owner(self.tenant, self.owner)
 
     def usable(self, now: datetime) -> bool:
         fresh = self.expires is None or now < self.expires

@@ -40,6 +40,11 @@ class Owner(NamedTuple):
         tenant, _, user = key[1:].partition(":")
         return cls(bytes.fromhex(tenant).decode() or None, user or None)
 
+    @property
+    def shared(self) -> "Owner":
+        """The tenant as a whole, which holds what all of its users may be shown."""
+        return Owner(self.tenant)
+
     def covers(self, other: "Owner") -> bool:
         """Whether the other is this user or, if this is a whole tenant, anyone in it."""
         return self.tenant == other.tenant and self.user in (None, other.user)

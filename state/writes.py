@@ -18,7 +18,7 @@ class Identity(Frozen):
     gist: str
     """The same, leaving prose out."""
     once: str | None = None
-    """Of the tool and its `once_per` arguments. Unique across threads."""
+    """Of the tool and its `once_per` arguments. Unique across a tenant's threads."""
     with_defaults: bool = False
     """False for what format version 1 stored, whose hashes leave defaults out."""
     former: "Identity | None" = Field(default=None, exclude=True)
@@ -40,6 +40,7 @@ class Write(Frozen):
     key: str
     """The idempotency key: a hash of root thread, tool, arguments and repeat number."""
     root: str
+    tenant: str | None = None
     thread_id: str
     run: int
     parent: Parent | None = None

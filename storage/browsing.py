@@ -1,27 +1,28 @@
-"""The console's lists. Each is bounded, and holds everyone's rows or one owner's."""
+"""The console's lists. Each is bounded, and holds everyone's rows, a tenant's or a user's."""
 
 import time
 from collections.abc import Sequence
 from itertools import islice
-from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, or_, select
 
 from surestep.state.base import to_json
 from surestep.state.memories import Memory
+from surestep.state.owners import Owner
 from surestep.state.requests import Request
 from surestep.storage import tables, threads
+from surestep.storage.tables import owned_by
 from surestep.storage.threads import ThreadRow
 
 PAGE = 200
 
 
 def waiting(
-    connection: Connection, owner: str | None
+    connection: Connection, owner: Owner | None
 ) -> tuple[list[tuple[Request, ThreadRow]], int]:
     """The oldest requests that can still be decided, and how many there are in all."""
     c, t = tables.requests.c, tables.threads.c
-    query = select(c.request).where(c.outcome.is_(None), c.thread_id == t.id, *_owned(owner))
+    query = select(c.request).where(c.outcome.is_(None), c.thread_id == t.id, *owned_by(owner))
     stored = map(Request.model_validate_json, connection.scalars(query.order_by(c.at)))
     now = time.time()
     found = [r for r in stored if not (r.expires and r.expires.timestamp() <= now)]
@@ -31,29 +32,29 @@ def waiting(
 
 
 def latest_threads(
-    connection: Connection, owner: str | None, only: str, words: str
+    connection: Connection, owner: Owner | None, only: str, words: str
 ) -> list[ThreadRow]:
     """`only` is a status, or `review` for those in the review queue. Workers' are left out."""
     c, j, r = tables.threads.c, tables.journal.c, tables.ratings.c
     opening = select(j.seq).where(j.thread_id == c.id, j.seq == 0)
-    conditions = [*_owned(owner), ~opening.where(j.event.contains('"parent":{"thread"')).exists()]
+    conditions = [*owned_by(owner), ~opening.where(j.event.contains('"parent":{"thread"')).exists()]
     if only == "review":
         conditions.append(c.id.in_(select(r.thread_id).where(~r.good, r.reviewer.is_(None))))
     elif only:
         conditions.append(c.status.in_(only.split()))
     for word in words.split()[:10]:
-        task, id, user = (it.icontains(word, autoescape=True) for it in (c.task, c.id, c.owner))
-        conditions.append(task | id | user)
+        texts = c.task, c.id, c.owner, c.tenant
+        conditions.append(or_(*(text.icontains(word, autoescape=True) for text in texts)))
     return threads.matching(connection, *conditions, limit=PAGE)
 
 
 def latest_memories(
-    connection: Connection, owners: Sequence[str | None] | None, status: str, words: str
+    connection: Connection, owners: Sequence[Owner] | None, status: str, words: str
 ) -> list[Memory]:
     """Those whose text or owner holds every word. Recipes and documents, being many, come last."""
     c, wanted = tables.memories.c, words.casefold().split()[:10]
     conditions = [c.status == status, c.expires.is_(None) | (c.expires > time.time())]
-    conditions += [] if owners is None else [c.owner.in_([owner or "" for owner in owners])]
+    conditions += [] if owners is None else [c.owner.in_([owner.key for owner in owners])]
     conditions += [
         c.memory.icontains(to_json(word)[1:-1], autoescape=True)
         for word in wanted
@@ -65,7 +66,3 @@ def latest_memories(
         found = map(Memory.model_validate_json, rows)
         fitting = (m for m in found if all(w in f"{m} {m.owner or ''}".casefold() for w in wanted))
         return list(islice(fitting, PAGE))
-
-
-def _owned(owner: str | None) -> list[Any]:
-    return [] if owner is None else [tables.threads.c.owner == owner]

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row, bindparam, select
 
 from surestep.state.events import EVENT, Event, Started
+from surestep.state.owners import Owner
 from surestep.state.record import Record
-from surestep.storage.tables import journal, threads
+from surestep.storage.tables import journal, owned_by, threads
 
 _APPEND = journal.insert()
 _SINCE = (
@@ -84,11 +85,10 @@ def last_opening(connection: Connection, thread_id: str) -> Started:
 
 
 def runs_since(
-    connection: Connection, moment: float, owner: str | None = None
+    connection: Connection, moment: float, owner: Owner | None = None
 ) -> Iterator[tuple[str, list[Entry]]]:
     """The thread and entries of each run that started since then, one run at a time."""
-    recent = select(threads.c.id).where(threads.c.updated >= moment)
-    recent = recent if owner is None else recent.where(threads.c.owner == owner)
+    recent = select(threads.c.id).where(threads.c.updated >= moment, *owned_by(owner))
     c = journal.c
     query = select(journal).where(c.thread_id.in_(recent), c.at >= moment)
     rows = connection.execute(query.order_by(c.thread_id, c.seq).execution_options(yield_per=500))

@@ -72,14 +72,16 @@ def related(connection: Connection, root: str, tool: str, identity: Identity) ->
 def has_successor(connection: Connection, write: Write, item: Any) -> bool:
     """Whether a later write may have changed what this one did.
 
-    Any on its own thread may. On another, one by the same tool that names the same `item` may.
+    Any on its own thread may. On another of its tenant, one by this tool on the same `item` may.
     """
     later = _WRITES.where(ledger.c.at > write.at, ledger.c.state != "failed")
     if connection.scalar(later.where(ledger.c.root == write.root).limit(1)):
         return True
     differs = ledger.c.tool == write.tool, ledger.c.exact != write.identity.exact
-    others = connection.scalars(later.where(*differs))
-    return item is not None and any(item in other.args.values() for other in _parse(others))
+    others = (
+        w for w in _parse(connection.scalars(later.where(*differs))) if w.tenant == write.tenant
+    )
+    return item is not None and any(item in other.args.values() for other in others)
 
 
 def hashed(root: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from sqlalchemy import ColumnElement, Connection, select
 
 from surestep.state.memories import SEARCHED, Kind, Memory, Status
+from surestep.state.owners import Owner
 from surestep.storage.database import insert_if_new
 from surestep.storage.tables import memories, memory_revisions, meta
 
@@ -19,43 +20,46 @@ def salt(connection: Connection) -> str:
     return str(connection.scalar(select(meta.c.value).where(meta.c.name == "memory_salt")))
 
 
-def revisions(connection: Connection, owners: Sequence[str | None]) -> dict[str | None, str]:
+def revisions(connection: Connection, owners: Sequence[Owner]) -> dict[Owner, str]:
     """For those of the owners who have had a memory other than a recipe."""
     rows = connection.execute(
-        select(memory_revisions).where(memory_revisions.c.owner.in_([o or "" for o in owners]))
+        select(memory_revisions).where(memory_revisions.c.owner.in_([o.key for o in owners]))
     )
-    return {row.owner or None: row.revision for row in rows}
+    return {Owner.of_key(row.owner): row.revision for row in rows}
 
 
-def owners(connection: Connection) -> list[str | None]:
-    return [owner or None for owner in connection.scalars(select(memory_revisions.c.owner))]
+def owners(connection: Connection) -> list[Owner]:
+    return list(map(Owner.of_key, connection.scalars(select(memory_revisions.c.owner))))
 
 
-def revise(connection: Connection, owner: str | None) -> None:
+def revise(connection: Connection, owner: Owner) -> None:
     """Mark an owner's memories as changed. Rival writers wait here until this one commits."""
     revision = uuid.uuid4().hex
     change = (
         memory_revisions.update()
-        .where(memory_revisions.c.owner == (owner or ""))
+        .where(memory_revisions.c.owner == owner.key)
         .values(revision=revision)
     )
     while not connection.execute(change).rowcount:
-        insert_if_new(connection, memory_revisions, owner=owner or "", revision=revision)
+        insert_if_new(connection, memory_revisions, owner=owner.key, revision=revision)
 
 
 def find(
     connection: Connection,
-    owners: Sequence[str | None] | None = None,
+    owners: Sequence[Owner] | None = None,
     kinds: Sequence[Kind] | None = None,
     status: Status | None = None,
     *,
     keyed: bool = False,
+    within: Owner | None = None,
 ) -> list[Memory]:
     """Memories that have not expired, oldest first. `None` leaves a column open."""
     c = memories.c
     query = select(c.memory).where(c.expires.is_(None) | (c.expires > time.time()))
     if owners is not None:
-        query = query.where(c.owner.in_([owner or "" for owner in owners]))
+        query = query.where(c.owner.in_([owner.key for owner in owners]))
+    if within is not None:
+        query = query.where(covered_by(within, c.owner))
     if kinds is not None:
         query = query.where(c.kind.in_(kinds))
     if status is not None:
@@ -66,10 +70,10 @@ def find(
     return sorted(map(Memory.model_validate_json, rows), key=lambda m: (m.at, m.place, m.id))
 
 
-def has_only(connection: Connection, owner: str | None, ids: Sequence[str]) -> bool:
+def has_only(connection: Connection, owner: Owner, ids: Sequence[str]) -> bool:
     """Whether there is nothing to search but these."""
     c = memories.c
-    others = c.owner == (owner or ""), c.kind.in_(SEARCHED), c.status == "active", c.id.not_in(ids)
+    others = c.owner == owner.key, c.kind.in_(SEARCHED), c.status == "active", c.id.not_in(ids)
     return connection.scalar(select(c.id).where(*others).limit(1)) is None
 
 
@@ -82,7 +86,7 @@ def put(connection: Connection, given: Sequence[Memory]) -> None:
     rows = [
         memory.model_dump(include={"id", "kind", "key", "status", "source"})
         | {
-            "owner": memory.owner or "",
+            "owner": memory.whose.key,
             "at": memory.at.timestamp(),
             "expires": memory.expires and memory.expires.timestamp(),
             "memory": memory.model_dump_json(exclude_defaults=True),
@@ -101,24 +105,31 @@ def put(connection: Connection, given: Sequence[Memory]) -> None:
 
 def delete(connection: Connection, id: str) -> Memory | None:
     if (memory := get(connection, id)) and memory.kind in SEARCHED:
-        revise(connection, memory.owner)
+        revise(connection, memory.whose)
     _delete(connection, memories.c.id == id)
     return memory
 
 
-def delete_expired(connection: Connection, owner: str | None) -> None:
-    _delete(connection, memories.c.owner == (owner or ""), memories.c.expires <= time.time())
+def delete_expired(connection: Connection, owner: Owner) -> None:
+    _delete(connection, memories.c.owner == owner.key, memories.c.expires <= time.time())
 
 
-def delete_document(connection: Connection, owner: str | None, name: str) -> int:
+def delete_document(connection: Connection, owner: Owner, name: str) -> int:
     revise(connection, owner)
     c = memories.c
-    return _delete(connection, c.owner == (owner or ""), c.kind == "knowledge", c.source == name)
+    return _delete(connection, c.owner == owner.key, c.kind == "knowledge", c.source == name)
 
 
-def delete_owner(connection: Connection, owner: str) -> int:
-    connection.execute(memory_revisions.delete().where(memory_revisions.c.owner == owner))
-    return _delete(connection, memories.c.owner == owner)
+def delete_owner(connection: Connection, owner: Owner) -> int:
+    """Delete all memories of a user, or of a tenant with all of its users."""
+    connection.execute(memory_revisions.delete().where(covered_by(owner, memory_revisions.c.owner)))
+    return _delete(connection, covered_by(owner, memories.c.owner))
+
+
+def covered_by(owner: Owner, keys: ColumnElement[str]) -> ColumnElement[bool]:
+    """Match a column of owners' keys with one user's, or with all of a named tenant's."""
+    is_tenant = owner.tenant is not None and owner.user is None
+    return keys.startswith(owner.key) if is_tenant else keys == owner.key
 
 
 def empty_log(connection: Connection) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, column, delete, inspect, select, table
 
 from surestep.state.events import Delegated, Started
+from surestep.state.owners import Owner
 from surestep.state.writes import Write
 from surestep.storage import aliases, journal, ledger, processes, served, tables, threads
 from surestep.storage.database import Database
@@ -16,17 +17,23 @@ from surestep.storage.seals import Seal, seal_occasions, seal_write
 _CHECKPOINTS = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
 
 
-def of_user(connection: Connection, user: str) -> list[str]:
-    ids = _ids(connection, tables.threads.c.owner == user)
-    return ids + served.threads_never_run(connection, user=user)
+def of_owner(connection: Connection, owner: Owner) -> list[str]:
+    ids = _ids(connection, *tables.owned_by(owner))
+    return ids + served.threads_never_run(connection, owner=owner)
 
 
-def idle_since(connection: Connection, moment: float) -> list[str]:
-    """A worker's thread is as old as the thread that it worked for."""
+def has_namesake(connection: Connection, user: str) -> bool:
+    """Whether any tenant has threads of a user with this name."""
     c = tables.threads.c
-    ids = _ids(connection, c.updated < moment, c.status != "new")
+    return bool(_ids(connection, c.owner == user, c.tenant.is_not(None)))
+
+
+def idle_since(connection: Connection, moment: float, owner: Owner | None) -> list[str]:
+    """The threads not used since then. A worker's is as old as the one that it worked for."""
+    c = tables.threads.c
+    ids = _ids(connection, c.updated < moment, c.status != "new", *tables.owned_by(owner))
     idle = {None, *ids}
-    never_run = served.threads_never_run(connection, since=moment)
+    never_run = served.threads_never_run(connection, owner=owner, since=moment)
     return [id for id in ids if parent_of(connection, id) in idle] + never_run
 
 
@@ -130,7 +137,7 @@ def _writes(connection: Connection, thread_id: str) -> list[Write]:
 
 
 def _strip(connection: Connection, write: Write, home: Path, seal: Seal) -> None:
-    """Nobody is left to settle an unknown outcome, so its repeat will go to a person."""
+    """Leave only sealed hashes of a write. The repeat of an unknown one will go to a person."""
     if (files := home / "undo" / write.key).exists():
         for folder in files.parent.glob(f"{write.key}*"):
             shutil.rmtree(folder)

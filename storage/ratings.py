@@ -8,7 +8,8 @@ from sqlalchemy import Connection, func, select
 
 from surestep.state.base import Frozen, clean
 from surestep.state.errors import UsageError
-from surestep.storage.tables import journal, ratings, threads
+from surestep.state.owners import Owner
+from surestep.storage.tables import journal, owned_by, ratings, threads
 
 NOTE_CHARS = 4_000
 _WAITING = (~ratings.c.good, ratings.c.reviewer.is_(None))
@@ -45,8 +46,8 @@ def review(connection: Connection, thread_id: str, run: int | None, reviewer: st
         raise UsageError(f"That run of thread {thread_id} is not in the review queue.")
 
 
-def queue(connection: Connection, owner: str | None = None) -> list[Rating]:
-    """Oldest first. With an owner, only those on that user's threads."""
+def queue(connection: Connection, owner: Owner | None = None) -> list[Rating]:
+    """Oldest first. With an owner, only those on their threads."""
     return _select(connection, *_WAITING, *_of(owner))
 
 
@@ -54,17 +55,17 @@ def of_thread(connection: Connection, thread_id: str) -> list[Rating]:
     return _select(connection, ratings.c.thread_id == thread_id)
 
 
-def since(connection: Connection, moment: float, owner: str | None = None) -> list[Rating]:
+def since(connection: Connection, moment: float, owner: Owner | None = None) -> list[Rating]:
     return _select(connection, ratings.c.at >= moment, *_of(owner))
 
 
-def _of(owner: str | None) -> list[Any]:
-    owned = select(threads.c.id).where(threads.c.owner == owner)
+def _of(owner: Owner | None) -> list[Any]:
+    owned = select(threads.c.id).where(*owned_by(owner))
     return [] if owner is None else [ratings.c.thread_id.in_(owned)]
 
 
 def _run(connection: Connection, thread_id: str, run: int | None) -> int:
-    """Locks the thread, so that a purge cannot leave a rating behind."""
+    """The run's number. It locks the thread, so that a purge cannot leave a rating behind."""
     connection.execute(select(threads.c.id).where(threads.c.id == thread_id).with_for_update())
     last = connection.scalar(select(func.max(journal.c.run)).filter_by(thread_id=thread_id))
     if not last:

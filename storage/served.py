@@ -1,6 +1,7 @@
 """What `surestep serve` keeps of a user or a thread outside Surestep's own tables.
 
-Aegra's tables are named here by hand, since a purge may run where Aegra is not installed.
+Aegra's tables are named here by hand, since a purge may run where Aegra is not installed. Its
+`user_id` is an `Owner.key`.
 """
 
 from collections.abc import Collection
@@ -9,7 +10,9 @@ from typing import Any
 from sqlalchemy import Connection, column, delete, extract, func, inspect, or_, select, table
 
 from surestep.state.errors import StorageError
+from surestep.state.owners import Owner
 from surestep.storage import tables
+from surestep.storage.memories import covered_by
 
 STREAM = "surestep:events"
 TABLES = ("thread", "runs", "crons", "store", "assistant", "assistant_versions")
@@ -31,16 +34,18 @@ def threads_never_run(
     connection: Connection,
     *,
     thread_id: str | None = None,
-    user: str | None = None,
+    owner: Owner | None = None,
     since: float | None = None,
 ) -> list[str]:
-    """Those that have no journal. They hold metadata, state, and messages that were refused."""
+    """Aegra's threads with no journal. They hold metadata, state and refused messages."""
     c = _threads.c
     query = select(c.thread_id).where(c.thread_id.not_in(_started)).order_by(c.thread_id)
     if since is not None:
         query = query.where(extract("epoch", c.updated_at) < since)
-    else:
-        query = query.where(c.thread_id == thread_id if user is None else c.user_id == user)
+    if thread_id is not None:
+        query = query.where(c.thread_id == thread_id)
+    if owner is not None:
+        query = query.where(covered_by(owner, c.user_id))
     return list(connection.scalars(query)) if is_served(connection) else []
 
 
@@ -58,32 +63,33 @@ def hindrance(connection: Connection, thread_id: str, only_finished: bool) -> st
     return "a schedule runs on it" if only_finished and is_scheduled else None
 
 
-def schedules(connection: Connection, user: str, erase: bool) -> int:
-    return _count(connection, _crons, _crons.c.user_id == user, erase)
+def schedules(connection: Connection, owner: Owner, erase: bool) -> int:
+    return _count(connection, _crons, covered_by(owner, _crons.c.user_id), erase)
 
 
-def store_items(connection: Connection, user: str, erase: bool) -> int:
-    """Dots part a namespace, so a name with one has no items. `li.wei` would reach `li`'s."""
-    prefix, own = _store.c.prefix, f"users.{user}"
-    theirs = or_(prefix == own, prefix.startswith(f"{own}.", autoescape=True))
-    return 0 if "." in user else _count(connection, _store, theirs, erase)
+def store_items(connection: Connection, owner: Owner, erase: bool) -> int:
+    """Count or erase an owner's items. A name with a dot has none: `li.wei` would reach `li`'s."""
+    prefix, own = _store.c.prefix, f"users.{owner.key}"
+    below = f"{own}." if owner.user else own
+    theirs = or_(prefix == own, prefix.startswith(below, autoescape=True))
+    return 0 if "." in owner.key else _count(connection, _store, theirs, erase)
 
 
-def assistants(connection: Connection, user: str, erase: bool) -> int:
-    """Their versions and runs go with them. The server's own belong to `system`."""
-    theirs = _assistants.c.user_id == user
-    return 0 if user == "system" else _count(connection, _assistants, theirs, erase)
+def assistants(connection: Connection, owner: Owner, erase: bool) -> int:
+    """Count or erase an owner's, with their versions and runs. The server's own are `system`'s."""
+    theirs = covered_by(owner, _assistants.c.user_id)
+    return 0 if owner.key == "system" else _count(connection, _assistants, theirs, erase)
 
 
-def erase_refused_runs(connection: Connection, user: str) -> None:
-    """What the user sent under the id of another's thread. That thread itself stays."""
-    c = tables.threads.c
-    others = _started.where(c.owner.is_distinct_from(user))
-    _count(connection, _threads, (_threads.c.user_id == user) & _threads.c.thread_id.in_(others))
+def erase_refused_runs(connection: Connection, owner: Owner) -> None:
+    """Erase what an owner sent under the id of another's thread. That thread itself stays."""
+    c, own = _threads.c, _started.where(*tables.owned_by(owner))
+    on_others = c.thread_id.in_(_started) & c.thread_id.not_in(own)
+    _count(connection, _threads, covered_by(owner, c.user_id) & on_others)
 
 
 def erase_events(url: str, thread_ids: Collection[str]) -> None:
-    """Those that these threads published, which hold their answers and could start new runs."""
+    """Erase what these threads published, which holds their answers and could start new runs."""
     try:
         import redis
     except ImportError:

@@ -59,6 +59,7 @@ def spans(
         root, own = (int(digest(trace, seq)[:16], 16) for seq in (first, entry.seq))
         own, parent = (root, None) if ends else (own, root)
         shared = {"gen_ai.conversation.id": record.thread_id, "user.id": run.started.user}
+        shared |= {"surestep.tenant": run.started.tenant}
         attributes = _masked(told.attributes | shared, told.content, database.mask)
         name = database.mask(told.name)
         yield Span(name, int(trace, 16), own, parent, start, entry.at, attributes)

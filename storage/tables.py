@@ -5,6 +5,7 @@ from collections.abc import Callable
 from sqlalchemy import (
     Boolean,
     Column,
+    ColumnElement,
     Connection,
     Double,
     Index,
@@ -17,6 +18,7 @@ from sqlalchemy import (
 )
 
 from surestep.state.errors import UsageError
+from surestep.state.owners import Owner
 
 
 def _to_version_2(connection: Connection) -> None:
@@ -178,6 +180,14 @@ workspaces = Table(
     Column("child", Text, nullable=False),
     Column("value", Text, nullable=False),
 )
+
+
+def owned_by(owner: Owner | None) -> list[ColumnElement[bool]]:
+    """Conditions for the threads of a user or a whole tenant. With `None`, for all threads."""
+    if owner is None:
+        return []
+    of_user = [] if owner.user is None else [threads.c.owner == owner.user]
+    return [threads.c.tenant == owner.tenant, *of_user]
 
 
 def upgrade(connection: Connection) -> None:

@@ -30,6 +30,8 @@ ROLES = {
     **dict.fromkeys(("li", "zhao", "flood", "echo", "mara"), ""),
     **dict.fromkeys(("wang", "陈"), "approve"),
     "billing": "billing",
+    **{f"li@{tenant}": f":{tenant}" for tenant in ("ritz.fr", "savoy")},
+    **{f"wang@{tenant}": f"approve:{tenant}" for tenant in ("ritz.fr", "savoy")},
 }
 _TOOLS = ("refund", "ship", "forward", "flag")
 
@@ -88,7 +90,7 @@ class Cluster(ExitStack):
         self.database = Database(Settings(database_url=self.postgres))
         self.callback(self.database.close)
         self.chroma_port = _free_port()
-        people = (f"{name}:{self.tokens[name]}:{roles}" for name, roles in ROLES.items())
+        people = (f"{n.partition('@')[0]}:{self.tokens[n]}:{roles}" for n, roles in ROLES.items())
         self.env = self.endpoint.env | {
             "PATH": os.environ["PATH"],
             "SURESTEP_DATABASE_URL": self.postgres,

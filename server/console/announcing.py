@@ -17,7 +17,7 @@ from standardwebhooks import Webhook
 from surestep.state.errors import StorageError, UsageError
 from surestep.state.requests import Request
 from surestep.state.settings import Settings
-from surestep.storage import tables
+from surestep.storage import tables, threads
 from surestep.storage.database import Database, insert_if_new
 
 log = logging.getLogger("surestep")
@@ -62,7 +62,9 @@ async def _forever(database: Database, url: str, signer: Webhook | None, link: s
             try:
                 for request in await database.aread(_due):
                     if await database.awrite(_claim, request):
-                        await _post(client, url, signer, _message(request, link))
+                        thread = await database.aread(threads.get, request.thread_id)
+                        message = _message(request, link, thread.tenant if thread else None)
+                        await _post(client, url, signer, message)
                         await database.awrite(_put_off, request.id, _SENT)
             except (httpx2.HTTPError, StorageError) as error:  # Its text may hold the secret URL.
                 status = getattr(getattr(error, "response", None), "status_code", "")
@@ -70,8 +72,8 @@ async def _forever(database: Database, url: str, signer: Webhook | None, link: s
             await asyncio.sleep(PAUSE_SECONDS)
 
 
-def _message(request: Request, link: str) -> dict[str, Any]:
-    """Nothing that a user, a model or a tool wrote: it may be personal, or markup to a chat."""
+def _message(request: Request, link: str, tenant: str | None) -> dict[str, Any]:
+    """The webhook's body. What a user, model or tool wrote may be personal, so it stays out."""
     about = f" of {request.tool}" if request.tool and request.kind != "question" else ""
     address = f"{link.rstrip('/')}/#/run/{quote(request.thread_id, safe='')}" if link else ""
     data = request.model_dump(mode="json", include={"id", "thread_id", "kind", "tool", "expires"})
@@ -79,7 +81,7 @@ def _message(request: Request, link: str) -> dict[str, Any]:
         "type": "request.created",
         "timestamp": request.at.isoformat(),
         "text": f"{_NEEDS[request.kind]}{about} is waiting. {address}".strip(),
-        "data": data | {"link": address},
+        "data": data | {"link": address} | ({"tenant": tenant} if tenant else {}),
     }
 
 

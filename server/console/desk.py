@@ -9,12 +9,15 @@ from functools import cached_property
 from starlette.exceptions import HTTPException
 
 from surestep.memory.store import Memories
+from surestep.nodes.context import Caller
+from surestep.nodes.surroundings import require_none_needed
 from surestep.runtime import draining
-from surestep.runtime.control import valid_name
 from surestep.runtime.runner import Runner
 from surestep.state.base import Frozen
 from surestep.state.errors import UsageError
-from surestep.storage import threads
+from surestep.state.events import Started
+from surestep.state.owners import Owner, valid_name
+from surestep.storage import journal, threads
 from surestep.storage.database import Database
 from surestep.storage.threads import ThreadRow
 
@@ -28,15 +31,18 @@ class Identity(Frozen):
 
     user: str
     may_approve: bool = False
-    """They see and decide everyone's requests, and see the runs that these belong to."""
+    """They see and decide all of their tenant's requests, and see the runs that these belong to."""
     roles: tuple[str, ...] = ()
+    tenant: str | None = None
     operator: bool = False
-    """They own the data folder, so they see every user's memory and may start runs for anyone."""
+    """They own the data folder, so they see all tenants and memories, and start runs for anyone."""
 
     @property
-    def only(self) -> str | None:
-        """The one owner whose threads they see, unless they see all."""
-        return None if self.may_approve else self.user
+    def only(self) -> Owner | None:
+        """The user or the tenant whose threads they see, unless they see all."""
+        if self.may_approve and self.operator and self.tenant is None:
+            return None
+        return Owner(self.tenant, None if self.may_approve else self.user)
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,7 @@ class Job:
     user: str | None
     roles: tuple[str, ...] = ()
     goal: str | None = None
+    tenant: str | None = None
 
 
 Launch = Callable[[Job], Awaitable[object]]
@@ -67,9 +74,9 @@ class Desk:
         return next(filter(None, own), None) or Memories(database=self.database)
 
     def thread(self, who: Identity, thread_id: str) -> ThreadRow:
-        """Another's thread looks like none at all."""
+        """A thread that this person may see. Another's looks like none at all."""
         found = self.database.read(threads.get, valid_name(thread_id, "A thread's id"))
-        if found is None or who.only not in (None, found.owner):
+        if found is None or (who.only and not who.only.covers(Owner(found.tenant, found.owner))):
             raise HTTPException(404, "There is no such thread.")
         return found
 
@@ -83,8 +90,18 @@ class Desk:
             raise UsageError("The agent of that thread is not served here.")
         return self.load(thread.agent)
 
+    async def carry_on(self, thread: ThreadRow) -> None:
+        """Resume a thread. Raises `UsageError` if its agent or its context is not to be had."""
+        runner = await asyncio.to_thread(self.runner, thread)
+        await self.set_going(Job(runner, thread.id, thread.owner, tenant=thread.tenant))
+
     async def set_going(self, job: Job) -> None:
-        """A decision is on record by now, so only new runs are ever turned away."""
+        """Start a job, unless it needs a context that only the application can give."""
+        if not (setup := job.runner.setup).context:
+            owner: Caller | Started = Caller()
+            if job.goal is None:
+                owner = await self.database.aread(journal.last_opening, job.thread_id)
+            require_none_needed(setup, owner, job.thread_id)
         if self.launch:
             await self.launch(job)
             return
@@ -94,7 +111,7 @@ class Desk:
         task.add_done_callback(self._tasks.discard)
 
     async def close(self) -> None:
-        """Each run ends its node and is saved, to be resumed."""
+        """Wait for each run to end its node and be saved, to be resumed."""
         if self._tasks:
             draining.drain()
             await asyncio.wait(self._tasks, timeout=_DRAIN_SECONDS)
@@ -105,6 +122,8 @@ async def _work(job: Job) -> None:
         if job.goal is None:
             await job.runner.aresume(job.thread_id)
         else:
-            await job.runner.arun(job.goal, thread_id=job.thread_id, user=job.user, roles=job.roles)
+            await job.runner.arun(
+                job.goal, thread_id=job.thread_id, tenant=job.tenant, user=job.user, roles=job.roles
+            )
     except Exception as error:
-        log.warning("ThreadRow %s could not go on: %s", job.thread_id, error)
+        log.warning("Thread %s could not go on: %s", job.thread_id, error)

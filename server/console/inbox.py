@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 
 from surestep.runtime.control import valid_name
 from surestep.runtime.runner import Runner
-from surestep.server.console.desk import Desk, Identity, Job
+from surestep.server.console.desk import Desk, Identity
 from surestep.state import limits
 from surestep.state.base import depth, to_json
 from surestep.state.errors import DecisionError, UsageError
@@ -19,7 +19,7 @@ from surestep.storage.threads import ThreadRow
 
 
 def inbox(desk: Desk, who: Identity, /, known: str = "") -> dict[str, Any]:
-    """A request never changes, so those whose ids the page knows are not sent again."""
+    """The requests that wait. One never changes, so those that are `known` are not sent again."""
     found, total = desk.database.read(browsing.waiting, who.only)
     ids, have = [request.id for request, _ in found], set(known.split())
     new = [shown(desk, who, request, thread) for request, thread in found if request.id not in have]
@@ -32,6 +32,7 @@ def shown(desk: Desk, who: Identity, request: Request, thread: ThreadRow) -> dic
     choices = request.choices if _may_decide(who, request, thread) else ()
     return request.model_dump(include={"id", "thread_id", "kind", "why", "tool", "at"}) | {
         "expires": request.expires,
+        "tenant": thread.tenant,
         "user": thread.owner,
         "task": thread.task,
         "summary": tool.summary if tool else "",
@@ -50,7 +51,7 @@ async def decide(
     message: str = "",
     typed: dict[str, str] | None = None,
 ) -> dict[str, Any]:
-    """`typed` is the text of the form's fields that were changed."""
+    """Record a decision and carry on. `typed` is the text of the fields that were changed."""
     request = await desk.database.aread(requests.get, valid_name(id, "A request's id"))
     if request is None:
         raise HTTPException(404, "There is no such thread.")
@@ -68,7 +69,10 @@ async def decide(
         tool = runner.setup.tools.get(request.tool or "")
         decision["args"] = _edited(tool.parameters.schema if tool else {}, request, typed or {})
     await runner.adecide(thread.id, {id: decision}, by=who.user)
-    await desk.set_going(Job(runner, thread.id, thread.owner))
+    try:
+        await desk.carry_on(thread)
+    except UsageError as error:
+        return {"note": f"Recorded, but the run cannot go on here. {error}"}
     return {"note": ""}
 
 

@@ -1,16 +1,17 @@
-"""Memory. A user has their own, an approver the shared memories too, and an operator all."""
+"""Memory. A user has their own, an approver their tenant's shared ones too, and an operator all."""
 
 from typing import Any, Literal
 
 from starlette.exceptions import HTTPException
 
-from surestep.runtime.control import valid_name
 from surestep.server.console.desk import Desk, Identity
 from surestep.state.memories import Memory
+from surestep.state.owners import Owner, valid_name
 from surestep.storage import browsing
 from surestep.storage import memories as stored
 
 _SHOWN = {"id", "kind", "owner", "source", "status", "at", "expires", "free_text", "tentative"}
+_SHOWN |= {"tenant"}
 _ALIKE = 10
 
 
@@ -20,7 +21,7 @@ def memories(
     """Those that hold the words, and then those that a run of this user's would recall."""
     found = desk.database.read(browsing.latest_memories, _owners(who), status, words)
     if words.strip() and status == "active":
-        found += desk.memory.search(words, user=who.user, k=_ALIKE)
+        found += desk.memory.search(words, tenant=who.tenant, user=who.user, k=_ALIKE)
     own = {memory.id: memory for memory in found if _may_see(who, memory)}
     return [memory.model_dump(include=_SHOWN) | {"text": str(memory)} for memory in own.values()]
 
@@ -33,12 +34,15 @@ def forget(desk: Desk, who: Identity, /, id: str) -> None:
     desk.memory.forget(_own(desk, who, id))
 
 
-def _owners(who: Identity) -> list[str | None] | None:
-    return None if who.operator else [who.user, None] if who.may_approve else [who.user]
+def _owners(who: Identity) -> list[Owner] | None:
+    if who.operator and who.tenant is None:
+        return None
+    own = Owner(who.tenant, who.user)
+    return [own, own.shared] if who.may_approve else [own]
 
 
 def _may_see(who: Identity, memory: Memory) -> bool:
-    return (owners := _owners(who)) is None or memory.owner in owners
+    return (owners := _owners(who)) is None or memory.whose in owners
 
 
 def _own(desk: Desk, who: Identity, id: str) -> str:

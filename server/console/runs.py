@@ -114,7 +114,7 @@ async def start(
         raise HTTPException(403, "A run is for the user whose token starts it.")
     owner = (user.strip() or None) if who.operator else who.user
     runner.check(goal, user=owner)
-    job = Job(runner, str(uuid.uuid4()), owner, who.roles, goal)
+    job = Job(runner, str(uuid.uuid4()), owner, who.roles, goal, who.tenant)
     await desk.set_going(job)
     return {"thread": job.thread_id}
 
@@ -123,7 +123,7 @@ async def resume(desk: Desk, who: Identity, /, thread: str) -> None:
     about = await asyncio.to_thread(desk.thread, who, thread)
     if about.status == "running":
         raise HTTPException(409, "It is at work already.")
-    await desk.set_going(Job(await asyncio.to_thread(desk.runner, about), thread, about.owner))
+    await desk.carry_on(about)
 
 
 async def stop(desk: Desk, who: Identity, /, thread: str) -> None:

@@ -16,6 +16,8 @@ PEOPLE = {
     "li": Identity(user="li"),
     "wu": Identity(user="wu"),
     "wang": Identity(user="wang", may_approve=True),
+    "wang@ritz": Identity(user="wang", may_approve=True, tenant="ritz"),
+    "wang@savoy": Identity(user="wang", may_approve=True, tenant="savoy"),
 }
 
 

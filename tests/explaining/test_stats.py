@@ -3,6 +3,7 @@ from shop import LOOK_UP, REFUND, TASK, approve
 
 from surestep import Budget, Goal, call
 from surestep.explain.stats import stats
+from surestep.state.owners import Owner
 from surestep.storage import ratings
 
 PLAIN = {"strategy": "react", "memory": False}
@@ -23,7 +24,7 @@ def test_each_metric_counts_what_it_says(shop, database):
     tool = found.by_tool["refund"]
     assert (tool.calls, tool.accuracy, tool.asked, tool.errors) == (3, 1 / 2, 2, 0)
     assert [turn.efficiency for turn in found.by_step.values()] == [1, 0, 0, 1, 1]
-    own = stats(agent.setup.database, owner="wu")
+    own = stats(agent.setup.database, owner=Owner(user="wu"))
     assert (own.all.runs, own.to_review, found.to_review) == (2, 0, 1)
 
 

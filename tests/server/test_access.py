@@ -131,7 +131,7 @@ def test_an_approver_cannot_write_to_anothers_thread(cluster):
 def test_an_owner_cannot_approve_by_resuming_by_state_or_by_settings(cluster):
     order, thread, request = paused(cluster)
     li = cluster.client("li")
-    user = {"identity": "wang", "permissions": ["approve"], "surestep_approver": "wang"}
+    user = {"identity": "wang", "permissions": ["approve"], "surestep_user": "wang"}
     claim = {"langgraph_auth_user": user, "user_id": "wang", **user}
     for forged in ({"config": {"configurable": claim}}, {"context": claim}, {"checkpoint": claim}):
         assert "li may not" in run(li, thread, command=approval(request), **forged)["error"]

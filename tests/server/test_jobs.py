@@ -15,6 +15,7 @@ from sqlalchemy import text
 from standardwebhooks import Webhook
 from waiting import until
 
+from surestep.state.owners import Owner
 from surestep.storage import journal, purge, requests
 
 pytestmark = pytest.mark.xdist_group("server")
@@ -49,14 +50,14 @@ def test_an_event_gives_one_run_however_often_and_wherever_it_is_delivered(clust
 
 
 def test_an_event_that_is_forged_stale_or_too_large_starts_nothing(cluster):
-    before = cluster.database.read(purge.of_user, "billing")
+    before = cluster.database.read(purge.of_owner, Owner(user="billing"))
     assert post(cluster, "a", "order.flagged", 1, secret="QUJD" * 8).status_code == 401
     assert post(cluster, "b", "order.flagged", 1, age=600).status_code == 401
     large = post(cluster, "c", "order.flagged", "x" * 100_001)
     assert large.status_code == 422 and "100,000 characters" in large.text
     assert post(cluster, "d", "nobody.listens", 1).json() == {"threads": []}
     settle(cluster)
-    assert cluster.database.read(purge.of_user, "billing") == before
+    assert cluster.database.read(purge.of_owner, Owner(user="billing")) == before
 
 
 def test_an_events_data_is_never_the_users_words(cluster):
@@ -97,7 +98,7 @@ def test_a_finished_run_starts_the_next_and_a_circle_of_them_ends(cluster):
     cluster.database.write(lambda connection: connection.execute(eighth))
     run(cluster.client("echo"), "eighth", "echo", input=message("Hello"))
     settle(cluster)
-    threads = cluster.database.read(purge.of_user, "echo")
+    threads = cluster.database.read(purge.of_owner, Owner(user="echo"))
     assert [status(cluster, thread) for thread in threads] == ["done"] * 3
     events = [cluster.database.read(journal.opening, thread).occasion.event for thread in threads]
     assert sum("That is all." in event for event in events) == 2
@@ -106,12 +107,15 @@ def test_a_finished_run_starts_the_next_and_a_circle_of_them_ends(cluster):
 def test_a_tick_gives_one_run_that_knows_its_date_and_waits_in_the_inbox(cluster):
     order, zone = new_order(), "Pacific/Kiritimati"
     where = {"SURESTEP_URL": cluster.urls[1], "SURESTEP_TOKEN": cluster.tokens["zhao"]}
-    zhao, before = cluster.client("zhao"), set(cluster.database.read(purge.of_user, "zhao"))
+    zhao, before = (
+        cluster.client("zhao"),
+        set(cluster.database.read(purge.of_owner, Owner(user="zhao"))),
+    )
     words = ("0 9 29 2 *", f"Refund order {order}", "-z", zone, "-a", "desk", "--json")
     (job,) = surestep("schedule", "add", *words, **where).json
     assert f"02-29 09:00 {zone}" in surestep("schedule", "list", **where).out
     settle(cluster)
-    assert set(cluster.database.read(purge.of_user, "zhao")) == before
+    assert set(cluster.database.read(purge.of_owner, Owner(user="zhao"))) == before
 
     tick = datetime(2024, 2, 29, 9, tzinfo=ZoneInfo(zone))  # Still the 28th in UTC.
     due = text("UPDATE crons SET next_run_date = :tick").bindparams(tick=tick)
@@ -119,7 +123,7 @@ def test_a_tick_gives_one_run_that_knows_its_date_and_waits_in_the_inbox(cluster
         cluster.database.write(lambda connection: connection.execute(due))
         until(lambda: zhao.crons.search()[0]["next_run_date"] > "2025")
     settle(cluster)
-    (thread,) = set(cluster.database.read(purge.of_user, "zhao")) - before
+    (thread,) = set(cluster.database.read(purge.of_owner, Owner(user="zhao"))) - before
     assert cluster.database.read(journal.opening, thread).today == "Thursday 2024-02-29"
     (request,) = zhao.http.get("/requests")
     run(cluster.client("wang"), thread, command={"resume": {request["id"]: "approve"}})
@@ -130,7 +134,10 @@ def test_a_tick_gives_one_run_that_knows_its_date_and_waits_in_the_inbox(cluster
 
 @pytest.mark.parametrize(("schedule", "runs"), [("30 2 29 10 *", 1), ("30 * 29 10 *", 2)])
 def test_the_hour_that_comes_twice_runs_a_job_twice_only_if_it_is_hourly(cluster, schedule, runs):
-    zhao, before = cluster.client("zhao"), len(cluster.database.read(purge.of_user, "zhao"))
+    zhao, before = (
+        cluster.client("zhao"),
+        len(cluster.database.read(purge.of_owner, Owner(user="zhao"))),
+    )
     job = zhao.crons.create(
         "desk", schedule=schedule, timezone="Europe/Berlin", input=message("Hi")
     )
@@ -141,7 +148,7 @@ def test_the_hour_that_comes_twice_runs_a_job_twice_only_if_it_is_hourly(cluster
         until(lambda: zhao.crons.search()[0]["next_run_date"] > "2025")
     zhao.crons.delete(job["cron_id"])
     settle(cluster)
-    assert len(cluster.database.read(purge.of_user, "zhao")) == before + runs
+    assert len(cluster.database.read(purge.of_owner, Owner(user="zhao"))) == before + runs
 
 
 def test_the_server_finds_the_next_tick_by_our_rule(cluster):

@@ -7,6 +7,7 @@ import pytest
 from surestep import UsageError
 from surestep.server.settings import ServerSettings
 from surestep.server.triggers import Triggers
+from surestep.state.owners import Owner
 
 ONE, TWO = "1" * 32, "2" * 32
 TRIGGER = "triggers:\n  - {event: a, agent: desk, user: li, goal: 退款}\n"
@@ -16,7 +17,7 @@ def test_tokens_are_read_as_people_type_them():
     Path(".env").write_text(f'SURESTEP_TOKENS="li : {ONE},\n 王:{TWO}: approve + billing,"')
     settings = ServerSettings.load()
     assert not settings.holder_of(ONE).may_approve and settings.holder_of("") is None
-    assert (settings.holder_of(TWO).name, settings.named("王").roles) == (
+    assert (settings.holder_of(TWO).name, settings.named(Owner(user="王")).roles) == (
         "王",
         ("approve", "billing"),
     )

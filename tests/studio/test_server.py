@@ -23,6 +23,9 @@ auth = Auth()
 async def authenticate(authorization):
     if authorization == "zhao":
         return ["approve"], {"identity": "zhao"}
+    if "@" in authorization:
+        name, tenant = authorization.split("@")
+        return {"identity": name, "tenant": tenant, "permissions": ["approve"]}
     if authorization == "guest":
         return {"identity": "", "is_authenticated": False}
     return {"identity": authorization, "permissions": ["approve"] * (authorization == "wang")}
@@ -159,6 +162,16 @@ def test_a_client_cannot_name_itself_an_approver(connect):
     assert "another user" in run(connect(), thread, command=approval(paused))["error"]
     assert effects() == []
     assert run(connect("wang"), thread, command=approval(paused))["status"] == "done"
+
+
+def test_an_approver_decides_within_the_tenant_that_auth_gives_them(connect):
+    thread = connect("li@ritz").threads.create()["thread_id"]
+    paused = run(connect("li@ritz"), thread, input=MESSAGE)
+    stranger, claim = connect("li@savoy"), {"tenant": "ritz"}
+    parts = list(stranger.runs.stream(thread, "desk", command=approval(paused), context=claim))
+    assert "another tenant" in str(parts) and "A-1042" not in str(parts)
+    assert effects() == []
+    assert run(connect("wang@ritz"), thread, command=approval(paused))["status"] == "done"
 
 
 @pytest.mark.parametrize("nobody", [None, "guest"])

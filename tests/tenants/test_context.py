@@ -4,11 +4,15 @@ import sqlite3
 from contextlib import asynccontextmanager, closing, contextmanager
 from pathlib import Path
 
+import crew
 import pytest
-from hotel import TASK, WAIVE, Application, Books, approval, front_desk, person
+from command import surestep
+from hotel import TASK, WAIVE, Application, Books, approval, front_desk, person, waive
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
+from langgraph.constants import END, START
+from pydantic import BaseModel
 
-from surestep import Agent, ScriptedModel, UsageError, call
+from surestep import Agent, ScriptedModel, UsageError, Workflow, call, tool
 
 LI, WANG = person("li", "ritz"), person("wang", "ritz", "approve")
 WAIVED = [("waive", "ritz", "li")]
@@ -160,3 +164,37 @@ def test_a_context_is_neither_stored_nor_traced():
         spans += span.child_runs
     traced = str([(span.inputs, span.outputs, span.extra) for span in spans])
     assert "B-1042" in traced and "secret-books" not in traced
+
+
+def test_the_workers_of_a_team_get_its_context_after_an_approval():
+    books, worker = Books("ritz"), front_desk(WAIVE, "Waived.", name="desk")
+    team = crew.team([worker], crew.tasks(("desk", TASK)), context=lambda ctx: books)
+    run = team.run(TASK, tenant="ritz", user="li")
+    assert team.pending(tenant="savoy") == []
+    assert team.resume(run.thread_id, approval(run), by="wang").status == "done"
+    assert books.entries == WAIVED
+
+
+class Stay(BaseModel):
+    booking: str
+
+
+def test_a_workflow_keeps_tenants_apart_and_gives_its_steps_the_context():
+    flow, books = Workflow(Stay).add_tool(tool(waive, effect="danger")), Books("ritz")
+    flow.add_edge(START, "waive").add_edge("waive", END)
+    run = flow.run({"booking": "B-1"}, thread_id="t", tenant="ritz", user="li", context=books)
+    with pytest.raises(UsageError, match="another tenant"):
+        flow.run({"booking": "B-1"}, thread_id="t", tenant="savoy", user="li", context=books)
+    with pytest.raises(UsageError, match="began with a context"):
+        flow.resume("t", approval(run))
+    assert flow.resume("t", approval(run), context=books).status == "done"
+    assert books.entries == WAIVED
+
+
+def test_the_command_says_how_to_carry_on_a_run_that_needs_a_context():
+    Path("desk_agent.py").write_text("from hotel import *\nagent = front_desk(WAIVE)")
+    agent = front_desk(WAIVE, "Waived.")
+    (request,) = agent.run(TASK, tenant="ritz", context=Books("ritz")).pending
+    ended = surestep("approve", request.id, "--agent", "desk_agent.py")
+    assert ended.code and "Agent(context=...)" in " ".join(ended.err.split())
+    assert agent.pending() == [request]

@@ -3,6 +3,11 @@ triggers:
     agent: desk
     user: billing
     goal: Ship the order that the event names
+  - event: order.flagged
+    agent: desk
+    tenant: ritz.fr
+    user: wang
+    goal: Ship the order that the event names
   - event: papers.wanted
     agent: desk
     user: billing

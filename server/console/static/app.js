@@ -1,7 +1,7 @@
 // Signing in, and showing the page that the address names.
 
 import { get, signIn } from "./api.js";
-import { action, ago, button, empty, field, fill, h } from "./dom.js";
+import { action, ago, button, empty, field, fill, h, whose } from "./dom.js";
 import { inboxPage, watchInbox } from "./inbox.js";
 import { memoryPage } from "./memory.js";
 import { metricsPage } from "./metrics.js";
@@ -33,7 +33,7 @@ async function open() {
   nav.hidden = false;
   fill(
     who,
-    h("bdi", me.user),
+    h("bdi", whose(me.tenant, me.user)),
     button("Sign out", () => (signIn(null), location.reload()), "quiet"),
   );
   route();

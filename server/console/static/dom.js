@@ -153,3 +153,5 @@ export const duration = known((seconds) => {
   if (seconds < 90) return `${seconds.toFixed(1)} s`;
   return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
 });
+
+export const whose = (tenant, user) => [tenant, user].filter(Boolean).join(" / ");

@@ -1,7 +1,7 @@
 // Memory: search, review and forget.
 
 import { get, poll, post } from "./api.js";
-import { button, dialog, empty, h, heading, pill, region, searchBox, tabs, when } from "./dom.js";
+import { button, dialog, empty, h, heading, pill, region, searchBox, tabs, when, whose } from "./dom.js";
 
 const SOURCES = new Map([
   ["user", "said by the user"],
@@ -34,7 +34,7 @@ export function memoryPage({ signal }) {
   const change = async (name, fields) => (await post(name, fields), refresh());
   const ask = (more) => (Object.assign(query, more), refresh());
 
-  function row({ id, kind, text, owner, source, status, at, free_text }) {
+  function row({ id, kind, text, tenant, owner, source, status, at, free_text }) {
     const forget = () =>
       dialog(
         "Forget this?",
@@ -44,7 +44,8 @@ export function memoryPage({ signal }) {
         "danger",
       );
     const review = (label, accept) => button(label, () => change("review", { id, accept }));
-    const about = [owner ?? "shared", SOURCES.get(source) ?? source, free_text && "outside text"]
+    const who = whose(tenant, owner ?? "shared");
+    const about = [who, SOURCES.get(source) ?? source, free_text && "outside text"]
       .filter(Boolean)
       .join(" · ");
     return h(

@@ -1,7 +1,7 @@
 // One request as a card. Once it is decided it keeps its size, so that no other slides under the pointer.
 
 import { post } from "./api.js";
-import { action, button, exact, field, fill, h, pill, runLink, when } from "./dom.js";
+import { action, button, exact, field, fill, h, pill, runLink, when, whose } from "./dom.js";
 
 const KINDS = {
   approval: "Approval",
@@ -38,7 +38,7 @@ export function requestCard(request, decided, inInbox = true) {
         h(
           "a.task",
           { href: runLink(request.thread_id) },
-          request.user && h("b", h("bdi", request.user)),
+          (request.tenant || request.user) && h("b", h("bdi", whose(request.tenant, request.user))),
           h("bdi", request.task),
         ),
       h(

@@ -13,7 +13,7 @@ import {
   runLink,
   searchBox,
   tabs,
-  when,
+  when, whose,
 } from "./dom.js";
 
 const FILTERS = [
@@ -52,13 +52,13 @@ export function runsPage({ me, signal }) {
   ];
 }
 
-function row({ id, status, task, owner, updated }) {
+function row({ id, status, task, tenant, owner, updated }) {
   return h(
     "a.row",
     { href: runLink(id) },
     h("span.state", pill(status)),
     h("bdi.what", task),
-    h("bdi.soft.owner", owner),
+    h("bdi.soft.owner", whose(tenant, owner)),
     when(updated),
   );
 }
