@@ -14,7 +14,7 @@ from surestep.state.calls import FailureKind, Origin, Result
 from surestep.state.edits import is_as_edited
 from surestep.state.events import Action
 from surestep.state.record import CallState, Record, RunState
-from surestep.state.writes import Identity, Write
+from surestep.state.writes import WriteIdentity, Write
 from surestep.tools.arguments import Arguments
 from surestep.tools.contract import Tool
 from surestep.tools.controls import QUESTIONS
@@ -82,10 +82,10 @@ class GateCase:
         return self.record.root
 
     @cached_property
-    def identity(self) -> Identity:
+    def identity(self) -> WriteIdentity:
         return self.identity_of(self.arguments)
 
-    def identity_of(self, arguments: Arguments) -> Identity:
+    def identity_of(self, arguments: Arguments) -> WriteIdentity:
         return identify(self.tool, arguments, self.root, self.record.run.started.tenant)
 
     @property

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from surestep.state.base import digest
-from surestep.state.writes import Identity, Write
+from surestep.state.writes import Write, WriteIdentity
 from surestep.storage import aliases
 from surestep.storage.database import Database
 from surestep.tools.arguments import Arguments
@@ -19,7 +19,7 @@ from surestep.tools.values.arguments import without_prose
 _NUMERAL = re.compile(r"-?[0-9]{1,60}(?:\.[0-9]{1,60})?")
 
 
-def identify(tool: Tool, arguments: Arguments, root: str, tenant: str | None) -> Identity:
+def identify(tool: Tool, arguments: Arguments, root: str, tenant: str | None) -> WriteIdentity:
     """The hashes of a call on the thread `root`. No two tenants' calls have one in common.
 
     Its aliases match a call with the same values, and also one with the same words, whose defaults
@@ -33,10 +33,10 @@ def identify(tool: Tool, arguments: Arguments, root: str, tenant: str | None) ->
         for form in (arguments.complete, arguments.without(fixed))
     ]
     alike = [_spelled(without_prose(form), _bare_identifier) for form in (steady, given)]
-    return Identity(
+    return WriteIdentity(
         **_hashes(of, tool, steady, arguments.complete),
         with_defaults=True,
-        former=Identity(**_hashes(of, tool, arguments.canonical, arguments.canonical)),
+        former=WriteIdentity(**_hashes(of, tool, arguments.canonical, arguments.canonical)),
         aliases=frozenset(digest(root, of, form) for form in alike),
         once_aliases=frozenset(digest(of, form) for form in once if form),
     )
@@ -48,7 +48,7 @@ async def index_earlier(database: Database, tool: Tool) -> None:
     It happens once after an upgrade, and after a deploy that changes parameters or `once_per`.
     """
 
-    def as_of_now(write: Write) -> Identity | None:
+    def as_of_now(write: Write) -> WriteIdentity | None:
         with suppress(ValueError):
             arguments = tool.parameters.validate(write.args, write.complete)
             return identify(tool, arguments, write.root, write.tenant)

@@ -10,7 +10,7 @@ from surestep.state.base import Frozen, digest
 from surestep.state.errors import ToolError
 from surestep.state.events import WriteSettled
 from surestep.state.run import describe_call
-from surestep.state.writes import Identity, Write
+from surestep.state.writes import Write, WriteIdentity
 from surestep.storage import ledger
 from surestep.storage.session import Session
 from surestep.tools.contract import Tool, hook_arguments
@@ -77,7 +77,7 @@ async def _reverse(session: Session, tool: Tool, write: Write) -> str:
     reversal = await session.database.aread(ledger.get, key)
     if reversal is None or reversal.state == "failed":
         changes = {"key": key, "tool": f"{tool.name}.undo", "undoes": write.key, "result": None}
-        fresh = write.model_copy(update=changes | {"identity": Identity(exact=key, gist=key)})
+        fresh = write.model_copy(update=changes | {"identity": WriteIdentity(exact=key, gist=key)})
         undoing, claim = _undoing(session, tool, write, key), partial(ledger.claim, seen=None)
         try:
             reversal = await executor.attempt(session, undoing, undoing.function, fresh, claim)

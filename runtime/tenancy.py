@@ -1,7 +1,9 @@
 """Turns another tenant away from a thread before LangGraph opens its checkpoint."""
 
-from collections.abc import AsyncGenerator
+import asyncio
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from functools import wraps
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig, ensure_config
@@ -19,14 +21,14 @@ Graph = CompiledStateGraph[Any, Any, Any, Any]
 
 
 def with_tenants_apart(graph: Graph, database: Database) -> Graph:
-    """A node refuses too late: by then the input is in the state, which the caller gets back."""
+    """The graph with that check. A node is too late for it: the caller gets the state back."""
 
     class TenantsApart(type(graph)):  # type: ignore[misc]
         async def astream(
             self, input: Any, config: RunnableConfig | None = None, **options: Any
         ) -> AsyncGenerator[Any, None]:
             try:
-                await _admit(database, ensure_config(config).get("configurable", {}))
+                await asyncio.to_thread(_admit, database, config, anyone=True)
             except UsageError as error:
                 options.pop("durability", None)
                 stream: Any = _refusing(graph, error).astream({}, config, **options)
@@ -36,13 +38,44 @@ def with_tenants_apart(graph: Graph, database: Database) -> Graph:
                 async for chunk in stream:
                     yield chunk
 
+        async def aget_state_history(self, config: RunnableConfig, **options: Any) -> Any:
+            await asyncio.to_thread(_admit, database, config)
+            async for state in super().aget_state_history(config, **options):
+                yield state
+
+    for name in ("get_state", "get_state_history", "bulk_update_state"):
+        setattr(TenantsApart, name, _guarded(getattr(type(graph), name), database))
+    for name in ("aget_state", "abulk_update_state"):
+        setattr(TenantsApart, name, _guarded_async(getattr(type(graph), name), database))
     return TenantsApart(**{k: part for k, part in vars(graph).items() if k != "__orig_class__"})
 
 
-async def _admit(database: Database, settings: dict[str, Any]) -> None:
-    tenant, thread_id = tenant_of(settings.get("langgraph_auth_user")), settings.get("thread_id")
-    if thread_id and (first := await database.aread(journal.opening, str(thread_id))):
-        require_tenant(str(thread_id), first, tenant)
+def _guarded(method: Callable[..., Any], database: Database) -> Callable[..., Any]:
+    @wraps(method)
+    def guarded(self: Graph, config: RunnableConfig, *given: Any, **options: Any) -> Any:
+        _admit(database, config)
+        return method(self, config, *given, **options)
+
+    return guarded
+
+
+def _guarded_async(method: Callable[..., Any], database: Database) -> Callable[..., Any]:
+    @wraps(method)
+    async def guarded(self: Graph, config: RunnableConfig, *given: Any, **options: Any) -> Any:
+        await asyncio.to_thread(_admit, database, config)
+        return await method(self, config, *given, **options)
+
+    return guarded
+
+
+def _admit(database: Database, config: RunnableConfig | None, anyone: bool = False) -> None:
+    """Check the config's user. With none it is the application, checked only under `anyone`."""
+    settings = ensure_config(config).get("configurable", {})
+    user, thread_id = settings.get("langgraph_auth_user"), str(settings.get("thread_id") or "")
+    tenant = tenant_of(user)
+    is_checked = thread_id and (anyone or user is not None)
+    if is_checked and (first := database.read(journal.opening, thread_id)):
+        require_tenant(thread_id, first, tenant)
 
 
 def _refusing(graph: Graph, error: UsageError) -> Graph:

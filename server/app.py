@@ -53,7 +53,7 @@ def application(service: Service) -> ASGIApp:
 
     app.router.lifespan_context = lifespan
     return CORSMiddleware(
-        guard.Guard(app, service.settings, owner_of),
+        guard.Guard(app, service.settings, service.database, owner_of),
         allow_origins=service.settings.origins,
         allow_methods=["*"],
         allow_headers=["*"],

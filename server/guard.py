@@ -20,6 +20,8 @@ from surestep.server.settings import Person, ServerSettings
 from surestep.state import limits
 from surestep.state.base import depth
 from surestep.state.owners import Owner
+from surestep.storage import threads
+from surestep.storage.database import Database
 
 BURST_SECONDS = 20
 WEBHOOK, CONSOLE = "/events", "/console"
@@ -54,9 +56,11 @@ class Guard:
         self,
         app: ASGIApp,
         settings: ServerSettings,
+        database: Database,
         owner_of: Callable[[str], Awaitable[str | None]],
     ) -> None:
         self._app, self._settings, self._owner_of = app, settings, owner_of
+        self._database = database
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._booked: dict[object, float] = {}
 
@@ -120,20 +124,25 @@ class Guard:
 
     async def _on_behalf(self, request: Request, person: Person, body: Any) -> dict[str, str]:
         """Give an approver of its tenant the identity of a thread's owner, who alone sees it."""
-        found = _ON_A_THREAD.fullmatch(request.scope["path"])
-        if not (person.may_approve and found):
+        if not (found := _ON_A_THREAD.fullmatch(request.scope["path"])):
             return {}
+        thread_id = found[1].replace("\0", "")
         try:
-            owner = await self._owner_of(found[1])
+            thread = await self._database.aread(threads.get, thread_id)
+            owner = await self._owner_of(thread_id) if person.may_approve else None
         except Exception:
             raise HTTPException(503, "The database cannot be reached. Try again.") from None
-        if owner in (None, person.owner.key) or Owner.of_key(owner or "").tenant != person.tenant:
+        # Aegra lets anyone take the id of a script's thread, and then read its checkpoints.
+        is_hidden = thread and not person.sees.covers(Owner(thread.tenant, thread.owner))
+        if is_hidden and not (request.method == "POST" and _STARTS.fullmatch(found[2])):
+            raise HTTPException(404, f"Thread '{thread_id}' not found")
+        if not owner or owner == person.owner.key or not person.sees.covers(Owner.of_key(owner)):
             return {}
         reads = request.method == "GET" or _READS.fullmatch(found[2])
         if not (reads or (_STARTS.fullmatch(found[2]) and _only_decides(body))):
             why = "An approver may read another's thread and resume it, and nothing else."
             raise HTTPException(403, why)
-        return {"identity": str(owner)}
+        return {"identity": owner}
 
 
 def _only_decides(body: Any) -> bool:

@@ -26,8 +26,7 @@ def routes(service: Service) -> APIRouter:
         """The requests that wait: their tenant's for an approver, and anyone else's own."""
         person = person_of(request, service.settings)
         assert person
-        whose = person.owner.shared if person.may_approve else person.owner
-        found, _ = service.database.read(browsing.waiting, whose)
+        found, _ = service.database.read(browsing.waiting, person.sees)
         return [
             each.model_dump(mode="json")
             | {"choices": each.choices, "agent": service.agent_at(at.agent), "user": at.owner}

@@ -122,7 +122,7 @@ class Service:
 
 async def owner_of(thread: str) -> str | None:
     async with orm.get_session_maker()() as session:
-        query = select(orm.Thread.user_id).filter_by(thread_id=thread.replace("\0", ""))
+        query = select(orm.Thread.user_id).filter_by(thread_id=thread)
         owner: str | None = await session.scalar(query)
         return owner
 

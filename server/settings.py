@@ -31,6 +31,11 @@ class Person(Frozen):
         return Owner(self.tenant, self.name)
 
     @property
+    def sees(self) -> Owner:
+        """Whose threads they see: their own or, as an approver, their tenant's."""
+        return self.owner.shared if self.may_approve else self.owner
+
+    @property
     def as_user(self) -> dict[str, Any]:
         """The person as Aegra's user. It keeps things apart by identity, so that has the tenant."""
         names = {"identity": self.owner.key, "surestep_user": self.name, "tenant": self.tenant}

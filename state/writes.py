@@ -10,7 +10,7 @@ from surestep.state.calls import Result
 WriteState = Literal["claimed", "done", "failed", "unknown", "abandoned", "undone"]
 
 
-class Identity(Frozen):
+class WriteIdentity(Frozen):
     """Hashes that say when two calls are the same write."""
 
     exact: str
@@ -21,7 +21,7 @@ class Identity(Frozen):
     """Of the tool and its `once_per` arguments. Unique across a tenant's threads."""
     with_defaults: bool = False
     """False for what format version 1 stored, whose hashes leave defaults out."""
-    former: "Identity | None" = Field(default=None, exclude=True)
+    former: "WriteIdentity | None" = Field(default=None, exclude=True)
     """The same call's hashes as version 1 made them."""
     aliases: frozenset[str] = Field(default=frozenset(), exclude=True)
     """Shared with a call on the same thread that may be this one, respelt or before a deploy."""
@@ -50,7 +50,7 @@ class Write(Frozen):
     args: dict[str, Any]
     complete: dict[str, Any] | None = None
     """The validated arguments with their defaults, which hold for each attempt and hook."""
-    identity: Identity
+    identity: WriteIdentity
     repeat: int = 0
     undoes: str | None = None
     """The key of the write that this one reverses."""

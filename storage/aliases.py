@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, bindparam, select
 
-from surestep.state.writes import Identity, Write
+from surestep.state.writes import Write, WriteIdentity
 from surestep.storage.database import Database, insert_if_new
 from surestep.storage.seals import Seal
 from surestep.storage.tables import aliases, ledger, meta
@@ -20,7 +20,7 @@ _MATCHING = (
 _indexed: WeakKeyDictionary[Database, set[str]] = WeakKeyDictionary()
 
 
-def add(connection: Connection, key: str, identity: Identity) -> None:
+def add(connection: Connection, key: str, identity: WriteIdentity) -> None:
     for alias in sorted(identity.aliases | identity.once_aliases):
         insert_if_new(connection, aliases, alias=alias, key=key)
 
@@ -34,7 +34,7 @@ def move(connection: Connection, key: str, to: str | None, seal: Seal) -> None:
 
 
 def with_aliased(
-    connection: Connection, root: str, found: list[Write], identity: Identity, seal: Seal
+    connection: Connection, root: str, found: list[Write], identity: WriteIdentity, seal: Seal
 ) -> list[Write]:
     """The writes found by their own hashes and those that share an alias, oldest first.
 
@@ -57,7 +57,10 @@ def with_aliased(
 
 
 async def index(
-    database: Database, tool: str, declaration: str, identify: Callable[[Write], Identity | None]
+    database: Database,
+    tool: str,
+    declaration: str,
+    identify: Callable[[Write], WriteIdentity | None],
 ) -> None:
     """Add aliases for all of a tool's writes, unless that was done for this declaration of it."""
     if declaration not in (done := _indexed.setdefault(database, set())):
@@ -66,7 +69,7 @@ async def index(
 
 
 def _index(
-    database: Database, tool: str, mark: str, identify: Callable[[Write], Identity | None]
+    database: Database, tool: str, mark: str, identify: Callable[[Write], WriteIdentity | None]
 ) -> None:
     """In batches, and with users' validators run outside any transaction."""
     if database.read(lambda c: c.scalar(select(meta.c.name).where(meta.c.name == mark))):

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, select, union
 
 from surestep.state.base import digest
 from surestep.state.calls import Result
-from surestep.state.writes import Identity, Write, WriteState
+from surestep.state.writes import Write, WriteIdentity, WriteState
 from surestep.storage import aliases, processes
 from surestep.storage.database import insert_if_new
 from surestep.storage.seals import HASHES, Seal
@@ -41,7 +41,7 @@ def current(connection: Connection, key: str) -> Write:
     return Write.model_validate_json(connection.execute(_BY_KEY, {"key": key}).scalar_one())
 
 
-def related(connection: Connection, root: str, tool: str, identity: Identity) -> list[Write]:
+def related(connection: Connection, root: str, tool: str, identity: WriteIdentity) -> list[Write]:
     """All that bears on a new write: like ones, unsettled ones, and the holder of its `once`."""
     seal, former = Seal(connection), identity.former or identity
     known = (getattr(each, name) for each in (identity, former) for name in HASHES)
@@ -53,7 +53,7 @@ def related(connection: Connection, root: str, tool: str, identity: Identity) ->
         on_root = {"root": plain.get(write.root, write.root)}
         return write if write.thread_id else write.known_as(**hashes).model_copy(update=on_root)
 
-    def by_hashes(of: Identity) -> Iterable[Write]:
+    def by_hashes(of: WriteIdentity) -> Iterable[Write]:
         values = {"root": root, "tool": tool, "sealed_root": seal(hashed(root))}
         for name in HASHES:
             values |= {name: (h := getattr(of, name)), f"sealed_{name}": h and seal(h)}

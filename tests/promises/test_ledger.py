@@ -7,7 +7,7 @@ from waiting import raising
 from surestep import Agent
 from surestep.runtime.purging import purge
 from surestep.state.calls import Result
-from surestep.state.writes import Identity, Write
+from surestep.state.writes import Write, WriteIdentity
 from surestep.storage import ledger, processes, tables
 
 pytestmark = pytest.mark.usefixtures("database")
@@ -15,7 +15,7 @@ NOTHING = Result()
 
 
 def new(key="k", tool="refund", **args):
-    identity = Identity(exact=key, gist=key, once="once")
+    identity = WriteIdentity(exact=key, gist=key, once="once")
     return Write(
         key=key, root="t", thread_id="t", run=1, call="c", tool=tool, args=args, identity=identity
     )

@@ -170,6 +170,7 @@ def test_an_approver_decides_within_the_tenant_that_auth_gives_them(connect):
     stranger, claim = connect("li@savoy"), {"tenant": "ritz"}
     parts = list(stranger.runs.stream(thread, "desk", command=approval(paused), context=claim))
     assert "another tenant" in str(parts) and "A-1042" not in str(parts)
+    assert connect("li@ritz").threads.get_state(thread)["values"]["status"] == "paused"
     assert effects() == []
     assert run(connect("wang@ritz"), thread, command=approval(paused))["status"] == "done"
 

@@ -1,5 +1,6 @@
 """A tenant reaches nothing of another's threads, in Python or through the graph."""
 
+import asyncio
 import uuid
 
 import pytest
@@ -52,6 +53,25 @@ def test_an_approver_of_another_tenant_neither_sees_nor_decides_through_the_grap
         assert "another tenant" in state["error"] and "B-1042" not in str(state)
     state = app.approve(person("wang", "ritz", "approve"))
     assert entries == [("waive", "ritz", "li")] and "Intruding" not in str(state)
+
+
+def test_the_graphs_state_is_neither_read_nor_written_for_another_tenants_user():
+    app = Application(desk(WAIVE)[0])
+    app.send({"goal": TASK}, LI)
+    graph, settings = app.graph, {"thread_id": "t", "langgraph_auth_user": person("li", "savoy")}
+    config = {"configurable": settings}
+    for attempt in (
+        lambda: graph.get_state(config),
+        lambda: graph.get_state_history(config),
+        lambda: graph.update_state(config, {"task": "Other"}),
+        lambda: asyncio.run(graph.aget_state(config)),
+        lambda: asyncio.run(asyncio.wait_for(anext(graph.aget_state_history(config)), 60)),
+        lambda: asyncio.run(graph.aupdate_state(config, {"task": "Other"})),
+    ):
+        with pytest.raises(UsageError, match="another tenant"):
+            attempt()
+    for own in ({"langgraph_auth_user": LI}, {}):
+        assert graph.get_state({"configurable": {"thread_id": "t", **own}}).values["task"] == TASK
 
 
 def test_a_thread_that_claims_to_copy_another_tenants_shares_no_ledger():
