@@ -14,7 +14,7 @@ from surestep.state.calls import FailureKind, Origin, Result
 from surestep.state.edits import is_as_edited
 from surestep.state.events import Action
 from surestep.state.record import CallState, Record, RunState
-from surestep.state.writes import WriteIdentity, Write
+from surestep.state.writes import Write, WriteIdentity
 from surestep.tools.arguments import Arguments
 from surestep.tools.contract import Tool
 from surestep.tools.controls import QUESTIONS

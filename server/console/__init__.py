@@ -2,6 +2,6 @@
 
 from surestep.server.console.announcing import announce
 from surestep.server.console.app import console_app
-from surestep.server.console.desk import Identity, Job
+from surestep.server.console.backend import Identity, Job
 
 __all__ = ["Identity", "Job", "announce", "console_app"]

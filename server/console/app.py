@@ -19,7 +19,7 @@ from starlette.routing import Route
 from surestep.runtime.runner import Runner
 from surestep.server.bodies import read_body
 from surestep.server.console import inbox, memory, runs
-from surestep.server.console.desk import Desk, Identity, Launch
+from surestep.server.console.backend import Backend, Identity, Launch
 from surestep.state import limits
 from surestep.state.base import clean, depth, problems
 from surestep.state.errors import SurestepError, ThreadBusy, UsageError
@@ -66,15 +66,15 @@ def console_app(
     database = database or next((agent.setup.database for agent in agents.values()), None)
     if database is None or any(a.setup.database.url != database.url for a in agents.values()):
         raise UsageError("The console needs one database, which all of its agents use.")
-    desk = Desk(database, agents, load, launch)
+    backend = Backend(database, agents, load, launch)
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
         yield
-        await desk.close()
+        await backend.close()
 
     api = [
-        Route(f"/api/{work.__name__}", _endpoint(desk, identify, work), methods=[method])
+        Route(f"/api/{work.__name__}", _endpoint(backend, identify, work), methods=[method])
         for method, works in (("GET", READS), ("POST", CHANGES))
         for work in works
     ]
@@ -82,9 +82,9 @@ def console_app(
 
 
 def _endpoint(
-    desk: Desk, identify: Identify, work: Callable[..., Any]
+    backend: Backend, identify: Identify, work: Callable[..., Any]
 ) -> Callable[[Request], Awaitable[Response]]:
-    """Calls `work(desk, who, **fields)`, with the fields checked against its annotations."""
+    """Calls `work(backend, who, **fields)`, with the fields checked against its annotations."""
     checked = validate_call(config={"arbitrary_types_allowed": True})(work)
 
     async def endpoint(request: Request) -> Response:
@@ -94,8 +94,8 @@ def _endpoint(
                 raise HTTPException(401, "The token is missing or not known.")
             fields = await _fields(request)
             if inspect.iscoroutinefunction(work):
-                return _reply(await checked(desk, who, **fields))
-            return await asyncio.to_thread(lambda: _reply(checked(desk, who, **fields)))
+                return _reply(await checked(backend, who, **fields))
+            return await asyncio.to_thread(lambda: _reply(checked(backend, who, **fields)))
         except HTTPException as error:
             return _reply({"message": error.detail}, error.status_code)
         except ValidationError as error:

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 
 from surestep.runtime.control import valid_name
 from surestep.runtime.runner import Runner
-from surestep.server.console.desk import Desk, Identity
+from surestep.server.console.backend import Backend, Identity
 from surestep.state import limits
 from surestep.state.base import depth, to_json
 from surestep.state.errors import DecisionError, UsageError
@@ -18,16 +18,18 @@ from surestep.storage import browsing, requests
 from surestep.storage.threads import ThreadRow
 
 
-def inbox(desk: Desk, who: Identity, /, known: str = "") -> dict[str, Any]:
+def inbox(backend: Backend, who: Identity, /, known: str = "") -> dict[str, Any]:
     """The requests that wait. One never changes, so those that are `known` are not sent again."""
-    found, total = desk.database.read(browsing.waiting, who.only)
+    found, total = backend.database.read(browsing.waiting, who.only)
     ids, have = [request.id for request, _ in found], set(known.split())
-    new = [shown(desk, who, request, thread) for request, thread in found if request.id not in have]
+    new = [
+        shown(backend, who, request, thread) for request, thread in found if request.id not in have
+    ]
     return {"total": total, "ids": ids, "requests": new}
 
 
-def shown(desk: Desk, who: Identity, request: Request, thread: ThreadRow) -> dict[str, Any]:
-    runner = _runner(desk, thread)
+def shown(backend: Backend, who: Identity, request: Request, thread: ThreadRow) -> dict[str, Any]:
+    runner = _runner(backend, thread)
     tool = runner and runner.setup.tools.get(request.tool or "")
     choices = request.choices if _may_decide(who, request, thread) else ()
     return request.model_dump(include={"id", "thread_id", "kind", "why", "tool", "at"}) | {
@@ -43,7 +45,7 @@ def shown(desk: Desk, who: Identity, request: Request, thread: ThreadRow) -> dic
 
 
 async def decide(
-    desk: Desk,
+    backend: Backend,
     who: Identity,
     /,
     id: str,
@@ -52,25 +54,25 @@ async def decide(
     typed: dict[str, str] | None = None,
 ) -> dict[str, Any]:
     """Record a decision and carry on. `typed` is the text of the fields that were changed."""
-    request = await desk.database.aread(requests.get, valid_name(id, "A request's id"))
+    request = await backend.database.aread(requests.get, valid_name(id, "A request's id"))
     if request is None:
         raise HTTPException(404, "There is no such thread.")
-    thread = await asyncio.to_thread(desk.thread, who, request.thread_id)
+    thread = await asyncio.to_thread(backend.thread, who, request.thread_id)
     if not _may_decide(who, request, thread):
         raise HTTPException(403, f"{who.user} may not decide this request.")
     decision: dict[str, Any] = {"type": choice, "message": message}
-    runner = await asyncio.to_thread(_runner, desk, thread)
+    runner = await asyncio.to_thread(_runner, backend, thread)
     if runner is None and choice == "edit":
         raise DecisionError("An edit is checked by the agent, which is not to be had here.")
     if runner is None:
-        await desk.database.awrite(requests.decide, {id: request.read(decision)}, who.user)
+        await backend.database.awrite(requests.decide, {id: request.read(decision)}, who.user)
         return {"note": "Recorded. Its agent is not here, so the run goes on when it is resumed."}
     if choice == "edit":
         tool = runner.setup.tools.get(request.tool or "")
         decision["args"] = _edited(tool.parameters.schema if tool else {}, request, typed or {})
     await runner.adecide(thread.id, {id: decision}, by=who.user)
     try:
-        await desk.carry_on(thread)
+        await backend.carry_on(thread)
     except UsageError as error:
         return {"note": f"Recorded, but the run cannot go on here. {error}"}
     return {"note": ""}
@@ -81,9 +83,9 @@ def _may_decide(who: Identity, request: Request, thread: ThreadRow) -> bool:
     return who.may_approve or own_question
 
 
-def _runner(desk: Desk, thread: ThreadRow) -> Runner | None:
+def _runner(backend: Backend, thread: ThreadRow) -> Runner | None:
     with suppress(UsageError):
-        return desk.runner(thread)
+        return backend.runner(thread)
     return None
 
 

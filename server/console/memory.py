@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from starlette.exceptions import HTTPException
 
-from surestep.server.console.desk import Desk, Identity
+from surestep.server.console.backend import Backend, Identity
 from surestep.state.memories import Memory
 from surestep.state.owners import Owner, valid_name
 from surestep.storage import browsing
@@ -16,22 +16,26 @@ _ALIKE = 10
 
 
 def memories(
-    desk: Desk, who: Identity, /, words: str = "", status: Literal["active", "review"] = "active"
+    backend: Backend,
+    who: Identity,
+    /,
+    words: str = "",
+    status: Literal["active", "review"] = "active",
 ) -> list[dict[str, Any]]:
     """Those that hold the words, and then those that a run of this user's would recall."""
-    found = desk.database.read(browsing.latest_memories, _owners(who), status, words)
+    found = backend.database.read(browsing.latest_memories, _owners(who), status, words)
     if words.strip() and status == "active":
-        found += desk.memory.search(words, tenant=who.tenant, user=who.user, k=_ALIKE)
+        found += backend.memory.search(words, tenant=who.tenant, user=who.user, k=_ALIKE)
     own = {memory.id: memory for memory in found if _may_see(who, memory)}
     return [memory.model_dump(include=_SHOWN) | {"text": str(memory)} for memory in own.values()]
 
 
-def review(desk: Desk, who: Identity, /, id: str, accept: bool) -> None:
-    desk.memory.review(_own(desk, who, id), accept=accept)
+def review(backend: Backend, who: Identity, /, id: str, accept: bool) -> None:
+    backend.memory.review(_own(backend, who, id), accept=accept)
 
 
-def forget(desk: Desk, who: Identity, /, id: str) -> None:
-    desk.memory.forget(_own(desk, who, id))
+def forget(backend: Backend, who: Identity, /, id: str) -> None:
+    backend.memory.forget(_own(backend, who, id))
 
 
 def _owners(who: Identity) -> list[Owner] | None:
@@ -45,8 +49,8 @@ def _may_see(who: Identity, memory: Memory) -> bool:
     return (owners := _owners(who)) is None or memory.whose in owners
 
 
-def _own(desk: Desk, who: Identity, id: str) -> str:
-    memory = desk.database.read(stored.get, valid_name(id, "A memory's id"))
+def _own(backend: Backend, who: Identity, id: str) -> str:
+    memory = backend.database.read(stored.get, valid_name(id, "A memory's id"))
     if not (memory and _may_see(who, memory)):
         raise HTTPException(404, "There is no such memory.")
     return id

@@ -20,7 +20,7 @@ from surestep.kernel import Reversal
 from surestep.runtime import control
 from surestep.runtime.runner import Runner
 from surestep.server.console import inbox
-from surestep.server.console.desk import Desk, Identity, Job
+from surestep.server.console.backend import Backend, Identity, Job
 from surestep.state import events as e
 from surestep.state.base import digest
 from surestep.state.errors import UsageError
@@ -34,27 +34,29 @@ _ENDS = ("__start__", "__end__")
 _SPANS = {"model": "model", "result": "tool", "decision": "person"}
 
 
-def me(desk: Desk, who: Identity, /) -> dict[str, Any]:
-    return who.model_dump() | {"agents": list(desk.agents)}
+def me(backend: Backend, who: Identity, /) -> dict[str, Any]:
+    return who.model_dump() | {"agents": list(backend.agents)}
 
 
-def runs(desk: Desk, who: Identity, /, only: str = "", words: str = "") -> list[dict[str, Any]]:
-    found = desk.database.read(browsing.latest_threads, who.only, only, words)
-    return [masked_thread(each, desk.database).model_dump(exclude={"agent"}) for each in found]
+def runs(
+    backend: Backend, who: Identity, /, only: str = "", words: str = ""
+) -> list[dict[str, Any]]:
+    found = backend.database.read(browsing.latest_threads, who.only, only, words)
+    return [masked_thread(each, backend.database).model_dump(exclude={"agent"}) for each in found]
 
 
 def metrics(
-    desk: Desk,
+    backend: Backend,
     who: Identity,
     /,
     days: Annotated[int, Field(ge=1, le=366)] = 7,
     minutes_east: Annotated[int, Field(gt=-1440, lt=1440)] = 0,
 ) -> Stats:
-    return stats(desk.database, days, who.only, timezone(timedelta(minutes=minutes_east)))
+    return stats(backend.database, days, who.only, timezone(timedelta(minutes=minutes_east)))
 
 
 def run(
-    desk: Desk,
+    backend: Backend,
     who: Identity,
     /,
     thread: str,
@@ -63,7 +65,7 @@ def run(
     seen: str = "",
 ) -> dict[str, Any] | None:
     """All that a run's page shows, or `None` if it is still the version that was `seen`."""
-    database, about = desk.database, desk.thread(who, thread)
+    database, about = backend.database, backend.thread(who, thread)
     waiting, rated = (
         database.read(requests.pending, thread),
         database.read(ratings.of_thread, thread),
@@ -75,7 +77,7 @@ def run(
     record, told = family[0][0], explain_family(family, number)
     state, runner = record.runs[told.run - 1], None
     with suppress(UsageError):
-        runner = desk.runner(about)
+        runner = backend.runner(about)
     latest = state is record.run
     status = about.status if latest else told.status
     stalled = status in ("failed", "interrupted") or (status == "paused" and not waiting)
@@ -84,16 +86,16 @@ def run(
     standing = [write for write in run_of(record, state).writes if write.state == "done"]
     own = [rating for rating in rated if rating.run == told.run]
     workers = {child.thread for child in state.children.values()}
-    timeline = _timeline(desk, *family[0], told.run)
+    timeline = _timeline(backend, *family[0], told.run)
     timeline += [
-        s for r, its in family if r.thread_id in workers for s in _timeline(desk, r, its, 1)
+        s for r, its in family if r.thread_id in workers for s in _timeline(backend, r, its, 1)
     ]
     return told.model_dump() | {
         "version": version,
         "status": status,
         "runs": len(record.runs),
         "agent": runner.name if runner else "",
-        "requests": [inbox.shown(desk, who, request, about) for request in waiting if latest],
+        "requests": [inbox.shown(backend, who, request, about) for request in waiting if latest],
         "graph": _path(runner, [x for x in family[0][1] if x.run == told.run]),
         "timeline": sorted(timeline, key=lambda span: span["at"]),
         "ratings": own
@@ -106,43 +108,45 @@ def run(
 
 
 async def start(
-    desk: Desk, who: Identity, /, agent: str, goal: str, user: str = ""
+    backend: Backend, who: Identity, /, agent: str, goal: str, user: str = ""
 ) -> dict[str, str]:
-    if (runner := desk.agents.get(agent)) is None:
-        raise UsageError(f"The agents here are: {', '.join(desk.agents) or 'none'}.")
+    if (runner := backend.agents.get(agent)) is None:
+        raise UsageError(f"The agents here are: {', '.join(backend.agents) or 'none'}.")
     if user and not who.operator:
         raise HTTPException(403, "A run is for the user whose token starts it.")
     owner = (user.strip() or None) if who.operator else who.user
     runner.check(goal, user=owner)
     job = Job(runner, str(uuid.uuid4()), owner, who.roles, goal, who.tenant)
-    await desk.set_going(job)
+    await backend.set_going(job)
     return {"thread": job.thread_id}
 
 
-async def resume(desk: Desk, who: Identity, /, thread: str) -> None:
-    about = await asyncio.to_thread(desk.thread, who, thread)
+async def resume(backend: Backend, who: Identity, /, thread: str) -> None:
+    about = await asyncio.to_thread(backend.thread, who, thread)
     if about.status == "running":
         raise HTTPException(409, "It is at work already.")
-    await desk.carry_on(about)
+    await backend.carry_on(about)
 
 
-async def stop(desk: Desk, who: Identity, /, thread: str) -> None:
-    await asyncio.to_thread(desk.thread, who, thread)
-    await control.stop(desk.database, thread)
+async def stop(backend: Backend, who: Identity, /, thread: str) -> None:
+    await asyncio.to_thread(backend.thread, who, thread)
+    await control.stop(backend.database, thread)
 
 
-async def undo(desk: Desk, who: Identity, /, thread: str, number: int) -> list[dict[str, Any]]:
-    about = await asyncio.to_thread(desk.thread, who, thread)
+async def undo(
+    backend: Backend, who: Identity, /, thread: str, number: int
+) -> list[dict[str, Any]]:
+    about = await asyncio.to_thread(backend.thread, who, thread)
     if not who.may_approve:
         raise HTTPException(403, "An undo is a write, so it takes someone who may approve.")
-    runner = await asyncio.to_thread(desk.runner, about)
+    runner = await asyncio.to_thread(backend.runner, about)
     found: list[Reversal] = await runner.aundo(thread, run=number, by=who.user)
-    mask = await asyncio.to_thread(thread_mask, desk.database, thread)
+    mask = await asyncio.to_thread(thread_mask, backend.database, thread)
     return [{"undone": r.undone, "text": str(masked(r, mask))} for r in found]
 
 
 def rate(
-    desk: Desk,
+    backend: Backend,
     who: Identity,
     /,
     thread: str,
@@ -150,19 +154,21 @@ def rate(
     word: Literal["good", "bad", "reviewed"],
     note: str = "",
 ) -> None:
-    desk.thread(who, thread)
+    backend.thread(who, thread)
     if word != "reviewed":
-        desk.database.write(ratings.rate, thread, number, who.user, word == "good", note)
+        backend.database.write(ratings.rate, thread, number, who.user, word == "good", note)
     elif who.may_approve:
-        desk.database.write(ratings.review, thread, number, who.user)
+        backend.database.write(ratings.review, thread, number, who.user)
     else:
         raise HTTPException(403, "A review takes someone who may approve.")
 
 
-def _timeline(desk: Desk, record: Record, entries: list[Entry], run: int) -> list[dict[str, Any]]:
+def _timeline(
+    backend: Backend, record: Record, entries: list[Entry], run: int
+) -> list[dict[str, Any]]:
     """The run's model calls, tool calls and waits for a person, each at its end."""
     narrator, spans = Narrator(), []
-    asked = prompts(desk.database.read(journal.entries, record.thread_id))
+    asked = prompts(backend.database.read(journal.entries, record.thread_id))
     for entry in entries:
         for told in narrator.tell(entry.event):
             if told.took and entry.run == run:

@@ -61,7 +61,7 @@ Launch = Callable[[Job], Awaitable[object]]
 
 
 @dataclass
-class Desk:
+class Backend:
     database: Database
     agents: Mapping[str, Runner]
     load: Callable[[str], Runner] | None
