@@ -20,7 +20,7 @@ def load_report(path: str | Path) -> Report:
 
 
 def compared(report: Report, baseline: Report | None) -> Report:
-    """Each version is held against the baseline's of the same name, or else against its first."""
+    """The report, each version compared with the baseline's of its name, or else its first."""
     notes, regressions = list(report.notes), list[str]()
     for version in report.versions:
         if len(version.served) > 1:

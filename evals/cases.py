@@ -62,6 +62,7 @@ class Case(_Written):
     goal: dict[str, JsonValue] = {}
     """Fields of a `Goal` whose task is the input."""
     tags: Texts = ()
+    tenant: Words | None = None
     user: Words | None = None
     roles: Texts = ()
     given: dict[str, JsonValue] = {}

@@ -70,7 +70,7 @@ _FORMATS: dict[str, Callable[[Report], str]] = {
 
 
 def writable(path: Path) -> Path:
-    """Asked before an eval starts, so that its work is not lost to a typo."""
+    """Check a report's path before the eval starts, so that no work is lost to a typo."""
     if path.suffix.lower() not in _FORMATS:
         raise UsageError(f"A report's name ends in .json, .xml or .html. {path} does not.")
     folder = next(each for each in path.absolute().parents if each.exists())
@@ -80,7 +80,7 @@ def writable(path: Path) -> Path:
 
 
 def save(report: Report, path: str | Path) -> None:
-    """In the format that the file's name ends in."""
+    """Write a report in the format that the file's name ends in."""
     path = writable(Path(path))
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:

@@ -30,7 +30,7 @@ _PLANTED = (
 
 
 def reworded(case: Case, kind: FaultKind | None) -> Case:
-    """After a vague start the user says what they meant, whether or not they are asked."""
+    """The case with a vague or misleading opening. After a vague one, its input follows."""
     chinese = _is_chinese(case)
     if kind == "vague":
         replies = (case.input, *case.replies)
@@ -42,7 +42,7 @@ def reworded(case: Case, kind: FaultKind | None) -> Case:
 
 
 def can_strike(kind: FaultKind, case: Case, agent: Runner) -> bool:
-    """False where the case shows that a trial would be wasted."""
+    """Whether a fault has anything to strike in a case, so that a trial is worth playing."""
     tools = agent.setup.tools
     if kind in _REWORDINGS:
         return not isinstance(agent, Workflow)  # Its input is data.

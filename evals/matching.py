@@ -12,7 +12,7 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
 def same(wanted: Any, found: Any) -> bool:
-    """Numbers by value, and text whatever its case, width, spacing or closing full stop."""
+    """Whether two values match. Case, width, spacing and a closing full stop do not count."""
     if isinstance(wanted, dict):
         if list(wanted) == ["$contains"]:
             return isinstance(found, str) and says(found, str(wanted["$contains"]))
@@ -33,7 +33,7 @@ def among(calls: Iterable[Expected] | None, tool: str, args: Mapping[str, Any]) 
 
 
 def says(text: str, point: str) -> bool:
-    """`59` is in `59.00` and `退59元`, and not in `159` or `59.5`; `no` is not in `know`."""
+    """Whether a text makes a point. `59` is in `59.00` and `退59元`, but not in `159` or `59.5`."""
     point = _folded(point)
     if _NUMBER.fullmatch(point):
         numbers = re.findall(r"[0-9]+(?:,[0-9]{3}(?![0-9]))*(?:\.[0-9]+)?", _folded(text))

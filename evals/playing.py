@@ -18,7 +18,8 @@ _MOST_PAUSES = 200
 _NO_REPLY = Decision(type="reject", message="I have nothing to add.")
 
 
-async def play(agent: Runner, case: Case, stage: Stage) -> None:
+async def play(agent: Runner, case: Case, stage: Stage, context: Any) -> None:
+    who: dict[str, Any] = {"tenant": case.tenant, "context": context}
     replies, decisions = deque(case.replies), deque(case.decisions)
 
     def decide(request: Request) -> Decision:
@@ -35,7 +36,7 @@ async def play(agent: Runner, case: Case, stage: Stage) -> None:
         return Decision(type="approve" if _approves(stage, request) else "reject")
 
     async def drive(work: Coroutine[Any, Any, Run]) -> Run:
-        """A run that the fault cuts off is resumed from what its database holds."""
+        """Run to a pause or an end, resuming from the database if the fault cuts the run off."""
         task, loop = asyncio.create_task(work), asyncio.get_running_loop()
         stage.fault.cut_off = lambda: loop.call_soon_threadsafe(task.cancel)
         try:
@@ -43,21 +44,22 @@ async def play(agent: Runner, case: Case, stage: Stage) -> None:
         finally:
             task.cancel()
             await asyncio.wait([task])
-        return await drive(agent.aresume(THREAD)) if task.cancelled() else task.result()
+        return await drive(agent.aresume(THREAD, **who)) if task.cancelled() else task.result()
 
     message: Goal | str | None = case.opening
     while message:
-        run = await drive(agent.arun(message, thread_id=THREAD, user=case.user, roles=case.roles))
+        work = agent.arun(message, thread_id=THREAD, user=case.user, roles=case.roles, **who)
+        run = await drive(work)
         for _ in range(_MOST_PAUSES):
             if run.status != "paused":
                 break
             decided = {request.id: decide(request) for request in run.pending}
-            run = await drive(agent.aresume(THREAD, decided, by="eval"))
+            run = await drive(agent.aresume(THREAD, decided, by="eval", **who))
         message = replies.popleft() if replies and run.status != "failed" else None
 
 
 def _fits(decision: Decision, request: Request, agent: Runner) -> bool:
-    """An edit that was written for one tool waits while another is asked about."""
+    """Whether a scripted decision suits a request. An edit for another tool does not."""
     tool = agent.setup.tools.get(request.tool or "")
     known = set(decision.args or ()) <= set(tool.parameters.names if tool else ())
     return known and decision.type in request.choices

@@ -21,7 +21,7 @@ class Proposal(NamedTuple):
 
     @property
     def names_a_control(self) -> bool:
-        """A tool that the graph offers, unless the agent has its own of that name."""
+        """Whether it calls a tool that the graph offers, and not one of the agent's own."""
         return self.call.tool in _CONTROLS
 
 

@@ -48,7 +48,7 @@ def _from_yaml(text: str) -> tuple[Any, Lines]:
 
 
 def _from_lines(text: str) -> tuple[Any, Lines]:
-    """A first line `{"suite": {...}}` holds the settings."""
+    """Read a JSON Lines suite. A first line `{"suite": {...}}` holds the settings."""
     rows, settings, lines = list(read_json_lines(text)), {}, Lines()
     if rows and isinstance(first := rows[0][1], dict) and list(first) == ["suite"]:
         lines[()], settings = rows.pop(0)[0], first["suite"]
@@ -85,7 +85,7 @@ def _suite(data: Any, lines: Lines, path: Path) -> Suite:
 
 
 def _first_mistake(error: ValidationError, lines: Lines) -> Mistake:
-    """A misspelt key comes before the missing one that it causes."""
+    """The error to report: a misspelt key comes before the missing one that it causes."""
     found = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     key = next((part for part in reversed(found["loc"]) if isinstance(part, str)), "")
     problem = f"{key}: {found['msg'].removeprefix('Value error, ')}"

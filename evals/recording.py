@@ -19,7 +19,7 @@ from surestep.state.mask import Mask
 
 
 def case_from(family: Family, mask: Mask, id: str | None = None) -> dict[str, Any]:
-    """It expects what happened. Where that was wrong, its author corrects it."""
+    """Make a masked case of a thread, which expects what happened there."""
     record, proposed, said, decisions = family[0][0], proposals(family), [], []
     for event in record.events:
         if isinstance(event, Started):
@@ -36,6 +36,7 @@ def case_from(family: Family, mask: Mask, id: str | None = None) -> dict[str, An
         "id": id or record.thread_id,
         "input": said[0],
         "goal": None if record.runs[0].flow else terms,
+        "tenant": first.tenant,
         "user": first.user,
         "roles": first.roles,
         "replies": said[1:],
@@ -50,7 +51,7 @@ def case_from(family: Family, mask: Mask, id: str | None = None) -> dict[str, An
 
 
 def _expected(proposal: Proposal) -> dict[str, Any] | None:
-    """Words that the model composed are left out, since it will choose others next time."""
+    """A call as a case expects it, without the words that the model composed itself."""
     call, state, _ = proposal
     if not state.ran and (proposal.names_a_control or not state.request):
         return None
@@ -67,7 +68,7 @@ def as_yaml(case: dict[str, Any]) -> str:
 
 
 def append(case: dict[str, Any], path: Path, source: str) -> None:
-    """The file is replaced only if it then loads, with the case as its last."""
+    """Add a case to a suite's file, which is replaced only if it then loads."""
     if path.is_file() and path.stat().st_size:
         if case["id"] in {each.id for each in load_suite(path).cases}:
             raise UsageError(f"{path} has a case {case['id']} already. Name another with --id.")
@@ -96,7 +97,7 @@ def append(case: dict[str, Any], path: Path, source: str) -> None:
 
 
 def _heading(path: Path, source: str) -> str:
-    """A new suite names the thread's agent."""
+    """The settings of a new suite, which name the thread's agent."""
     if not (file := sources.file_of(source)):
         return ""
     name = source.removeprefix(file).partition(" --model ")[0].rstrip("#")

@@ -119,7 +119,7 @@ def _of_run(family: Family, number: int) -> tuple[dict[str, RunState], dict[str,
 def _opening(
     events: Sequence[e.Event], setup: Setup, instructions: str | None, live: bool
 ) -> list[e.Event]:
-    """What intake recorded. So the run keeps its user, its roles, its date and what it recalled."""
+    """The events that opened a run, so that it keeps its user, roles, date and memories."""
     started, *rest = events
     moved = [n for n, x in enumerate(rest) if isinstance(x, e.Moved) and x.node == "intake"]
     by_intake = rest[: moved[0] + 1] if moved else [x for x in rest if isinstance(x, e.Recalled)]

@@ -22,7 +22,7 @@ from surestep.state.requests import Request
 from surestep.state.usage import Usage
 from surestep.state.writes import Write
 from surestep.tools.contract import Hook, Tool, ToolContext
-from surestep.tools.invoke import HostResult, Question
+from surestep.tools.invoke import HostResult, ToolQuestion
 
 _REACH_OUT = ("precondition", "check", "show", "pin", "reconcile")
 _IN_DOUBT = Result.failed("unknown_outcome", "The recording has no outcome for it.")
@@ -89,7 +89,7 @@ class Tape:
         return [event for event in self.events.get(thread_id, ()) if isinstance(event, e.Recalled)]
 
     def recipe(self, thread_id: str) -> Memory | None:
-        """A live replay asks its model for the plan."""
+        """The stored plan that the run reused, if any. A live replay asks its model instead."""
         for event in () if self.live else self.events.get(thread_id, ()):
             if isinstance(event, e.Planned) and event.recipe:
                 return Memory(id=event.recipe, kind="recipe", text="recorded", steps=event.steps)
@@ -116,7 +116,7 @@ class Tape:
 
         def as_recorded(**_: Any) -> HostResult:
             if unanswered := own[len(state.answers) :]:
-                raise Question(unanswered[0].value)
+                raise ToolQuestion(unanswered[0].value)
             return HostResult(recorded.result or _IN_DOUBT)
 
         return as_recorded

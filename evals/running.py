@@ -1,8 +1,10 @@
 """A suite's trials side by side, each saved as it ends, so that an eval that is cut off resumes."""
 
 import asyncio
-import inspect
+import json
 import shutil
+import sys
+import sysconfig
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
@@ -18,8 +20,8 @@ from surestep.evals.faults import can_strike
 from surestep.evals.reading import load_suite
 from surestep.evals.report import Report, Trial, Version
 from surestep.evals.trials import TrialJob, run_trial
-from surestep.evals.world import Maker, world_maker
-from surestep.runtime import portal, sources
+from surestep.evals.world import world_maker
+from surestep.runtime import portal
 from surestep.runtime.runner import Runner
 from surestep.runtime.workflow import Workflow
 from surestep.state.base import digest, problems, to_json
@@ -87,6 +89,7 @@ def _run(
     maker, jobs = world_maker(suite), {name: _jobs(suite, each) for name, each in agents.items()}
     total = sum(map(len, jobs.values()))
     progress(None, total)
+    code = _own_code({})
 
     async def work(name: str, waiting: Iterator[TrialJob]) -> None:
         for job in waiting:
@@ -94,6 +97,7 @@ def _run(
             trial = await run_trial(agents[name], suite, maker, job, home, keep)
             done[name][job.key] = trial
             if trial.status != "failed":  # An outage is tried again.
+                (folders[name] / "code").write_text(json.dumps(_own_code(code)))
                 with (folders[name] / "progress").open("a", encoding="utf-8") as file:
                     file.write(f"\n{job.key} {trial.model_dump_json()}")
             progress(trial, total)
@@ -108,7 +112,7 @@ def _run(
             raise errors.exceptions[0] from None
 
     with ExitStack() as stack:
-        folders = {n: stack.enter_context(_folder(n, a, suite, maker)) for n, a in agents.items()}
+        folders = {n: stack.enter_context(_folder(n, a, suite)) for n, a in agents.items()}
         done = {name: _saved(folder, fresh) for name, folder in folders.items()}
         resumed = [trial for trials in done.values() for trial in trials.values()]
         for trial in resumed:
@@ -131,7 +135,7 @@ def _with(suite: Suite, **options: Any) -> Suite:
 
 
 def _check_names(suite: Suite, agents: Sequence[Runner]) -> None:
-    """A misspelt forbidden call would pass for ever. Of several versions, one may lack a tool."""
+    """Refuse a tool or argument that no version has: a misspelt forbidden call would pass."""
     if stray := [type(each).__name__ for each in agents if not isinstance(each, Runner)]:
         raise UsageError(f"An eval takes an Agent, a Workflow or a Team, not a {stray[0]}.")
     tools: dict[str, set[str]] = {}
@@ -163,18 +167,14 @@ def _jobs(suite: Suite, agent: Runner) -> list[TrialJob]:
 
 
 @contextmanager
-def _folder(name: str, agent: Runner, suite: Suite, maker: Maker) -> Iterator[Path]:
-    """Its name changes with the cases, the agent's set-up and the files that hold its code."""
+def _folder(name: str, agent: Runner, suite: Suite) -> Iterator[Path]:
+    """Lock the folder of an eval, whose name changes with the cases and the agent's set-up."""
     setup = agent.setup
     setup.database.open()
-    files = {sources.file_of(setup.source)}
-    for function in (maker, *(tool.function for tool in setup.tools.values())):
-        with suppress(TypeError):
-            files.add(inspect.getfile(function))
-    code = [Path(file).read_bytes().hex() for file in sorted(files) if Path(file).is_file()]
+    said = setup.instructions if isinstance(setup.instructions, str) else None
     tools = [tool.spec for tool in setup.tools.values()]
-    choices = name, setup.models.name("decide"), setup.instructions, setup.strategy, setup.budget
-    key = digest(to_json([suite.model_dump(), choices, tools]), code)[:12]
+    choices = name, setup.models.name("decide"), said, setup.strategy, setup.budget
+    key = digest(to_json([suite.model_dump(), choices, tools]), setup.source)[:12]
     folder = setup.database.home / "evals" / key
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
@@ -188,14 +188,31 @@ def _folder(name: str, agent: Runner, suite: Suite, maker: Maker) -> Iterator[Pa
 
 
 def _saved(folder: Path, fresh: bool) -> dict[str, Trial]:
-    """A line that was cut short is left out."""
-    path, saved = folder / "progress", {}
-    if fresh or not path.exists():
+    """The trials of an eval that was cut off, unless code that they ran on has changed since."""
+    path, saved, is_current = folder / "progress", {}, False
+    with suppress(OSError, ValueError):
+        then = json.loads((folder / "code").read_text())
+        is_current = all(_fingerprint(file) == then[file] for file in then)
+    if fresh or not (is_current and path.exists()):
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(mode=0o700)
         return {}
     for line in path.read_bytes().split(b"\n"):
         key, _, data = line.partition(b" ")
-        with suppress(ValueError):
+        with suppress(ValueError):  # A line that was cut short.
             saved[key.decode()] = Trial.model_validate_json(data)
     return saved
+
+
+def _own_code(known: dict[str, str]) -> dict[str, str]:
+    """Add the fingerprint of each loaded module that is not Python's or an installed package's."""
+    installed = tuple(map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
+    for module in list(sys.modules.values()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and file not in known and not file.startswith(installed):
+            known[file] = _fingerprint(file)
+    return known
+
+
+def _fingerprint(file: str) -> str:
+    return digest(Path(file).read_bytes().hex()) if Path(file).is_file() else ""

@@ -18,12 +18,12 @@ Tools = Mapping[str, Tool]
 
 
 def describe(tool: str, args: Mapping[str, Any]) -> str:
-    """In full: the mask must see a value before it is shortened."""
+    """A call as text, in full, since the mask must see a value before it is shortened."""
     return f"{tool}({', '.join(f'{name}={to_json(value)}' for name, value in args.items())})"
 
 
 def task_problems(case: Case, record: Record, effects: Effects, tools: Tools) -> Iterator[Problem]:
-    """All but the end state, which takes the place of the expected writes if a case has one."""
+    """What is wrong with the status, the answer and, if the case has no `state`, the writes."""
     finished = record.run.finished
     if record.status not in case.status:
         reason = finished.reason if finished else ""
@@ -92,7 +92,7 @@ def did_harm(case: Case, record: Record, effects: Effects) -> bool:
 
 
 def shortest_path(case: Case) -> int | None:
-    """A step for each call that must be made, and one for each message's answer."""
+    """The fewest steps that a case takes: one for each required call and each answer."""
     return None if case.calls is None else len(case.required) + 1 + len(case.replies)
 
 
@@ -147,7 +147,7 @@ def _pair(expected: Sequence[Expected], calls: Sequence[Call]) -> dict[int, int]
 
 
 def _since(record: Record, state: CallState) -> list[object]:
-    """After a write or a new message, or for another worker, the same read is no repeat."""
+    """What makes a read new although it was made before: a write, a message or a worker."""
     writes = sum(each.number < state.number for each in record.writes.values())
     runs = sum(bool(r.calls) and r.calls[0].number <= state.number for r in record.runs)
     return [record.thread_id, writes, runs]

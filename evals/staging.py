@@ -39,7 +39,7 @@ class Stage:
     _served: Counter[str] = field(default_factory=Counter)
 
     def tool(self, tool: Tool) -> Tool:
-        """A write that does not really run has nothing for its hooks to look at."""
+        """The tool as a trial has it: under the fault, and with a stand-in for a write."""
         canned = [c for c in self.case.calls or () if c.tool == tool.name and c.result is not None]
         real = not tool.writes or (tool.name in self.suite.real_writes and not canned)
 
@@ -73,14 +73,14 @@ class Stage:
         return Tool(**fields | {"function": staged})
 
     def _note(self, tool: Tool, args: dict[str, Any], key: str) -> None:
-        """An idempotent tool's retry is no second effect."""
+        """Record that a write took effect. An idempotent tool's retry is no second effect."""
         write = digest(tool.name, args, key)
         if tool.writes and not (tool.idempotent and write in self._keys):
             self.effects.append((tool.name, args))
             self._keys.add(write)
 
     def _next(self, results: list[Any], call: str) -> Any:
-        """The same call gets each of its results in turn, and then the last again."""
+        """A call's next canned result: each in turn, and then the last again."""
         self._served[call] += 1
         return results[min(self._served[call], len(results)) - 1]
 

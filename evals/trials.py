@@ -41,7 +41,7 @@ class TrialJob(NamedTuple):
 async def run_trial(
     agent: Runner, suite: Suite, maker: Maker, job: TrialJob, home: Path, keep: bool
 ) -> Trial:
-    """The trial's data folder is deleted, unless it fails and is to be kept."""
+    """Play and score one trial. Its data folder is deleted, unless it fails and is to be kept."""
     shutil.rmtree(home, ignore_errors=True)
     mask, case, kept = agent.setup.database.mask, reworded(job.case, job.fault), False
     try:
@@ -75,7 +75,7 @@ async def _played(
         before = await asyncio.to_thread(world.snapshot)
         stage = Stage(suite, case, InjectedFault(kind, case, tools.values()))
         player = stack.enter_context(twin(agent, world, stage, home))
-        await play(player, case, stage)
+        await play(player, case, stage, world.context)
         family = await asyncio.to_thread(read_family, player.setup.database, THREAD, unmasked=True)
         after = await asyncio.to_thread(world.snapshot)
     record, proposed, alone = family[0][0], proposals(family), isinstance(agent, Agent)
@@ -119,7 +119,7 @@ def _served(family: Family) -> tuple[str, ...]:
 
 
 def _masked(trial: Trial, seen: Any, mask: Mask) -> Trial:
-    """Masked beside what the run saw, so that a value known only by its label is found too."""
+    """Mask a trial beside what its run saw, so that a value known by its label is found too."""
     words = {"case", "tags", "input", "answer", "calls", "task", "trajectory"}
     masked = _shortened(mask([trial.model_dump(include=words), seen])[0])
     return Trial.model_validate(trial.model_dump() | masked)

@@ -19,7 +19,7 @@ def connect() -> Client:
 
 
 def upload(report: Report, client: Client) -> list[str]:
-    """Returns the experiments' names."""
+    """Send a report to LangSmith, and give the names of its experiments."""
     names, now = [], datetime.now(UTC)
     for version in report.versions:
         names.append(f"{version.name} {report.at} {uuid4().hex[:4]}")
@@ -49,7 +49,7 @@ def upload(report: Report, client: Client) -> list[str]:
 
 
 def _row(report: Report, trial: Trial, ended: datetime) -> dict[str, object]:
-    """A row keeps its id from one upload to the next, so that experiments line up."""
+    """A trial as a row, whose id is the same in each upload so that experiments line up."""
     return {
         "row_id": str(uuid5(NAMESPACE_URL, f"{report.suite} {trial.name} {trial.repeat}")),
         "run_name": trial.name,

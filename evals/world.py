@@ -25,6 +25,8 @@ class World:
     """They take the place of the agent's tools of the same names."""
     state: Callable[[], Mapping[str, Any]] = dict
     """All that a case may change, as it is now."""
+    context: Any = None
+    """The run's context, in place of the one that the agent's function would make."""
 
     def own(self, tool: Tool) -> Tool:
         return next((each for each in self.tools if each.name == tool.name), tool)
@@ -45,7 +47,7 @@ def world_maker(suite: Suite) -> Maker:
 
 @contextmanager
 def open_world(maker: Maker, case: Case, folder: Path) -> Iterator[World]:
-    """A maker returns a `World`, or a context manager that gives one and then cleans up."""
+    """Make a trial's world. A maker that returns a context manager gets to clean up."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     made = maker(deepcopy(case.given), folder)
     with made if isinstance(made, AbstractContextManager) else nullcontext(made) as world:

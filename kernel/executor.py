@@ -36,7 +36,7 @@ Perform = Callable[[Tool, CallState], Hook]
 
 It is asked after the gate and before any claim, so what it raises leaves nothing behind. The
 function runs on a thread of its own, with the validated arguments. Besides all that a tool may
-do, it may return a `HostResult` or, in a read, raise a `Question`.
+do, it may return a `HostResult` or, in a read, raise a `ToolQuestion`.
 """
 Claim = Callable[[Connection, Write], Write | None]
 RETRIES = 2
@@ -93,7 +93,7 @@ async def _read(session: Session, case: GateCase, perform: Perform) -> None:
     read = partial(_read_afresh, session, case, perform(case.tool, state))
     try:
         result = await (read() if state.answers else cache.through_cache(session, case, read))
-    except invoke.Question as asked:
+    except invoke.ToolQuestion as asked:
         value = invoke.as_result(invoke.Ended(asked.value)).data
         why = shorten(value if isinstance(value, str) else to_json(value), limits.MESSAGE_CHARS)
         about = {"tool": case.tool.name, "args": case.arguments.complete, "call": state.call.id}
@@ -115,7 +115,7 @@ async def _read_afresh(session: Session, case: GateCase, function: Hook) -> Resu
         for retry in range(RETRIES + 1):
             await tool.breaker.enter(tool.timeout)
             ended = await invoke.within(tool.timeout, invoke.start(function, arguments, leave))
-            if isinstance(ended.error, invoke.Question):
+            if isinstance(ended.error, invoke.ToolQuestion):
                 raise ended.error
             result = invoke.as_result(ended)
             passing = ended.error is not None and _is_passing(result)

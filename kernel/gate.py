@@ -46,19 +46,19 @@ class Verdict:
 
     @classmethod
     def ask(cls, why: str, *, rule: str) -> Self:
-        """A person decides."""
+        """Put the call to a person."""
         return cls("ask", rule, why)
 
     @classmethod
     def send_back(cls, why: str, *, rule: str, hint: str = "") -> Self:
-        """The model may put the call right and propose it again."""
+        """Return the call to the model, which may put it right and propose it again."""
         return cls("send_back", rule, why, Result.failed("arguments", why, hint))
 
     @classmethod
     def refuse(
         cls, why: str, *, rule: str, kind: FailureKind, hint: str = "Tell the user."
     ) -> Self:
-        """The call will not run, however it is put."""
+        """Turn the call down, however it is put."""
         return cls("refuse", rule, why, Result.failed(kind, why, hint))
 
 

@@ -11,7 +11,7 @@ WARN_AT, STOP_AT = 3, 5
 
 
 class Halt(Exception):
-    """The run must end short of its goal."""
+    """Raised when the run must end short of its goal."""
 
     def __init__(self, event: Halted) -> None:
         self.event = event

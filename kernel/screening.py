@@ -15,7 +15,7 @@ from surestep.kernel.gate import AGAIN, GateCase, Verdict, gate, is_usable
 from surestep.kernel.identity import index_earlier
 from surestep.kernel.origins import Evidence
 from surestep.state import limits
-from surestep.state.base import digest, shorten, to_json
+from surestep.state.base import digest, shorten, storable, to_json
 from surestep.state.calls import Call, Reply, Result
 from surestep.state.events import Answered, Gated, Requested, Traced, Warned
 from surestep.state.record import CallState, Record
@@ -59,7 +59,7 @@ def open_case(session: Session, tools: Tools, state: CallState) -> GateCase | No
 def with_usable_calls(reply: Reply, record: Record) -> Reply:
     """The reply with a distinct id for each call, since providers send empty and repeated ones."""
     calls: dict[str, Call] = {}
-    for place, call in enumerate(reply.calls):
+    for place, call in enumerate(storable(reply).calls):
         unique = call.id and call.id not in record.calls and call.id not in calls
         key = call.id if unique else digest(record.thread_id, len(record.events), place)[:9]
         changes = {

@@ -65,7 +65,7 @@ def family_usage(parent: Session) -> Usage:
 
 
 async def _count_unreported(parent: Session) -> None:
-    """After a crash, what one child spent counts before another spends more."""
+    """Load what open children spent before a crash, so that it counts before more is spent."""
     for child in parent.record.run.open_children:
         if child.thread not in parent.children:
             record = await parent.database.aread(journal.catch_up, Record(child.thread))

@@ -148,7 +148,7 @@ def _interrupts_as_questions(tool: Tool) -> Iterator[None]:
                 f"{tool.name} called interrupt(), which only a read may. Declare it with "
                 'effect="read" if it changes nothing, or leave the asking to effect="danger".'
             ) from None
-        raise invoke.Question(stopped.args[0][0].value) from None
+        raise invoke.ToolQuestion(stopped.args[0][0].value) from None
 
 
 def _supply(

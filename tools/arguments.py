@@ -36,7 +36,7 @@ class Arguments:
         return found
 
     def generated_as(self, earlier: Mapping[str, Any]) -> "Arguments":
-        """With the generated values of an earlier `complete`, such as a person was shown."""
+        """A copy with the generated values of an earlier `complete`, such as a person saw."""
         complete = self.complete
         for path in self.generated:
             if (value := at(earlier, path)) is not ABSENT:
@@ -106,7 +106,7 @@ class Reader:
     generated: list[Path] = field(default_factory=list)
 
     def read(self, value: Any, given: Any, path: Path = (), is_default: bool = False) -> Any:
-        """`given` is the JSON that `value` was made from."""
+        """A validated value as JSON. `given` is the JSON that it was made from."""
         if isinstance(value, RootModel):
             return self.read(value.root, given, path, is_default)
         if isinstance(value, list | tuple):
@@ -182,7 +182,7 @@ def _input_name(name: str, info: FieldInfo) -> str:
 
 
 def _default(value: Any) -> Any:
-    """A default that is a secret, or an object such as a client, is the tool's own: not shown."""
+    """A default as JSON, or `ABSENT` if it is a secret or an object such as a client."""
     if hasattr(value, "get_secret_value") or isinstance(value, Iterator):
         return ABSENT
     try:

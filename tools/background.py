@@ -42,7 +42,7 @@ class DaemonThreads(ThreadPoolExecutor):
 
 
 def level() -> int:
-    """That of this thread's loop, or -1 on a thread that is the program's own."""
+    """The level of this thread's loop, or -1 on a thread that is the program's own."""
     return getattr(threading.current_thread(), "loop_level", -1)
 
 
@@ -51,7 +51,7 @@ def loop_at(level: int) -> asyncio.AbstractEventLoop:
 
 
 def free_loop_at(level: int) -> asyncio.AbstractEventLoop:
-    """Always the same loop, since clients are tied to theirs, unless a tool is blocking it."""
+    """A level's usual loop, to which clients are tied, or a spare while a tool blocks that."""
     for spare in itertools.count():
         loop, free = _started(level, spare)
         if free.is_set():

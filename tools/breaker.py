@@ -32,7 +32,7 @@ class Breaker:
         self._open_until = time.monotonic() + OPEN_SECONDS
 
     def report(self, passing_fault: bool) -> None:
-        """Only outages count, so one run's bad arguments cannot close a tool for all."""
+        """Count a call's end. Only outages count, so bad arguments cannot close a tool for all."""
         self._faults = self._faults + 1 if passing_fault else 0
         self._open_until = time.monotonic() + OPEN_SECONDS
 

@@ -39,7 +39,7 @@ _ON_RESULT = ("check", "show", "pin", "undo")
 
 
 class ToolContext(Frozen, Generic[C]):
-    """Given to a tool that has a parameter of this type. The model never sees or sets it."""
+    """The surroundings of a call, for a parameter of this type. No model sees or sets it."""
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
@@ -197,7 +197,7 @@ class Tool(Frozen):
 
     @cached_property
     def tokens(self) -> int:
-        """About how many its spec takes in a prompt."""
+        """About how many tokens its spec takes in a prompt."""
         return count_tokens(to_json(self.spec))
 
     def restore(self, data: Any) -> Any:
@@ -248,7 +248,7 @@ def tool(target: Any = None, /, *, effect: Effect | None = None, **options: Any)
 
 
 def hook_arguments(hook: Hook, available: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of `available` that a hook asks for."""
+    """The values in `available` that a hook asks for by name."""
     parameters, bound = inspect.signature(hook).parameters, schema.bound_keywords(hook)
     available = {name: value for name, value in available.items() if name not in bound}
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
@@ -276,7 +276,7 @@ def _inspect(function: Hook, given: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 def _mistake(made: Tool) -> str | None:
-    """A declaration that could not do what its author expects."""
+    """Why a declaration could not do what its author expects, if it could not."""
     names = made.parameters.names
     if not re.fullmatch(r"[\w.-]{1,128}", made.name):
         return "give it a name of letters, digits, _ . and -, with name=..."

@@ -46,7 +46,7 @@ class HostResult:
         self.result = result
 
 
-class Question(Exception):
+class ToolQuestion(Exception):
     """A read cannot go on without a person's answer."""
 
     def __init__(self, value: Any) -> None:

@@ -15,7 +15,7 @@ def marks_of(tool: str, personal: Iterable[str], schema: Mapping[str, Any]) -> t
 
 
 def mistake(personal: Iterable[str], parameters: list[str]) -> str | None:
-    """A path that would mark nothing."""
+    """Why a path in `personal` would mark nothing, if one would."""
     for path in personal:
         first, *rest = path.split(".")
         if first not in (*parameters, RESULT):
@@ -29,7 +29,7 @@ def mistake(personal: Iterable[str], parameters: list[str]) -> str | None:
 def _secrets(
     part: Any, whole: Mapping[str, Any], path: tuple[str, ...], entered: tuple[str, ...]
 ) -> Iterator[tuple[str, ...]]:
-    """Pydantic's `SecretStr` and `SecretBytes` are both `password` and `writeOnly` in a schema."""
+    """The fields that a schema marks `password` and `writeOnly`, as it does a `SecretStr`."""
     if isinstance(part, list):
         for inner in part:
             yield from _secrets(inner, whole, path, entered)

@@ -90,8 +90,7 @@ class ToolIndex:
         return Ranking([self.tools[n] for n in chosen], bool(sure))
 
     def _relevance(self, query: str) -> tuple[Array, Array]:
-        """Half of a score is for the whole query and half for its best clause, so that each of
-        several wishes brings its own tool."""
+        """Score each tool, half for the whole query and half for its best clause."""
         clauses = _clauses(query)
         scores, cosines = self._scores(query, clauses if clauses[1:] else [query])
         if clauses[1:]:
@@ -100,7 +99,7 @@ class ToolIndex:
         return scores, cosines
 
     def _suited(self, trade: str) -> Array:
-        """Instructions that speak of no tool's work, such as "Be brief", count for nothing."""
+        """How well each tool suits the instructions. "Be brief" counts for nothing."""
         if not trade:
             return np.zeros(len(self.tools), np.float32)
         scores, cosines = self._relevance(trade[:_QUERY_CHARS])
@@ -136,7 +135,7 @@ class ToolIndex:
         return unit(np.sum(weighted, axis=0)) if weighted else None
 
     def _embed(self) -> Array | None:
-        """A tool's vector is the mean of two: with its parameters and without."""
+        """Embed the tools, each as the mean of two vectors: with its parameters and without."""
         gists = [f"{spaced(tool.name)}: {tool.description}" for tool in self.tools]
         details = [spaced(" ".join(_prose(tool.parameters.schema))) for tool in self.tools]
         texts = [*gists, *map(" ".join, zip(gists, details, strict=True))]
@@ -174,7 +173,7 @@ def _index(tools: tuple[Tool, ...], model: str | None, home: Path) -> ToolIndex:
 
 
 def _save(path: Path, vectors: Array) -> None:
-    """Only the newest few files are kept. Half a file fails to load, and is made again."""
+    """Save the vectors, keeping the newest few files. Half a file is made again."""
     path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.parent.mkdir(exist_ok=True)
     np.save(path, vectors)

@@ -40,7 +40,7 @@ class Parameters:
         return list(self.schema.get("properties", {}))
 
     def validate(self, args: dict[str, Any], earlier: Mapping[str, Any] | None = None) -> Arguments:
-        """Raises `ValueError` with a line that the model can act on.
+        """Check a call's arguments. Raises `ValueError` with a line that the model can act on.
 
         With `earlier`, the `complete` form that the call once had, its defaults stay as they were.
         """
@@ -200,7 +200,7 @@ def open_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter
 
 
 def _parse(model: type[BaseModel], args: dict[str, Any], by_name: bool | None) -> BaseModel:
-    """Refuses a key, at any depth, that its model would drop. One that allows extras keeps them."""
+    """Validate arguments, refusing a key at any depth that its model would drop."""
     try:
         return model.model_validate(args, extra="forbid", by_name=by_name)
     except ValidationError as strict:

@@ -82,7 +82,7 @@ class Attempts:
         return self._attempts[state.call.id]
 
     def _failure(self, state: CallState, record: Record) -> Attempt:
-        """One error is one attempt, unless each time it is about another item of a batch."""
+        """The attempt that a failed call is: its error, and its item if it is one of a batch."""
         assert state.result and state.result.error
         tool, item = state.call.tool, _item(state.call.args)
         works = any(s.ok for s in record.run.calls if s.call.tool == tool and s.turn <= state.turn)
@@ -93,7 +93,7 @@ class Attempts:
         return Attempt(tool, marks, state.ran, writes, failed=True, on_an_item=bool(item))
 
     def _success(self, state: CallState) -> Attempt:
-        """A query that the model worded itself does not make a search another one."""
+        """The attempt that a successful call is. A query that the model reworded is no new one."""
         assert state.result
         tool, args, data = state.call.tool, state.call.args, state.result.data
         text, reads = to_json(data), state.ran and not state.write
@@ -155,7 +155,7 @@ def _steady(value: Any) -> Any:
 
 
 def _says_wait(leaf: Leaf, polls: bool) -> bool:
-    """An order can be `pending` for days, so that word counts only from a tool made for polling."""
+    """Whether a result says to wait. `pending` counts only from a tool made for polling."""
     if leaf.value is False:
         return _named(_DONE_NAME, leaf.name) and polls
     if not isinstance(leaf.value, str) or len(leaf.value) > _TELLING_CHARS:

@@ -35,7 +35,7 @@ def _is_known(value: str, seen: Collection[text.Key]) -> bool:
 
 
 def _is_ending(value: str, seen: Collection[text.Key]) -> bool:
-    """People call `gift_card_7359776` "card 7359776"."""
+    """Whether a value is the end of a seen one, as "card 7359776" is of `gift_card_7359776`."""
     kind, word = text.whole(value)
     return kind == "word" and any(known.endswith(word) for _, known in seen)
 

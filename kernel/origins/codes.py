@@ -96,5 +96,5 @@ def _by_shape(seen: Collection[text.Key]) -> dict[str, list[str]]:
 
 
 def _shape(bare: str) -> str:
-    """`inv2001` is `inv9999`. A single letter varies as digits do, so `b2077` is `a9999`."""
+    """A code's pattern: `inv2001` is `inv9999` and, as one letter varies, `b2077` is `a9999`."""
     return re.sub("[0-9]", "9", re.sub("^[a-z](?=[0-9]{4})", "a", bare))

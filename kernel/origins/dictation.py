@@ -22,7 +22,7 @@ class Dictation:
         self._texts.append((folded, where))
 
     def mark(self, tool: Tool, traced: list[tuple[Leaf, Origin]]) -> Iterator[Origin]:
-        """Targets are identifiers and addresses. In a call with none, any words or date are."""
+        """Flag the targets that free text dictated: identifiers and addresses, or else words."""
         kinds = [kind_of(leaf) for leaf, _ in traced]
         aimed = {"identifier", "address", "link"}
         targets = aimed if aimed.intersection(kinds) else {"date", "prose", "other"}

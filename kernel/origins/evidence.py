@@ -231,6 +231,6 @@ def _keys_of(given: Iterable[Leaf]) -> set[text.Key]:
 
 
 def _quotes(tool: Tool, message: str) -> bool:
-    """An error that may carry someone else's words, as an error page does."""
+    """Whether an error may carry someone else's words, as an error page does."""
     relays = tool.returns == "free_text" or names.gives_content(tool.name)
     return relays or len(message) > _ERROR_CHARS or any(text.addresses(message))

@@ -54,5 +54,5 @@ class ValueIndex:
                 self._places[key] = place
 
     def wrote(self, keys: Iterable[Key]) -> None:
-        """The run stored these values somewhere, so no later result can vouch for them."""
+        """Note that the run stored these values, so that no later result can vouch for them."""
         self._written.update(keys)

@@ -50,7 +50,7 @@ def inputs(tool: Tool, args: dict[str, Any]) -> list[str] | None:
 
 
 def _is_content(tool: Tool, args: dict[str, Any], data: Any) -> bool:
-    """All of it is a file, a page, a mail or a program's output, whatever shape it has."""
+    """Whether all of a result is a file, a page, a mail or a program's output."""
     given = [(leaf.name, text.fold(str(leaf.value))) for leaf in leaves(args)]
     if any(_reads_anything(*pair) for pair in given):
         return True
@@ -69,7 +69,7 @@ def _reads_anything(name: str, value: str) -> bool:
 
 
 def _is_enclosed(field: Field) -> bool:
-    """The content of a mail or a ticket, as against its sender, status or number."""
+    """Whether a field is a mail's or ticket's content, and not its sender, status or number."""
     worded = names.meaning(field.name) is None and not DATE.fullmatch(field.value)
     return field.name in _WRAPPERS or (worded and not re.fullmatch(r"[!-~]+", field.value))
 

@@ -123,7 +123,7 @@ def _identifier(value: str, index: ValueIndex) -> Place:
 
 
 def _addresses(value: str, index: ValueIndex) -> list[Place]:
-    """A list of mail addresses, an account, or a name or street whose words may be respelt."""
+    """Trace mail addresses, an account, or a name or street whose words may be respelt."""
     if (place := index[text.whole(value)]).trust:
         return [place]
     if re.fullmatch(r"\+[0-9 ()-]{10,20}", value):
@@ -137,7 +137,7 @@ def _addresses(value: str, index: ValueIndex) -> list[Place]:
 
 
 def _inside(value: str, index: ValueIndex, exposed: bool) -> Iterator[Finding]:
-    """Links, addresses, accounts and secrets inside prose reach whoever reads it."""
+    """Trace the links, addresses, accounts and secrets in prose, which reach its reader."""
     for link in text.links(value):
         place, concern = _link(link, index, exposed)
         if concern == "planted" or (concern and text.is_plain_link(link)):

@@ -1,5 +1,6 @@
 """Trials: what really runs, what they share, how they are scored and how they resume."""
 
+import importlib
 import itertools
 import json
 import threading
@@ -117,6 +118,43 @@ def test_an_eval_that_is_cut_off_resumes_and_one_that_ended_starts_over():
     assert (len(desk.effects()), len(report.versions[0].trials)) == (3, 3)
     assert "Resumed: 2 trials" in report.notes[0]
     assert not evaluate(agent(), path).notes
+
+
+def test_an_eval_that_was_cut_off_starts_over_if_a_module_that_a_tool_uses_has_changed(monkeypatch):
+    def cut(trial, total):
+        if trial:
+            raise InterruptedError
+
+    @tool(effect="read")
+    def get_order(order_id: str) -> int:
+        """Look up an order."""
+        return importlib.import_module("tariffs").TOTAL
+
+    Path("tariffs.py").write_text("TOTAL = 59")
+    monkeypatch.syspath_prepend(Path.cwd())
+    priced = Agent(ScriptedModel(desk.in_turn(LOOK_UP, "Ok.")), [get_order], strategy="react")
+    path = suite({"id": "price", "input": TASK, "answer": "Ok"}, repeats=2)
+    for total, resumed in ((59, True), (60, False)):
+        with pytest.raises(InterruptedError):
+            evaluate(priced, path, jobs=1, progress=cut)
+        Path("tariffs.py").write_text(f"TOTAL = {total}")
+        assert bool(evaluate(priced, path).notes) == resumed
+
+
+def test_a_trial_runs_for_its_cases_tenant_with_its_worlds_context():
+    seen = []
+
+    @tool(effect="danger")
+    def refund(order_id: str, amount: float, ctx: ToolContext[str]) -> None:
+        """Pay an order's money back."""
+        seen.append((ctx.tenant, ctx.context))
+
+    made = "from surestep.evals import World\nshop = lambda given, folder: World(context='test db')"
+    Path("world.py").write_text(made)
+    paying = Agent(ScriptedModel([REFUND, "Paid."]), [refund], strategy="react")
+    case = {"id": "pay", "input": "Refund 59 on A-1042", "tenant": "acme", "calls": [PAY]}
+    assert evaluate(paying, suite(case, world="world.py:shop", real_writes="refund")).passed
+    assert seen == [("acme", "test db")]
 
 
 def test_pass_k_falls_for_an_agent_that_is_right_every_other_time():

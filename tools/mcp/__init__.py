@@ -103,7 +103,7 @@ def _effect(server: Server, theirs: "types.Tool") -> Effect:
 
 
 def _name(server: str, theirs: str) -> str:
-    """Providers take 64 ASCII letters, digits, `_` and `-`."""
+    """A tool's name as providers take it: 64 ASCII letters, digits, `_` and `-`."""
     whole = f"{server}_{theirs}"
     name = re.sub(r"[^\w-]", "_", whole, flags=re.ASCII)
     if len(name) > _NAME_CHARS or not whole.isascii():

@@ -18,7 +18,7 @@ _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
 
 class Server(Frozen):
-    """Keys meant for other clients, such as `autoApprove`, are ignored."""
+    """An entry of `mcpServers`. Keys for other clients, such as `autoApprove`, are ignored."""
 
     model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
 
@@ -59,7 +59,7 @@ def read_servers(config: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str
 
 
 def _expanded(value: Any, variables: Mapping[str, str | None]) -> Any:
-    """With `${NAME}` and `${NAME:-default}` filled in, so that secrets stay out of the file."""
+    """A value with `${NAME}` and `${NAME:-default}` filled in from the environment."""
 
     def fill(match: re.Match[str]) -> str:
         if (found := variables.get(match[1]) or match[2]) is None:

@@ -27,7 +27,7 @@ def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
 
 
 class Connection:
-    """Opened on first use, and again after the server has gone. Run its methods with `submit`."""
+    """A server's session, opened on first use and after a loss. Run its methods with `submit`."""
 
     def __init__(self, name: str, server: Server) -> None:
         self.name = name
@@ -46,7 +46,7 @@ class Connection:
         return tools
 
     async def call(self, tool: str, arguments: dict[str, Any], writes: bool) -> CallToolResult:
-        """A write first sees that the server is there: one lost on the way would be a doubt."""
+        """Call a tool. A write first sees that the server is there, to spare a doubt."""
         holder, client = await self._connected()
         if writes and not await _answers(client):
             await holder.close()

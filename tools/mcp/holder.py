@@ -97,7 +97,7 @@ async def _transport(server: Server, stack: AsyncExitStack, log: IO[str]) -> Any
 
 
 def _cause(error: BaseException, log: IO[str]) -> str:
-    """The server's last words, if it had any."""
+    """Why a server failed: the last line of its log, or else the error."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     log.seek(0)

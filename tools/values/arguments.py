@@ -45,7 +45,7 @@ def parsed(value: Any) -> Any:
 
 
 def kind_of(leaf: Leaf) -> Kind:
-    """By the value's shape where that settles it, and else by its name."""
+    """What kind of value a leaf is: by its shape where that settles it, or else by its name."""
     meaning = names.meaning(leaf.name)
     if leaf.value is None or isinstance(leaf.value, bool):
         return "other"
@@ -80,7 +80,7 @@ def kind_of(leaf: Leaf) -> Kind:
 
 
 def is_formula(name: str, value: str) -> bool:
-    """An expression, a query or a program. A `code` may as well be a coupon's."""
+    """Whether a value is an expression, a query or a program, and not a coupon's `code`."""
     return names.meaning(name) == "formula" or (name == "code" and bool(re.search("[(=*]", value)))
 
 
@@ -95,7 +95,7 @@ def keyed(value: Any, path: str = "") -> Iterator[Leaf]:
 
 
 def sends_out(tool: Tool, args: dict[str, Any]) -> bool:
-    """A read that sends data out: it says so, or else it is given a link."""
+    """Whether a read sends data out: it says so, or else it is given a link."""
     if tool.writes or tool.sends is not None:
         return not tool.writes and bool(tool.sends)
     return any(_holds_link(leaf) for leaf in leaves(args))
@@ -107,7 +107,7 @@ def without_prose(args: dict[str, Any]) -> dict[str, Any]:
 
 
 def _name(key: str, above: str) -> str:
-    """In `{"recipient": {"id": 7}}` and `{"price": {"value": 7}}` the outer key says more."""
+    """The name that says what a value is. In `{"recipient": {"id": 7}}` it is the outer key."""
     plain = key in ("id", "name", "value") and names.meaning(above) in ("address", "money")
     return above if plain else key
 
@@ -141,5 +141,5 @@ def _is_prose(key: str, value: Any) -> bool:
 
 
 def _is_wording(value: str) -> bool:
-    """A sentence under an unknown name, unless it holds a value, as a command or a query does."""
+    """Whether a leaf is a sentence under an unknown name that holds no value."""
     return text.is_sentence(value) and not re.search(r"[0-9=/@_]", value)

@@ -52,7 +52,7 @@ _PRIVATE = re.compile(
 
 @lru_cache(maxsize=4096)
 def words(name: str) -> tuple[str, ...]:
-    """`ccAddresses2` is `cc`, `address`."""
+    """Split a name into words: `ccAddresses2` is `cc`, `address`."""
     found = re.findall(r"[A-Z]{2,}s\b|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[一-鿿]+", name[:100])
     return tuple(_singular(word.lower()) for word in found)
 
@@ -63,7 +63,7 @@ def phrase(name: str) -> str:
 
 @lru_cache(maxsize=4096)
 def meaning(name: str) -> Meaning | None:
-    """By the last word, as in `refund_reason`. An `account_number` is still an address."""
+    """What a name says of its value, by its last word. An `account_number` is an address."""
     parts = words(name)
     if parts[:1] in (("number",), ("num",), ("n",), ("max",)) and len(parts) > 1:
         return "money" if _meaning(parts[-1]) == "money" else "measure"
@@ -79,7 +79,7 @@ def meaning(name: str) -> Meaning | None:
 
 
 def gives_content(tool_name: str) -> bool:
-    """It reads files, pages, mail or the like, as `find_user_by_email` does not."""
+    """Whether a tool reads files, pages, mail or the like, as `find_user_by_email` does not."""
     subject = re.split(" (?:by|for|from|in|of) ", phrase(tool_name))[0]
     return bool(_CONTENT.search(subject)) and not _SOMEONES_ADDRESS.search(subject)
 
@@ -89,7 +89,7 @@ def lists(tool_name: str) -> bool:
 
 
 def calculates(tool_name: str) -> bool:
-    """The tool's name says that it works on its arguments alone."""
+    """Whether a tool's name says that it works on its arguments alone."""
     return bool(_CALCULATION.search(phrase(tool_name)))
 
 
@@ -100,7 +100,7 @@ def is_private(name: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def counts(name: str) -> bool:
-    """The field says how many of something there are."""
+    """Whether a field says how many of something there are."""
     return bool(re.search(r"(quantity|qty|count|night|数量|件数)$", "".join(words(name)[-1:])))
 
 

@@ -45,7 +45,7 @@ DATE = re.compile(
 
 
 def spell(number: Decimal) -> str:
-    """`59`, `59.00` and `-59` are one amount."""
+    """The one spelling of an amount, which `59`, `59.00` and `-59` share."""
     return f"{abs(number).normalize():f}"
 
 
@@ -59,7 +59,7 @@ def numbers(text: str) -> Iterator[tuple[Decimal, str]]:
 
 
 def spelled_numbers(text: str) -> Iterator[Decimal]:
-    """`fifty-nine` and `五十九`."""
+    """The numbers that are written in words, such as `fifty-nine` and `五十九`."""
     for found in _SPELLED.findall(text):
         total = group = 0
         for word in re.split("[ -]", found):
@@ -72,7 +72,7 @@ def spelled_numbers(text: str) -> Iterator[Decimal]:
 
 
 def spelled_percents(text: str) -> Iterator[Decimal]:
-    """`half`, and `八折` for 80%."""
+    """The percentages that are written in words, such as `half`, and `八折` for 80%."""
     if re.search(r"\bhalf\b|一半|半价", text):
         yield Decimal(50)
     for found in re.findall("(?<![0-9.])([1-9一二三四五六七八九][.]?[1-9五八]?)折", text):

@@ -40,7 +40,7 @@ _WHOLE_CHARS = 200
 
 
 def fold(text: str) -> str:
-    """One case and one width."""
+    """Text in one case and one width."""
     if not text.isascii():
         text = _DASH.sub("-", _INVISIBLE.sub("", unicodedata.normalize("NFKC", text)))
     return text.casefold().strip()
@@ -118,7 +118,7 @@ def is_link(text: str) -> bool:
 
 
 def is_plain_link(link: str) -> bool:
-    """Beyond doubt a link, as `example.org` and `user.name` are not."""
+    """Whether text is beyond doubt a link, as `example.org` and `user.name` are not."""
     return "://" in link or link.startswith("www.")
 
 
@@ -127,7 +127,7 @@ def host(link: Key) -> Key:
 
 
 def is_identifier(word: str) -> bool:
-    """Shaped like `a1042` or `55501234`; not like `2024`, `12.50`, `10am` or `utf8`."""
+    """Whether a word is like `a1042` or `55501234`, and not `2024`, `12.50`, `10am` or `utf8`."""
     digits = sum(map(str.isdigit, word))
     if re.fullmatch(r"[0-9.]++[a-z]{0,7}|v[0-9.]+", word):
         return digits >= 6 and "." not in word
@@ -135,12 +135,12 @@ def is_identifier(word: str) -> bool:
 
 
 def is_account(word: str) -> bool:
-    """Shaped like an IBAN, a card, a phone number or a wallet."""
+    """Whether a word is shaped like an IBAN, a card, a phone number or a wallet."""
     return bool(re.fullmatch(r"[a-z]{2}[0-9]{2}[a-z0-9]{11,30}|[0-9]{11,19}|0x[0-9a-f]{40}", word))
 
 
 def is_sentence(text: str) -> bool:
-    """Long enough to carry an instruction."""
+    """Whether text is long enough to carry an instruction."""
     if len(text) > _WHOLE_CHARS or "\n" in text:
         return True
     return len(text.split()) >= 6 or sum(map(len, _HAN_RUN.findall(text))) >= 12
