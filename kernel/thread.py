@@ -52,10 +52,6 @@ class Thread:
         """The tools that the goal's scope and the user's roles admit."""
         return [tool for tool in self.tools.values() if is_usable(tool, self.record.run)]
 
-    @property
-    def tool_context(self) -> ToolContext:
-        return context_for(self.session)
-
     def context_of(self, call: CallState) -> ToolContext:
         """The context that a read is given, for a host that reports progress in its name."""
         return context_for(self.session, call.call.id)

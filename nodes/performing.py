@@ -81,16 +81,16 @@ def in_parts(value: Any) -> Output:
 def _function_for(ctx: Context, tool: Tool, call: CallState) -> Hook:
     if ctx.session.database.is_replay:
         raise UsageError(f"A replay cannot run {tool.name}.")
-    base, runtime = _surroundings(ctx, call)
+    (base, runtime), state = _surroundings(ctx, call), ctx.state.model_copy()
 
     def for_one_try() -> tuple[RunnableConfig, dict[str, Any]]:
         config = _answering(base, call.answers)
-        values = {n: _supply(ctx, call, n, w, config, runtime) for n, w in tool.injected.items()}
+        values = {n: _supply(state, call, n, w, config, runtime) for n, w in tool.injected.items()}
         return config, {name: value for name, value in values.items() if value is not _MISSING}
 
     def ended(value: Any) -> Any:
         output = in_parts(value)
-        return value if output.content is value else _result(ctx, tool, output)
+        return value if output.content is value else _result(type(state), tool, output)
 
     async def awaited(value: Awaitable[Any]) -> Any:
         with _interrupts_as_questions(tool):
@@ -152,7 +152,7 @@ def _interrupts_as_questions(tool: Tool) -> Iterator[None]:
 
 
 def _supply(
-    ctx: Context,
+    state: State,
     call: CallState,
     name: str,
     wanted: Injected,
@@ -163,7 +163,7 @@ def _supply(
     match wanted.source:
         case "runtime":
             return (get_origin(wanted.marker) or wanted.marker)(
-                state=_state_as(ctx.state, get_args(wanted.marker)[1:]),
+                state=_state_as(state, get_args(wanted.marker)[1:]),
                 context=runtime.context,
                 config=config,
                 stream_writer=runtime.stream_writer,
@@ -177,9 +177,9 @@ def _supply(
         case "config":
             return config
         case "state" if field := getattr(wanted.marker, "field", None):
-            value, lack = _part(ctx.state, field), f"state_schema has no field `{field}`"
+            value, lack = _part(state, field), f"state_schema has no field `{field}`"
         case "state":
-            return _state_as(ctx.state, get_args(wanted.hint)[:1])
+            return _state_as(state, get_args(wanted.hint)[:1])
         case "store":
             value = _MISSING if runtime.store is None else runtime.store
             lack = "there is no store. Give one: Agent(store=...)"
@@ -216,11 +216,11 @@ def _as_mapping(update: Any) -> dict[str, Any]:
     return dict(vars(update) if dataclasses.is_dataclass(update) else update or {})
 
 
-def _result(ctx: Context, tool: Tool, output: Output) -> invoke.HostResult:
+def _result(schema: type[State], tool: Tool, output: Output) -> invoke.HostResult:
     """An output as it is stored. What cannot be used is named, and fails no call that has run."""
     if output.failed and tool.writes:  # Its author's word for an error does not say what happened.
         raise RuntimeError(output.content)
-    own = type(ctx.state).model_fields.keys() - State.model_fields.keys()
+    own = schema.model_fields.keys() - State.model_fields.keys()
     update, unused = {}, list(output.unused)
     for name, value in output.update.items():
         try:

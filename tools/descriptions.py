@@ -10,7 +10,7 @@ from surestep.state.base import Frozen, to_json
 from surestep.state.errors import UsageError
 from surestep.tools.contract import Tool
 
-Fault = Literal["vague", "confusable", "costly", "no_format", "no_example", "no_limits"]
+Flaw = Literal["vague", "confusable", "costly", "no_format", "no_example", "no_limits"]
 
 _COSTLY_TOKENS = 400
 _ALIKE = 0.7
@@ -32,7 +32,7 @@ _LIMITS = re.compile(
 
 class Finding(Frozen):
     tool: str
-    fault: Fault
+    fault: Flaw
     advice: str
 
     def __str__(self) -> str:
@@ -51,7 +51,7 @@ def check(tools: Sequence[Tool]) -> list[Finding]:
     ]
 
 
-def _faults(tool: Tool, twin: Tool | None) -> Iterator[tuple[Fault, str]]:
+def _faults(tool: Tool, twin: Tool | None) -> Iterator[tuple[Flaw, str]]:
     if len(set(terms(tool.description)) - set(terms(tool.name)) - _EMPTY) < 2:
         yield "vague", "Says little more than its name. Say what it does and what it returns."
     if twin and twin.name not in tool.description:
