@@ -19,7 +19,7 @@ def save(connection: Connection, memories: Sequence[Memory]) -> list[Memory]:
     filed: list[Memory] = []
     in_order = sorted(memories, key=lambda m: (m.whose.key, m.at, m.place))
     for owner, group in groupby(in_order, lambda memory: memory.whose):
-        own = [memory.model_copy(update={"key": key_of(memory)}) for memory in group]
+        own = [m.model_copy(update={"key": key_of(m), "id": _id(connection, m)}) for m in group]
         if any(memory.kind != "recipe" for memory in own):
             stored.revise(connection, owner)
         stored.delete_expired(connection, owner)
@@ -53,6 +53,12 @@ def replaceable(connection: Connection, owner: Owner) -> list[Memory]:
     found = stored.find(connection, [owner], ["preference"], "active")
     found += stored.find(connection, [owner], None, "active", keyed=True)
     return list(filter(_can_replace, found))
+
+
+def _id(connection: Connection, memory: Memory) -> str:
+    """A memory's id, or a new one if it is a copy of another owner's, which it would overwrite."""
+    holder = None if memory.id == memory.fresh_id else stored.get(connection, memory.id)
+    return memory.fresh_id if holder and holder.whose != memory.whose else memory.id
 
 
 def _settle(connection: Connection, owner: Owner, new: list[Memory]) -> dict[str, Memory]:

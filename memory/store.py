@@ -100,8 +100,8 @@ class Memories:
         trusted: bool = False,
     ) -> int:
         """Put a document in the knowledge collection, in place of any of the same name. It is
-        for every user unless one is named. Unless `trusted`, it counts as free text, like a web
-        page. Returns the number of passages."""
+        for every user of its tenant unless one is named. Unless `trusted`, it counts as free text,
+        like a web page. Returns the number of passages."""
         from surestep.memory import saving
 
         if len(text) > limits.RESULT_CHARS:

@@ -89,15 +89,15 @@ class Team(Runner):
             require_prices(setup.budget, agent.setup.models)
         super().__init__(name, setup)
 
-    def messages(self, thread_id: str) -> list[Message]:
+    def messages(self, thread_id: str, *, tenant: str | None = None) -> list[Message]:
         """All that the members have said to each other on a thread, oldest first."""
-        self._require_readable(thread_id)
+        self._require_readable(thread_id, tenant)
         events = control.read_record(self.setup.database, thread_id).events
         return [event.message for event in events if isinstance(event, Sent)]
 
-    def workspace(self, thread_id: str) -> Workspace:
+    def workspace(self, thread_id: str, *, tenant: str | None = None) -> Workspace:
         """The values that the workers on a thread share, tasks' results among them."""
-        self._require_readable(thread_id)
+        self._require_readable(thread_id, tenant)
         return Workspace(self.setup.database, thread_id)
 
     def _wire(self) -> StateGraph[Any, Any, Any, Any]:

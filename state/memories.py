@@ -54,12 +54,16 @@ class Memory(Frozen):
     def _complete(self) -> Self:
         if not self.text:
             raise ValueError("its text is empty")
-        if not self.id:
-            content = self.cue if self.kind == "recipe" else self.text
-            document = self.source if self.kind == "knowledge" else ""
-            whose = self.owner if self.tenant is None else self.whose
-            self.__dict__["id"] = digest(whose, self.kind, self.key, content, document)[:16]
+        self.__dict__["id"] = self.id or self.fresh_id
         return self
+
+    @property
+    def fresh_id(self) -> str:
+        """The id that it would get now, from its owner and its content."""
+        content = self.cue if self.kind == "recipe" else self.text
+        document = self.source if self.kind == "knowledge" else ""
+        whose = self.owner if self.tenant is None else self.whose
+        return digest(whose, self.kind, self.key, content, document)[:16]
 
     @property
     def whose(self) -> Owner:

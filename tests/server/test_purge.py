@@ -14,6 +14,7 @@ from surestep import Agent, ScriptedModel
 from surestep.cli.main import app
 from surestep.runtime.purging import purge
 from surestep.state.base import digest
+from surestep.state.owners import Owner
 from surestep.storage import served
 from surestep.storage.tables import occasions
 
@@ -81,7 +82,7 @@ def test_a_tick_that_was_taken_up_before_the_purge_writes_nothing_back(cluster):
         holding_up.execute(occasions.insert(), claim)
         execute(cluster, due, tick=tick)
         until(lambda: cluster.database.read(lambda connection: connection.scalar(taken)) == 2)
-        assert cluster.database.write(served.schedules, "mara", erase=True) == 1
+        assert cluster.database.write(served.schedules, Owner(user="mara"), erase=True) == 1
     for _ in range(2):  # The second time, the instance that was held up is past both ticks.
         until(lambda: cluster.client("zhao").crons.search()[0]["next_run_date"] > "2025")
         execute(cluster, due, tick=tick)

@@ -170,7 +170,9 @@ def test_the_workers_of_a_team_get_its_context_after_an_approval():
     books, worker = Books("ritz"), front_desk(WAIVE, "Waived.", name="desk")
     team = crew.team([worker], crew.tasks(("desk", TASK)), context=lambda ctx: books)
     run = team.run(TASK, tenant="ritz", user="li")
-    assert team.pending(tenant="savoy") == []
+    for read in (team.messages, team.workspace):
+        with pytest.raises(UsageError, match="another tenant"):
+            read(run.thread_id, tenant="savoy")
     assert team.resume(run.thread_id, approval(run), by="wang").status == "done"
     assert books.entries == WAIVED
 

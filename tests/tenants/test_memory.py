@@ -63,6 +63,13 @@ def test_a_tenant_manages_its_own_memories_alone():
     assert [len(memory.list_all(tenant=tenant)) for tenant in TENANTS] == [7, 0, 3, 2]
 
 
+def test_a_memory_that_is_copied_to_another_tenant_stays_with_the_first_too():
+    memory = Agent(ScriptedModel()).memory
+    first = memory.add("Pillows are free.", tenant="ritz", shared=True)
+    memory.store([first.model_copy(update={"tenant": "savoy"})])
+    assert sorted(each.tenant for each in memory.list_all()) == ["ritz", "savoy"]
+
+
 def test_a_recipe_and_a_lesson_serve_their_own_tenant_alone(shop):
     wrong = call("get_order", order_id="1042")
     plan = [steps("get_order", "set_address")] * 3
