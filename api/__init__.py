@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from surestep.state.errors import ToolError as ToolError
     from surestep.state.errors import UsageError as UsageError
     from surestep.state.goal import Goal as Goal
+    from surestep.state.graph import State as State
     from surestep.state.requests import Decision as Decision
     from surestep.state.requests import Request as Request
     from surestep.state.run import Run as Run
@@ -51,6 +52,7 @@ _MODULES = {
         "UsageError",
     ],
     "state.goal": ["Goal"],
+    "state.graph": ["State"],
     "state.requests": ["Decision", "Request"],
     "state.run": ["Run"],
     "state.usage": ["Budget"],

@@ -96,7 +96,9 @@ class Tape:
         return None
 
     def failed_checks(self, thread_id: str, judgement: int) -> dict[str, str]:
-        recorded = self.runs[thread_id].judgements[judgement:] if thread_id in self.runs else []
+        recorded = [x for x in self.events.get(thread_id, ()) if isinstance(x, e.Judged)][
+            judgement:
+        ]
         missing = recorded[0].missing if recorded else {}
         return {rule: why for rule, why in missing.items() if rule.startswith("check:")}
 

@@ -66,10 +66,10 @@ class Thread:
         await self.collect()
         self.session.add(started)
 
-    def saw(self, key: str, text: str, detail: str) -> None:
+    def saw(self, key: str, text: str, detail: str, **about: Any) -> None:
         """Take in, once for each `key`, other text that reaches the model. It is free text."""
         if key not in self.record.seen:
-            self.session.add(e.Seen(key=key, text=text, detail=detail))
+            self.session.add(e.Seen(key=key, text=text, detail=detail, **about))
 
     # Calls.
 

@@ -7,6 +7,7 @@ from surestep.kernel.origins.sharing import news
 from surestep.kernel.screening import Tools
 from surestep.state.events import EvidenceShared, Returned
 from surestep.state.record import Record
+from surestep.state.run import output_of
 from surestep.state.usage import Usage
 from surestep.storage import journal
 from surestep.storage.session import Session, hold
@@ -34,7 +35,7 @@ def report(parent: Session, child: Session, tools: Tools) -> None:
             answer=finished.answer if finished else "",
             reason=finished.reason if finished else "",
             rule=record.run.halted.rule if record.run.halted else "",
-            output=record.run.judgements[-1].output if record.run.judgements else None,
+            output=output_of(record, record.run),
             spent=tuple(record.run.spent),
             usage=record.run.usage,
             pending=tuple(record.pending.values()),

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from surestep.memory.history import reference_to
 from surestep.memory.results import sample
+from surestep.memory.turns import reference_to
 from surestep.state import events as e
 from surestep.state.base import shorten, to_json
 from surestep.state.record import CallState, Record

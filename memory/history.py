@@ -1,165 +1,183 @@
-"""A thread's history as turns, each whole: a call is never parted from its result."""
+"""What the journal holds of a conversation: the messages, and the notes between them."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable
+from copy import deepcopy
+from functools import partial
+from operator import itemgetter
 
-from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
-from surestep.memory.recall import shown
-from surestep.memory.results import head, render, sample
-from surestep.models.replies import as_message, message_tokens
+from surestep.memory.results import render
+from surestep.memory.turns import Turn
+from surestep.models.replies import as_message
 from surestep.state import events as e
-from surestep.state.base import shorten, to_json
+from surestep.state.base import digest, portable, to_json
 from surestep.state.calls import Reply
-from surestep.state.cuts import end_of
-from surestep.state.memories import Memory
-from surestep.state.record import CallState, Record
+from surestep.state.record import Record
 from surestep.state.run import describe_call
-from surestep.state.tokens import count_tokens
 
-_REASONING_TOKENS = 400
-_LEAST_TOKENS = 60
-_SEALED_CHARS_A_TOKEN = 6
-"""Of the encrypted reasoning and search results that a reply carries back."""
+OWN_ID = "surestep-"
 
 
-class Sizes(NamedTuple):
-    """The most tokens that each part of a prompt may take."""
-
-    message: int
-    turn: int
-    result: int
-    card: int
-    recent: int
-    """All the latest turns together. The user's messages do not count."""
-
-    @classmethod
-    def within(cls, limit: int) -> "Sizes":
-        return cls(
-            message=limit // 2,
-            turn=limit // 4,
-            result=min(limit // 8, 40_000),
-            card=min(limit // 8, 6_000),
-            recent=min(max(limit // 3, 16_000), 128_000, limit),
-        )
-
-
-class Shown(NamedTuple):
-    messages: list[BaseMessage]
-    tokens: int
-    cut: bool
-    """It points to something that is not shown whole."""
-
-
-@dataclass
-class Turn:
-    """A user's message, a note from the framework, or a reply with the results of its calls."""
-
-    said: str = ""
-    note: str = ""
-    recalled: tuple[Memory, ...] = ()
-    reply: Reply | None = None
-    calls: list[CallState] = field(default_factory=list)
-    _shown: tuple[object, Shown] | None = None
-
-    def show(self, sizes: Sizes) -> Shown:
-        key = sizes, len(self.recalled), [id(state.result) for state in self.calls]
-        if not self._shown or self._shown[0] != key:
-            messages = self._messages(sizes)
-            thoughts = (m.additional_kwargs.get("reasoning_content", "") for m in messages)
-            tokens = sum(map(message_tokens, messages)) + sum(map(count_tokens, thoughts))
-            carried = (m.additional_kwargs.get("carry", "") for m in messages)
-            tokens += sum(len(str(carry)) for carry in carried) // _SEALED_CHARS_A_TOKEN
-            cut = any("read_result" in message.text for message in messages)
-            self._shown = key, Shown(messages, tokens, cut)
-        return self._shown[1]
-
-    def told(self, chars: int) -> str:
-        """In plain lines, each about `chars` long at most."""
-        lines = [
-            f"User: {shorten(self.said, 4 * chars)}" if self.said else "",
-            f"System: {shorten(self.note, chars)}" if self.note and not self.said else "",
-            f"Assistant: {shorten(self.reply.text, chars)}"
-            if self.reply and self.reply.text
-            else "",
-            *(
-                f"{describe_call(s.call.tool, s.call.args)} -> {render(s.result, chars // 4)}"
-                for s in self.calls
-                if s.result
-            ),
-        ]
-        return "\n".join(filter(None, lines))
-
-    def _messages(self, sizes: Sizes) -> list[BaseMessage]:
-        noted = "\n".join(filter(None, [self.note, shown(self.recalled)]))
-        messages: list[BaseMessage] = [note(head(noted, sizes.turn))] if noted else []
-        if self.said:
-            start = head(self.said, sizes.message)
-            rest = "" if start == self.said else "… (cut short: use read_result on $history)"
-            messages.append(HumanMessage(start + rest))
-        if self.reply:
-            each = max(sizes.turn // (2 * len(self.calls) or 1), _LEAST_TOKENS)
-            messages.append(as_message(_trimmed(self.reply, each, sizes.turn)))
-            for state in self.calls:
-                assert state.result
-                text = render(state.result, min(each, sizes.result), reference_to(state))
-                messages.append(ToolMessage(text, tool_call_id=state.call.id))
-        return messages
+def message_key(message: BaseMessage) -> str:
+    """Knows a user's message again. Its text counts, since Studio keeps the id of an edited one."""
+    return digest(message.id, message.text)
 
 
 class History:
-    """A view of a record. Turns are only appended; a fold moves the window past the older ones."""
+    """A view of a record. A position is an event's place in the journal."""
 
     def __init__(self) -> None:
         self.turns: list[Turn] = []
-        self.goal = 0
-        """The place of the latest user's message."""
-        self.folded = e.Folded()
-        self.goal_at_fold = 0
-        """The place of the message that the window keeps from before its start."""
-        self.today = self._latest_day = ""
-        """The date at the top of the prompt. Until the next fold, a later one is a note."""
-        self._last_answer = ""
+        """Those of every branch, oldest first."""
+        self.notes: list[Turn] = []
+        """The turns that the model is shown and the graph's state does not hold."""
+        self.own: dict[str, tuple[int, Turn]] = {}
+        """By the id of each message that the framework wrote."""
+        self.heard: dict[str, tuple[int, Turn]] = {}
+        """By the key of each message that the user sent."""
+        self.seen: dict[str, int] = {}
+        """Where each other message was first seen, by its fingerprint."""
+        self.folds: list[tuple[int, e.Folded, Turn]] = []
+        """Each with the turn of the goal at that time."""
+        self._messages: dict[int, Callable[[], BaseMessage]] = {}
+        self._fingerprints: dict[str | None, tuple[object, str]] = {}
+        self._keys: dict[str, str] = {}
+        self._forks: list[tuple[int, int]] = []
+        self._position = -1
+        self._goal = self._reply = self._last = Turn("", 0)
 
     def apply(self, event: e.Event, record: Record) -> None:
+        self._position = at = self._position + 1
+        key = f"{OWN_ID}{record.thread_id}-{at}"
         match event:
             case e.Started():
-                news = f"Today is {event.today}." * (self._latest_day not in ("", event.today))
-                self.today, self._latest_day = self.today or event.today, event.today
-                self.goal = len(self.turns)
-                self.turns.append(Turn(said=goal_text(event), note=news))
+                self._started(event)
+            case e.InputTaken():  # The model reads it as the result of its question.
+                self.heard |= dict.fromkeys(event.heard, (at, Turn(key, at)))
+            case e.Seen():
+                self.seen[event.key] = at
+            case e.Forked():
+                self._forked(event, key, record)
             case e.Recalled():
                 for turn in self.turns if event.gone else ():
                     turn.recalled = tuple(m for m in turn.recalled if m.id not in event.gone)
-                self.turns[self.goal].recalled = event.memories
+                self._goal.recalled = event.memories
+            case e.Proposed(reply=reply) if reply.calls:
+                calls = [record.calls[call.id] for call in reply.calls]
+                self._reply = Turn(reply.stream_id or key, at, reply=reply, calls=calls)
+                self._add(self._reply, partial(_calling, reply))
+            case e.Proposed(reply=reply) if reply.text.strip():
+                self._reply = self._note(Turn(reply.stream_id or key, at, reply=reply))
+            case e.Answered():
+                tool = record.calls[event.call].call.tool
+                self._add_message(key, Turn(key, at), partial(_result, event, tool))
+            case e.Finished():
+                self._finished(event, key)
             case e.Resumed() if self.turns[-1].reply and not self.turns[-1].calls:
-                self.turns.append(Turn(note="The run was resumed. Carry on with what is left."))
-            case e.Proposed(reply=reply) if reply.calls or reply.text.strip():
-                self._last_answer = reply.text
-                self.turns.append(
-                    Turn(reply=reply, calls=[record.calls[c.id] for c in reply.calls])
-                )
+                self._note(Turn(key, at, note="The run was resumed. Carry on with what is left."))
             case e.Noted():
-                self.turns.append(Turn(note=event.text))
+                self._note(Turn(key, at, note=event.text))
             case e.WriteSettled() if state := record.writes.get(event.write):
                 call = describe_call(state.call.tool, state.call.args)
-                self.turns.append(Turn(note=f"The ledger now has {call} as {event.state}."))
-            case e.Finished(status="stopped") if event.answer != self._last_answer:
-                self.turns.append(Turn(reply=Reply(text=event.answer)))
+                self._note(Turn(key, at, note=f"The ledger now has {call} as {event.state}."))
             case e.Folded():
-                self.folded, self.goal_at_fold, self.today = event, self.goal, self._latest_day
+                first = event.first or self.turns[event.start].key * bool(event.start)
+                self.folds.append((at, event.model_copy(update={"first": first}), self._goal))
+
+    def message_at(self, position: int) -> BaseMessage | None:
+        """The message that an event stands for in the graph's state."""
+        return make() if (make := self._messages.get(position)) else None
+
+    def fingerprint(self, message: BaseMessage) -> str:
+        """A hash of all that a model can read of a message. Empty for one of the framework's."""
+        content, (before, found) = _content(message), self._fingerprints.get(message.id, (0, ""))
+        if content != before:
+            own = self.own.get(str(message.id))
+            is_own = own and content == _content(self._messages[own[0]]())
+            found = "" if is_own else digest(message.id, to_json(content))
+            self._fingerprints[message.id] = deepcopy(content), found
+        return found
+
+    def find(self, message: BaseMessage) -> tuple[int, Turn] | None:
+        """The position and turn of a message that the framework wrote or the user sent."""
+        if not (found := self.fingerprint(message)):
+            return self.own[str(message.id)]
+        if message.type != "human":
+            return None
+        if found not in self._keys:
+            self._keys[found] = message_key(message)
+        return self.heard.get(self._keys[found])
+
+    def branch(self) -> list[range]:
+        """The positions that lead to now, without those that a fork went back on."""
+        spans, end = [], self._position + 1
+        for at, position in reversed(self._forks):
+            if at < end:
+                spans.append(range(at, end))
+                end = position
+        return [range(end), *reversed(spans)]
 
     @property
     def recalled(self) -> set[str]:
         """The ids of the memories that the window shows."""
-        turns = (
-            self.turns[self.goal_at_fold : self.goal_at_fold + 1] + self.turns[self.folded.start :]
-        )
+        _, folded, goal = self.folds[-1] if self.folds else (0, e.Folded(), self._goal)
+        start = next((turn.position for turn in self.turns if turn.key == folded.first), 0)
+        turns = (turn for turn in self.turns if turn is goal or turn.position >= start)
         return {memory.id for turn in turns for memory in turn.recalled}
 
+    def _started(self, event: e.Started) -> None:
+        news = f"Today is {event.today}." * (self._goal.today not in ("", event.today))
+        self._goal = turn = Turn(OWN_ID + event.trace_id, self._position, note=news)
+        turn.said, turn.attachments, turn.today = goal_text(event), event.attachments, event.today
+        self.heard |= dict.fromkeys(event.heard, (self._position, turn))
+        blocks = [{"type": "text", "text": event.goal.task}, *event.attachments]
+        self._add(turn, lambda: HumanMessage([*blocks] if event.attachments else event.goal.task))
 
-def reference_to(state: CallState) -> str:
-    return f"$result-{state.number}"
+    def _forked(self, event: e.Forked, key: str, record: Record) -> None:
+        """The model is told of the writes that its messages no longer show."""
+        self._forks.append((self._position, event.position))
+        branch = self.branch()
+        kept = [pair for pair in self.own.values() if any(pair[0] in span for span in branch)]
+        self._last = max((p for p in kept if not p[1].is_empty), key=itemgetter(0))[1]
+        drafts = (note for note in reversed(self.notes) if note.position < event.position)
+        self._reply = next((note for note in drafts if note.reply), self._last)
+        undone = record.events[event.position : self._position]
+        writes = (record.calls[x.call] for x in undone if isinstance(x, e.Answered) and x.write)
+        made = [describe_call(s.call.tool, s.call.args) for s in writes if s.state != "failed"]
+        if made:
+            text = f"The ledger has these writes from an earlier try: {'; '.join(made)}."
+            self._note(Turn(key, self._position, note=text))
+
+    def _finished(self, event: e.Finished, key: str) -> None:
+        """An answer keeps the id of its draft, or a chat would show it twice."""
+        draft, turn = self._reply, Turn(key, self._position)
+        is_open = draft.reply and not draft.calls and draft.position > self._goal.position
+        if is_open and draft.reply and draft.reply.text == event.answer:
+            turn.key, turn.reply, draft.until = draft.key, draft.reply, self._position
+        elif event.status != "failed":
+            turn.reply = Reply(text=event.answer)
+            draft.until = self._position if is_open and event.status == "done" else None
+        self.turns += [turn] if event.status == "stopped" and turn.key == key else []
+        self._add_message(turn.key, turn, lambda: AIMessage(event.answer or event.reason))
+        self._last = turn
+
+    def _add(self, turn: Turn, make: Callable[[], BaseMessage]) -> None:
+        self.turns.append(turn)
+        self._last = turn
+        self._add_message(turn.key, turn, make)
+
+    def _add_message(self, id: str, turn: Turn, make: Callable[[], BaseMessage]) -> None:
+        """A message is made only when it is asked for."""
+        self.own[id] = self._position, turn
+        self._fingerprints.pop(id, None)
+        self._messages[self._position] = lambda: make().model_copy(update={"id": id})
+
+    def _note(self, turn: Turn) -> Turn:
+        turn.after = self._last.key
+        self.turns.append(turn)
+        self.notes.append(turn)
+        return turn
 
 
 def goal_text(started: e.Started) -> str:
@@ -175,27 +193,20 @@ def goal_text(started: e.Started) -> str:
     return "\n".join(filter(None, parts))
 
 
-def note(text: str) -> HumanMessage:
-    """Sent in the user's role, since some servers allow one system message only."""
-    return HumanMessage(f"[system] {text}")
+def _content(message: BaseMessage) -> object:
+    fields = vars(message)
+    return message.type, message.content, fields.get("tool_calls"), fields.get("tool_call_id")
 
 
-def _trimmed(reply: Reply, tokens: int, most: int) -> Reply:
-    """A reply cut to `tokens` a part. One that its provider wants back is whole up to `most`."""
-    written = (c.model_copy(update={"args": c.written}) if c.written else c for c in reply.calls)
-    reply = reply.model_copy(update={"calls": tuple(written)})
-    if reply.carry and message_tokens(as_message(reply)) <= most:
-        return reply
-    calls = tuple(c.model_copy(update={"args": sample(c.args, tokens)}) for c in reply.calls)
-    thought = min(tokens, _REASONING_TOKENS)
-    text, reasoning = (
-        _ends(reply.text, thought if calls else tokens),
-        _ends(reply.reasoning, thought),
+def _calling(reply: Reply) -> BaseMessage:
+    return as_message(Reply.model_validate(portable(reply.model_dump())))
+
+
+def _result(event: e.Answered, tool: str) -> BaseMessage:
+    return ToolMessage(
+        render(event.result),
+        tool_call_id=event.call,
+        name=tool,
+        status="error" if event.result.error else "success",
+        artifact=portable(event.result.artifact),
     )
-    return Reply(text=text, reasoning=reasoning, calls=calls)
-
-
-def _ends(text: str, tokens: int) -> str:
-    if count_tokens(text) <= tokens:
-        return text
-    return f"{head(text, tokens // 2)} […] {end_of(text, len(head(text[::-1], tokens // 2)))}"

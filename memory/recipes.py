@@ -14,6 +14,7 @@ from surestep.state.base import digest, shorten
 from surestep.state.events import Planned
 from surestep.state.memories import Memory
 from surestep.state.plan import Step
+from surestep.state.progress import progress_of
 from surestep.state.record import Record, RunState
 
 TTL = timedelta(days=30)
@@ -45,13 +46,13 @@ def may_use(run: RunState) -> bool:
 
 def learned(record: Record) -> Memory | None:
     """The run's first plan, if it was followed to the end and no other write was needed."""
-    run = record.run
-    if not (may_use(run) and run.plan and all(step.status == "done" for step in run.plan)):
+    run, plan = record.run, progress_of(record).plan
+    if not (may_use(run) and plan and all(step.status == "done" for step in plan)):
         return None
     first = next(event.steps for event in record.events if isinstance(event, Planned))
     tools = [step.tool for step in first]
     written = Counter(state.call.tool for state in run.calls if state.write and state.ok)
-    if tools != [step.tool for step in run.plan] or not written <= Counter(tools):
+    if tools != [step.tool for step in plan] or not written <= Counter(tools):
         return None
     steps = tuple(_without_values(step, first) for step in first)
     text = shorten(" → ".join(step.tool for step in steps), 1_000)

@@ -12,11 +12,13 @@ from surestep.models.blocks import answer_in
 from surestep.models.carry import carry_of
 from surestep.models.hosted import found_in
 from surestep.models.text import mend_halves, read_call, split_calls, split_reasoning
+from surestep.state.attachments import attachments_of
 from surestep.state.base import to_json
 from surestep.state.calls import Reply
 from surestep.state.tokens import count_tokens
 
 _TOKENS_AROUND_A_MESSAGE = 4
+_TOKENS_AN_ATTACHMENT = 1_500
 
 
 def as_reply(message: AIMessage, name: str, cut_off: bool, calls_in_text: bool) -> Reply:
@@ -94,7 +96,8 @@ def estimate_usage(
 
 def message_tokens(message: BaseMessage) -> int:
     calls = _raw_calls(message) if isinstance(message, AIMessage) else None
-    return _TOKENS_AROUND_A_MESSAGE + count_tokens(message.text + (to_json(calls) if calls else ""))
+    around = _TOKENS_AROUND_A_MESSAGE + _TOKENS_AN_ATTACHMENT * len(attachments_of(message))
+    return around + count_tokens(message.text + (to_json(calls) if calls else ""))
 
 
 def _raw_calls(message: AIMessage) -> list[tuple[str | None, Any, str | None]]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_openai_messages
 from langchain_core.messages.ai import UsageMetadata
 from langchain_core.messages.tool import invalid_tool_call, tool_call
 
@@ -18,7 +18,9 @@ def to_wire(message: BaseMessage) -> Json:
         return {"role": "tool", "tool_call_id": message.tool_call_id, "content": message.text}
     if not isinstance(message, AIMessage):
         role = "system" if message.type == "system" else "user"
-        return {"role": role, "content": message.content}
+        if isinstance(message.content, str):
+            return {"role": role, "content": message.content}
+        return {"role": role, "content": convert_to_openai_messages(message)["content"]}
     extra = message.additional_kwargs
     carry = extra.get("carry", {})
     sent: Json = {"role": "assistant", "content": message.text, **carry.get("message", {})}

@@ -16,7 +16,6 @@ from surestep.state.owners import valid_name
 
 APPROVER = "approve"
 """The permission that a server's user needs to decide requests."""
-RESUME_MAP = "__pregel_resume_map"
 _CALLER = "__surestep_caller"
 SENT = "__surestep_sent"
 """In the config: the resume values that this run's caller sent."""

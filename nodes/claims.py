@@ -12,6 +12,7 @@ from surestep.models.words import keywords, spaced, terms
 from surestep.nodes import wording
 from surestep.nodes.shortfall import failed_writes, took_effect, unfinished_batches
 from surestep.state.plan import open_steps
+from surestep.state.progress import progress_of
 from surestep.state.record import Record
 from surestep.tools.contract import Tool
 
@@ -30,11 +31,12 @@ class Claims:
     """A run's writes as they stand, against which any draft can be held."""
 
     def __init__(self, record: Record, tools: Tools) -> None:
-        run = record.run
+        run, progress = record.run, progress_of(record)
+        plan, routed = progress.plan, progress.routed
         writes = [s.call.tool for s in run.calls if s.write and took_effect(s)]
         made = {state.call.tool for state in run.calls if took_effect(state)}
         failed = failed_writes(run, tools)
-        near = tools if len(tools) <= _COMPARED else run.routed.tools if run.routed else ()
+        near = tools if len(tools) <= _COMPARED else routed.tools if routed else ()
         usable = [tools[name] for name in near if name in tools and is_usable(tools[name], run)]
         words = _telling_words(usable, [tools[name] for name in writes if name in tools])
         self._absent = {t: words[t.name] for t in usable if t.writes and t.name not in made}
@@ -43,13 +45,13 @@ class Claims:
         self._partly_failed = [s.call.tool for s, _ in failed if s.call.tool in made]
         self._unfinished = unfinished_batches(run, tools)
 
-        steps = [s for s in run.plan if s.writes and not s.only_if and s.tool not in made]
+        steps = [s for s in plan if s.writes and not s.only_if and s.tool not in made]
         tried = [s.call.tool for s, _ in failed if s.call.tool not in made]
         request = keywords(_request(record))
         mentioned = [tool.name for tool, own in self._absent.items() if own & request]
         self._expected = [*(step.tool for step in steps), *tried]
         self._mentioned = mentioned
-        self._unplanned = [name for name in mentioned if not (run.plan or name in tried)]
+        self._unplanned = [name for name in mentioned if not (plan or name in tried)]
         wanted = [step.tool for step in open_steps(tuple(steps))]
         self._wanted = [name for name in wanted if name not in tried]
         self._wanted += [s.call.tool for s, error in failed if error.kind == "arguments"]

@@ -25,12 +25,12 @@ _GUESS = "no message or result gives"
 def steps_to_constrain(ctx: Context) -> list[tuple[Step, Tool]]:
     """The ready steps, unless the gate has just sent a call back: the model may need to ask."""
     run, tools = ctx.run, ctx.setup.tools
-    if not (run.routed and run.routed.narrow and ctx.setup.models.is_small()):
+    if not (ctx.state.step_by_step and ctx.setup.models.is_small()):
         return []
-    since = (state for state in run.latest if state in run.calls[run.planned_after :])
+    since = (state for state in run.latest if state in run.calls[ctx.progress.planned_after :])
     if any(state.verdict and state.verdict.action == "send_back" for state in since):
         return []
-    return [(step, tools[step.tool]) for step in ready_steps(run.plan) if step.tool in tools]
+    return [(step, tools[step.tool]) for step in ready_steps(ctx.state.plan) if step.tool in tools]
 
 
 async def constrained_calls(ctx: Context, window: Window) -> tuple[Call, ...]:

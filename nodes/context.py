@@ -6,22 +6,27 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from langchain_core.messages import BaseMessage
+from langgraph.errors import GraphBubbleUp
+from langgraph.runtime import Runtime
 
-from surestep.kernel import Halt, Thread
+from surestep.kernel import STOPPED, Halt, Thread
 from surestep.memory.store import Memories
 from surestep.models.embeddings import Embedder
 from surestep.models.faults import Fault
 from surestep.models.roles import Models, ModelSpec
 from surestep.nodes.recording import Recording
+from surestep.nodes.updates import Updates
+from surestep.state.attachments import attachments_of
 from surestep.state.calls import Mark, Reply, Role
 from surestep.state.errors import ModelError
 from surestep.state.events import Event, ModelCalled, TriggerInput, Warned
 from surestep.state.goal import Goal
-from surestep.state.graph import State
+from surestep.state.graph import State, Update
 from surestep.state.plan import Strategy
+from surestep.state.progress import RunProgress, progress_of
 from surestep.state.record import CallState, Record, RunState
 from surestep.state.usage import Budget
 from surestep.storage.database import Database
@@ -32,6 +37,7 @@ if TYPE_CHECKING:
     from surestep.tools.retrieval import ToolIndex
 
 
+N = TypeVar("N")
 Instructions = str | Callable[[ToolContext], str | Awaitable[str]]
 
 
@@ -49,6 +55,7 @@ class Setup:
     instructions: Instructions = ""
     context: Callable[[ToolContext], Any] | None = None
     """Makes the context of a run, for its owner."""
+    state_schema: type[State] = State
     strategy: Strategy = "auto"
     budget: Budget = field(default_factory=Budget)
     confirm_plan: bool = False
@@ -57,6 +64,7 @@ class Setup:
     always_judge: bool = False
     memory: Memories | None = None
     embedder: Embedder = field(default_factory=Embedder)
+    takes_attachments: bool = False
     recording: Recording | None = None
     """Set in a replay."""
     for_workers: "Callable[[Setup], Setup]" = lambda own: own
@@ -88,7 +96,7 @@ class Caller:
     context: Any = None
     """The run's context, if the application itself is calling and has given one."""
     may_approve: bool = True
-    goal: Goal | str | None = None
+    goal: Goal | str | tuple[BaseMessage, ...] | None = None
     session: Session | None = None
     """Set by the runner, which holds the thread for the whole run."""
     budget: Budget | None = None
@@ -102,17 +110,85 @@ class Caller:
     """The resume values that this caller sent, where that is known."""
 
 
-@dataclass
+class HandBack(GraphBubbleUp):
+    """A worker's graph stops here, for its parent to ask a person or to answer these calls."""
+
+    def __init__(self, calls: Sequence[CallState] = ()) -> None:
+        self.calls = calls
+
+
+def always(node: N) -> N:
+    """Marks a node that also runs once its run is halted or has ended."""
+    vars(node)["always"] = True
+    return node
+
+
 class Context:
-    setup: Setup
-    caller: Caller
-    thread: Thread
-    state: State
-    """Untrusted."""
-    delivery: str
-    """The same if a server delivers this input again."""
-    error: str = ""
-    """Why a client's decision was not taken."""
+    """A node's runtime: the set-up, the caller, the held thread, and the changes to its state."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        caller: Caller,
+        session: Session,
+        state: State,
+        runtime: Runtime[Any],
+        node: str,
+    ) -> None:
+        self.setup, self.caller, self.runtime, self.node = setup, caller, runtime, node
+        self.thread = setup.thread(session)
+        self.updates = Updates(state, session.record)
+
+    @property
+    def state(self) -> State:
+        """The node's state, with what its events have changed so far."""
+        self.updates.catch_up()
+        return self.updates.state
+
+    def update(self, **fields: Any) -> Update:
+        """The node's update: what its events have changed, and these fields."""
+        self.updates.catch_up()
+        self.updates.set(**fields)
+        return self.updates.collected()
+
+    @property
+    def progress(self) -> RunProgress:
+        return progress_of(self.record)
+
+    @property
+    def task_marks(self) -> tuple[str, ...]:
+        """The server's run, if any, and the checkpoint. One is the same if this is run again."""
+        info = None if self.caller.session else self.runtime.execution_info
+        return (
+            tuple(str(mark) for mark in (info.run_id, info.checkpoint_id) if mark) if info else ()
+        )
+
+    @property
+    def is_owners(self) -> bool:
+        """Whether the caller is the thread's owner, or the application itself."""
+        first = self.record.runs[0].started if self.record.runs else self.caller
+        is_same = (first.tenant, first.user) == (self.caller.tenant, self.caller.user)
+        return is_same or bool(self.caller.session)
+
+    @property
+    def is_models_turn(self) -> bool:
+        """False while a call, a request or a draft is still to be dealt with."""
+        return not (
+            self.run.open_calls or self.record.waiting or self.state.draft_answer is not None
+        )
+
+    def require_budget(self) -> None:
+        if halted := self.thread.limit():
+            raise Halt(halted)
+
+    def require_a_turn(self) -> None:
+        """Raises `Halt` unless the model may have another turn."""
+        if halted := self.thread.out_of_steps() or self.thread.limit():
+            raise Halt(halted)
+
+    def require_no_stop(self) -> None:
+        if self.session.stop_asked:
+            raise Halt(STOPPED)
 
     @property
     def session(self) -> Session:
@@ -129,11 +205,6 @@ class Context:
     @property
     def tools(self) -> list[Tool]:
         return self.thread.usable_tools
-
-    @property
-    def calls_for_the_parent(self) -> list[CallState]:
-        due = self.run.next == "execute" and not self.thread.limit()
-        return [s for s in self.run.open_calls if due and s.call.tool in self.caller.controls]
 
     @property
     def new_marks(self) -> tuple[Mark, ...]:
@@ -189,8 +260,7 @@ class Context:
         messages: Sequence[BaseMessage],
         about: dict[str, Any],
     ) -> Reply:
-        if halted := self.thread.limit():
-            raise Halt(halted)
+        self.require_budget()
         began = time.monotonic()
         about |= {"model": self.setup.models.name(about["role"])}
         if (recording := self.setup.recording) and not recording.live:
@@ -222,4 +292,6 @@ def _prompt(before: list[dict[str, Any]], messages: Sequence[BaseMessage]) -> di
 def _plain(message: BaseMessage) -> dict[str, Any]:
     fields = message.__dict__
     extra = {name: fields[name] for name in ("tool_calls", "tool_call_id") if fields.get(name)}
-    return {"role": message.type, "content": message.content, **extra}
+    attached = "".join(f"\n[{block['type']}]" for block in attachments_of(message))
+    content = message.text + attached if attached else message.content
+    return {"role": message.type, "content": content, **extra}

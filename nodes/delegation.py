@@ -6,7 +6,7 @@ are the parent's: they are pending on the parent's thread and are decided there.
 """
 
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from langgraph.graph.state import CompiledStateGraph
 
 from surestep.kernel import Halt
 from surestep.nodes.callers import calling
-from surestep.nodes.context import Caller, Context, Setup
+from surestep.nodes.context import Caller, Context, HandBack, Setup
 from surestep.nodes.intake import opening
 from surestep.nodes.recording import OFF_THE_RECORD
 from surestep.nodes.remembering import recall_for_goal
@@ -75,7 +75,7 @@ async def delegate(
         caller = Caller(**owner, session=session, controls=worker.controls)
         if starved and session.record.runs:
             session.add(Resumed())
-        ctx = Context(worker.setup, caller, worker.setup.thread(session), State(), key)
+        ctx = Context(worker.setup, caller, session, State(), above.runtime, "intake")
         if is_new := not session.record.runs:
             await _start(ctx, parent, goal, seconds)
         ctx.thread.learn_from(parent.record, above.setup.tools)
@@ -117,12 +117,14 @@ async def _start(ctx: Context, parent: Session, goal: Goal, seconds: float | Non
 async def _drive(ctx: Context, worker: Worker, controls: Mapping[str, Control]) -> None:
     """The child's graph ends where it would interrupt, and at each call to a control."""
     while True:
-        await worker.graph.ainvoke({}, {"configurable": calling(worker.setup, ctx.caller)})
+        calls: Sequence[CallState] = ()
+        try:
+            await worker.graph.ainvoke({}, {"configurable": calling(worker.setup, ctx.caller)})
+        except HandBack as back:
+            calls = back.calls
         ctx.thread.began = time.monotonic()
-        if not (calls := ctx.calls_for_the_parent):
-            return
         for state in calls:
             if state.result is None:
                 await controls[state.call.tool](ctx, state)
-        if any(state.result is None for state in calls):
+        if not calls or any(state.result is None for state in calls):
             return

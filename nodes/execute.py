@@ -1,16 +1,21 @@
 """Runs one write, or the reads before it side by side."""
 
-from typing import Literal
-
-from surestep.nodes.context import Context
+from surestep.nodes.context import Context, HandBack
+from surestep.nodes.decide import adopt_edited_calls
 from surestep.nodes.performing import performer
 from surestep.nodes.turns import close_turn
+from surestep.state.graph import State, Update
 
 
-async def execute(ctx: Context) -> Literal["decide", "reflect", "approve", "execute"]:
-    setup, run = ctx.setup, ctx.run
+async def execute(state: State, ctx: Context) -> Update:
+    ctx.require_budget()
+    if await adopt_edited_calls(ctx) and not state.open_calls:
+        return ctx.update()
+    if controls := [call for call in ctx.run.open_calls if call.call.tool in ctx.caller.controls]:
+        raise HandBack(controls)
     await ctx.thread.run_next(performer(ctx))
-    if run.open_calls:
-        return "approve" if ctx.record.waiting else "execute"
-    by_steps, missed = close_turn(ctx), any(state.ran and not state.ok for state in run.latest)
-    return "reflect" if by_steps or missed or setup.always_reflect else "decide"
+    if ctx.run.open_calls:
+        return ctx.update(needs_review=False)
+    close_turn(ctx)
+    missed = any(call.ran and not call.ok for call in ctx.run.latest)
+    return ctx.update(needs_review=state.step_by_step or missed or ctx.setup.always_reflect)

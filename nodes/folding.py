@@ -5,8 +5,9 @@ from typing import Any
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from surestep.memory.card import Card
-from surestep.memory.history import History, Sizes
+from surestep.memory.conversation import Conversation
 from surestep.memory.results import head
+from surestep.memory.turns import Sizes
 from surestep.nodes.context import Context
 from surestep.state.events import Folded, Pinned
 from surestep.state.tokens import count_tokens
@@ -28,13 +29,12 @@ _SUMMARY_TOKENS = 800
 _READ_TOKENS = 16_000
 
 
-async def fold(ctx: Context, start: int, sizes: Sizes) -> None:
+async def fold(ctx: Context, conversation: Conversation, start: int, sizes: Sizes) -> None:
     """If no summary comes, the turns stay within reach, and the next summary takes them in."""
-    history = ctx.record.view(History)
-    before, tokens = history.folded, min(sizes.card // 2, _SUMMARY_TOKENS)
-    changes: dict[str, Any] = {"start": start}
+    before, tokens = conversation.folded, min(sizes.card // 2, _SUMMARY_TOKENS)
+    changes: dict[str, Any] = {"start": start, "first": conversation.turns[start].key}
     room = min(ctx.setup.models.window("summarize") // 2, _READ_TOKENS)
-    told = _told(history, start, room)
+    told = _told(conversation, start, room)
     parts = [f"Task: {head(ctx.run.goal.task, tokens)}", f"Summary: {before.summary}", *told]
     prompt = [SystemMessage(PROMPT.format(words=tokens // 3)), HumanMessage("\n".join(parts))]
     said = await ctx.consult("summarize", "summary", prompt, SCHEMA)
@@ -46,9 +46,9 @@ async def fold(ctx: Context, start: int, sizes: Sizes) -> None:
     ctx.add(Folded(**before.model_dump() | changes))
 
 
-def _told(history: History, start: int, tokens: int) -> list[str]:
+def _told(conversation: Conversation, start: int, tokens: int) -> list[str]:
     """The oldest turns that the summary lacks, shortened until they fit."""
-    turns = history.turns[history.folded.summarized : start][: tokens // 50]
+    turns = conversation.turns[conversation.folded.summarized : start][: tokens // 50]
     told: list[str] = []
     for chars in (4_000, 1_000, 200):
         told = [turn.told(chars) for turn in turns]

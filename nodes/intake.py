@@ -1,26 +1,27 @@
 """Validates input, settles what the last turn left open, and starts the run."""
 
 import uuid
-from collections.abc import Sequence
 from datetime import date
 from itertools import takewhile
-from typing import Any
 
 from langchain_core.messages import BaseMessage
-from pydantic import BaseModel
 
-from surestep.nodes.context import Context, Setup
-from surestep.nodes.projection import OWN_ID
+from surestep.memory.history import History
+from surestep.nodes.context import Context
+from surestep.nodes.forks import join_journal, skip_to
+from surestep.nodes.inputs import NewInput, new_input, output_schema, valid_goal, without_repeats
+from surestep.nodes.lanes import is_inside_a_graph, ledger_to_share
+from surestep.nodes.reading import conversation
 from surestep.nodes.remembering import recall_for_goal
 from surestep.nodes.surroundings import instructions_for, open_context
-from surestep.state import limits, references
-from surestep.state.base import clean, depth, digest, require_storable
+from surestep.state.attachments import attachments_of
+from surestep.state.base import digest
+from surestep.state.calls import ATTACHED
 from surestep.state.errors import UsageError
 from surestep.state.events import InputTaken, Resumed, Started, TriggerInput
 from surestep.state.goal import Goal
-from surestep.state.graph import UNREADABLE
+from surestep.state.graph import State, Update
 from surestep.state.requests import Decision, Request
-from surestep.storage import journal
 
 _REPEATED = (
     "That repeats the last message, so it is taken for a retry and the question still waits. "
@@ -28,21 +29,59 @@ _REPEATED = (
 )
 
 
-async def intake(ctx: Context) -> str:
-    """Leads to plan or, when there is no new goal, to wherever the run left off."""
-    if ctx.record.runs and ctx.run.flow:
+async def intake(state: State, ctx: Context) -> Update:
+    """Starts a run or, when there is no new goal, says where the last one left off."""
+    if ctx.record.runs and ctx.run.by_code:
         raise UsageError(f"Thread {ctx.record.thread_id} is a workflow's, not an agent's.")
-    given, heard = new_input(ctx)
-    if given is None:
+    if (new := new_input(ctx)) is None:
         return await _carry_on(ctx)
-    goal = valid_goal(given, ctx.setup)
+    goal = valid_goal(new.given, ctx.setup)
     require_owner(ctx)
-    if ctx.record.runs and isinstance(given, str) and (question := _only_question(ctx)):
-        await _take_as_answer(ctx, question, goal.task, heard)
-        return "approve"
-    await ctx.thread.begin(await opening(ctx, goal, not isinstance(given, str), heard))
+    attachments = attachments_of(new.message) if new.message else ()
+    if attachments and not ctx.setup.takes_attachments:
+        raise UsageError("Only an Agent takes images and files. Send text.")
+    root = await ledger_to_share(ctx)
+    sent = await _join(ctx, new)
+    if ctx.record.runs and isinstance(new.given, str) and (question := _only_question(ctx)):
+        error = await _take_as_answer(ctx, question, goal.task, new.heard)
+        ctx.updates.move_last(*sent)
+        _see(ctx, new, sent)
+        return ctx.update(error=error, resume_at="approve")
+    started = await opening(ctx, goal, isinstance(new.given, Goal), new.heard)
+    await ctx.thread.begin(started.model_copy(update={"attachments": attachments, "root": root}))
+    ctx.updates.catch_up(len(ctx.record.events) - 1)
+    ctx.updates.move_last(*sent)
+    _see(ctx, new, sent)
     await recall_for_goal(ctx)
-    return "plan"
+    return ctx.update(error="", resume_at="")
+
+
+async def _join(ctx: Context, new: NewInput | None) -> list[BaseMessage]:
+    """Joins the state to the journal. Gives the messages that are to follow the thread's own."""
+    record, messages = ctx.record, list[BaseMessage](ctx.updates.state.messages)
+    history, sent = record.view(History), list[BaseMessage]()
+    while messages and not (known := history.find(messages[-1])):
+        sent.append(messages.pop())
+    sent.reverse()
+    if messages and known and not ctx.caller.session:
+        skip_to(ctx, known[0])
+    status = record.status if record.runs else "running"
+    await join_journal(
+        ctx, status != "running" and not (status == "paused" and is_inside_a_graph(ctx))
+    )
+    if ctx.caller.session:
+        given = ctx.caller.goal
+        return without_repeats(given, ctx.state.messages) if isinstance(given, tuple) else []
+    is_edited = new and new.message and new.message not in sent and not history.find(new.message)
+    return [*sent, new.message] if new and new.message and is_edited else sent
+
+
+def _see(ctx: Context, new: NewInput, sent: list[BaseMessage]) -> None:
+    """Of all that was sent, only the latest message's text is the user's words."""
+    conversation(ctx, {m.id for m in takewhile(lambda m: m is not new.message, sent)})
+    if new.message and (files := attachments_of(new.message)):
+        text = "\n".join(str(block.get("text", "")) for block in files)
+        ctx.thread.saw(new.heard[0], text, ATTACHED)
 
 
 def require_owner(ctx: Context) -> None:
@@ -52,90 +91,17 @@ def require_owner(ctx: Context) -> None:
             raise UsageError(f"Thread {thread} belongs to another {who}. Pass its own as `{who}`.")
 
 
-def valid_goal(given: Goal | str, setup: Setup) -> Goal:
-    """Raises `UsageError` for a goal that this agent could not work on."""
-    goal = given if isinstance(given, Goal) else Goal.parse(clean(given), "Bad message")
-    for name in (*(goal.allowed_tools or ()), *goal.forbidden_tools, *goal.must_run):
-        if name not in setup.tools:
-            raise UsageError(f"The goal names the tool {name}, which this agent does not have.")
-    for check in goal.checks:
-        if isinstance(check, str) and not callable(references.find(check)):
-            raise UsageError(f"The goal's check {check} cannot be imported. Write module:function.")
-    try:
-        require_storable(goal.output)
-    except ValueError as error:
-        raise UsageError(f"The goal's output: {error}.") from None
-    _output_schema(goal)
-    return goal
-
-
-def new_input(ctx: Context) -> tuple[Goal | str | None, tuple[str, ...]]:
-    """The caller's goal or latest messages, with hashes by which to know them again."""
-    state, heard = ctx.state, ctx.record.heard
-    if ctx.caller.session:
-        return ctx.caller.goal, ()
-    new = _new_messages(ctx)
-    if state.goal and new:
-        raise UsageError("Send a message or a goal, not both.")
-    if state.goal:
-        goal = _clients_goal(state.goal)
-        key = digest(ctx.delivery, goal if isinstance(goal, str) else goal.model_dump_json())
-        return (None, ()) if key in heard else (goal, (key, OWN_ID))
-    if len(new) > 1 and ctx.caller.user and ctx.record.runs:
-        # State does not say who wrote a message, and only the last is surely this caller's.
-        raise UsageError("Several messages were waiting, so none was taken. Send one at a time.")
-    return "\n\n".join(m.text for m in new) if new else None, tuple(map(_key, new))
-
-
-def _new_messages(ctx: Context) -> Sequence[BaseMessage]:
-    state, heard = ctx.state, ctx.record.heard
-
-    def is_new(message: BaseMessage) -> bool:
-        if getattr(message, "role", None) == UNREADABLE:
-            raise UsageError('Each message must look like {"role": "user", "content": "..."}.')
-        return message.type == "human" and _key(message) not in heard
-
-    messages = state.messages if isinstance(state.messages, list) else []
-    new = list(takewhile(is_new, reversed(messages)))[::-1]
-    for block in (b for m in new if isinstance(m.content, list) for b in m.content):
-        if isinstance(block, dict) and block.get("type") != "text":
-            raise UsageError(f"A message can hold text only, not {block.get('type')}.")
-    return new
-
-
-def _key(message: BaseMessage) -> str:
-    """Its text counts too, since Studio keeps the id of a message that is edited."""
-    return digest(message.id, message.text)
-
-
-def valid_input(goal: Any, setup: Setup) -> Goal | str:
-    """What a Python caller gave, or a `UsageError`."""
-    if not isinstance(goal, Goal | str):
-        raise UsageError(f"A goal is text or a Goal, not {type(goal).__name__}.")
-    valid = valid_goal(goal, setup)
-    return valid.task if isinstance(goal, str) else valid
-
-
-def _clients_goal(value: Any) -> Goal | str:
-    if depth(value, limits.NESTING) > limits.NESTING:
-        raise UsageError(f"Bad goal: it nests deeper than {limits.NESTING} levels.")
-    if isinstance(value, str | Goal):
-        return value
-    goal = Goal.parse(value)
-    if goal.checks or isinstance(goal.output, str):
-        raise UsageError("A client's goal cannot name Python code. Give output as a JSON schema.")
-    return goal
-
-
-async def _carry_on(ctx: Context) -> str:
+async def _carry_on(ctx: Context) -> Update:
     if not ctx.record.runs:
         raise UsageError("There is nothing to do: send a message or a goal.")
+    await _join(ctx, None)
     if resumed := resumption(ctx):
         ctx.add(resumed)
     elif ctx.run.finished:
         await ctx.thread.collect()
-        return "finish"
-    return ctx.run.next
+    node, state = ctx.progress.next or "route", ctx.state
+    due = {"needs_plan": state.needs_plan or node == "plan", "needs_review": node == "reflect"}
+    return ctx.update(error="", resume_at=node, **due)
 
 
 def resumption(ctx: Context) -> Resumed | None:
@@ -167,7 +133,7 @@ def _only_question(ctx: Context) -> Request | None:
 
 async def _take_as_answer(
     ctx: Context, question: Request, text: str, heard: tuple[str, ...]
-) -> None:
+) -> str:
     """Unless it repeats the run's first or last message: a client that retries saw no question."""
     words, run = text.split(), ctx.run.started
     key = digest(run.trace_id, words)
@@ -175,12 +141,12 @@ async def _take_as_answer(
     if words == run.goal.task.split() or next((e.answer for e in answers), "") == key:
         ctx.add(InputTaken(heard=heard))
         ctx.warn(_REPEATED)
-        ctx.error = _REPEATED
-        return
+        return _REPEATED
     await open_context(ctx.setup, ctx.session, ctx.caller, run)
     ctx.add(InputTaken(heard=heard, answer=key))
     decisions = {question.id: Decision(type="answer", message=text)}
     await ctx.thread.decide(decisions, ctx.caller.user)
+    return ""
 
 
 async def opening(ctx: Context, goal: Goal, explicit: bool, heard: tuple[str, ...]) -> Started:
@@ -188,20 +154,19 @@ async def opening(ctx: Context, goal: Goal, explicit: bool, heard: tuple[str, ..
     if ctx.record.runs and not explicit:  # A follow-up cannot widen the goal's scope.
         scope = {"scope", "allowed_tools", "forbidden_tools", "kind"}
         goal = goal.model_copy(update=ctx.run.goal.model_dump(include=scope))
-    if not heard or OWN_ID in heard:  # No message shows this goal, so the projection adds one.
-        heard = (*heard, OWN_ID + trace_id, digest(OWN_ID + trace_id, goal.task))
     about = await open_context(setup, ctx.session, ctx.caller, ctx.caller)
+    # A plain dict that comes with a call of the graph may be meant for a parent graph alone.
+    is_stray = about.context is ctx.runtime.context and isinstance(about.context, dict)
     return Started(
         trace_id=trace_id,
         heard=heard,
-        root=await _copied_from(ctx),
         goal=goal.by_name(),
         explicit=explicit,
-        output_schema=_output_schema(goal),
+        output_schema=output_schema(goal),
         tenant=ctx.caller.tenant,
         user=ctx.caller.user,
         roles=ctx.caller.roles,
-        has_context=about.context is not None,
+        has_context=about.context is not None and not is_stray,
         instructions=await instructions_for(setup, about),
         today=ctx.caller.occasion.today or f"{date.today():%A %Y-%m-%d}",
         occasion=ctx.caller.occasion,
@@ -209,30 +174,3 @@ async def opening(ctx: Context, goal: Goal, explicit: bool, heard: tuple[str, ..
         budget=setup.budget,
         confirm_plan=setup.confirm_plan,
     )
-
-
-async def _copied_from(ctx: Context) -> str | None:
-    """A server's copy of a user's own thread shares its ledger, so that no write repeats."""
-    original = ctx.state.thread
-    if ctx.record.runs or original in ("", ctx.record.thread_id):
-        return None
-    first = await ctx.setup.database.aread(journal.opening, original)
-    is_own = first and (first.tenant, first.user) == (ctx.caller.tenant, ctx.caller.user)
-    return (first.root or original) if first and is_own else None
-
-
-def _output_schema(goal: Goal) -> dict[str, Any] | None:
-    if goal.output is None:
-        return None
-    if isinstance(goal.output, dict):
-        import jsonschema
-
-        try:
-            jsonschema.Draft202012Validator.check_schema(goal.output)
-        except jsonschema.SchemaError as error:
-            raise UsageError(f"The goal's output is not a JSON schema: {error.message}") from None
-        return goal.output
-    model = references.find(goal.output) if isinstance(goal.output, str) else goal.output
-    if not (isinstance(model, type) and issubclass(model, BaseModel)):
-        raise UsageError(f"The goal's output {goal.output} is not an importable Pydantic model.")
-    return model.model_json_schema()

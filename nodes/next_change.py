@@ -46,7 +46,7 @@ async def ask_what_is_next(ctx: Context, tools: Sequence[Tool]) -> Steps | None:
             return []
         if unread:
             return await _lookups(ctx, tools, unread, write)
-    elif kept := list(open_steps(ctx.run.plan)):
+    elif kept := list(open_steps(ctx.state.plan)):
         if await _has_a_condition(ctx):
             kept = [step for step in kept if not step.writes or await _is_needed(ctx, step)]
         return [{"tool": s.tool, "purpose": s.purpose, "needs": [n]} for n, s in enumerate(kept)]

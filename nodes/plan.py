@@ -1,6 +1,6 @@
 """Asks for a plan, and has code hold it to the real tools and their order."""
 
-from typing import Any, Literal
+from typing import Any
 
 from surestep.memory.digests import users_words
 from surestep.memory.recall import shown
@@ -9,29 +9,36 @@ from surestep.models.words import keywords
 from surestep.nodes.context import Context
 from surestep.nodes.next_change import ask_what_is_next
 from surestep.nodes.planner import MENU_TOOLS, Steps, ask_for_steps, menu
+from surestep.nodes.reading import edited_task, task
 from surestep.nodes.remembering import find_recipe
 from surestep.nodes.replanning import is_out_of_date
 from surestep.nodes.route import candidates
 from surestep.state.base import shorten
 from surestep.state.events import IntentJudged, Noted, Planned
+from surestep.state.graph import State, Update
 from surestep.state.plan import Step, open_steps
 
 
-async def plan(ctx: Context) -> Literal["route", "approve"]:
+async def plan(state: State, ctx: Context) -> Update:
     run, started = ctx.run, ctx.run.started
     opens = run.number == 1 or started.explicit or started.confirm_plan
     if started.strategy == "react" or (started.strategy == "auto" and not opens) or not ctx.tools:
-        return "route"
+        return ctx.update(needs_plan=False)
+    if not (state.needs_plan and ctx.is_models_turn):
+        return {}
+    ctx.require_a_turn()
     reviews = is_out_of_date(ctx)
-    recipe = await find_recipe(ctx)
+    recipe = None if edited_task(ctx) else await find_recipe(ctx)
     proposed = steps_of(recipe) if recipe else await _from_the_model(ctx)
-    done = tuple(step for step in run.plan if step.status == "done")
+    done = tuple(step for step in state.plan if step.status == "done")
     if proposed is None:
-        kept = run.plan if reviews else done
+        kept = state.plan if reviews else done
         ctx.add(Planned(steps=kept, corrections=("The model gave no usable plan.",)))
-        return "route"
+        return ctx.update()
     steps, corrections = _checked(ctx, proposed, done)
-    from_users_words = not (run.calls or run.recalled or recipe or started.parent)
+    from_users_words = not (
+        run.calls or run.recalled or recipe or started.parent or edited_task(ctx)
+    )
     if from_users_words and not ctx.thread.evidence.exposed:
         named = tuple(dict.fromkeys(step.tool for step in steps))
         ctx.add(IntentJudged(called_for=named, among=named))
@@ -42,12 +49,11 @@ async def plan(ctx: Context) -> Literal["route", "approve"]:
     if todo and started.confirm_plan and not reviews:
         shown = {"steps": [str(step) for step in todo]}
         ctx.thread.ask("plan", "Confirm the plan.", shown)
-        return "approve"
-    return "route"
+    return ctx.update()
 
 
 async def _from_the_model(ctx: Context) -> Steps | None:
-    tools, models = await candidates(ctx, ctx.run.goal.task, MENU_TOOLS), ctx.setup.models
+    tools, models = await candidates(ctx, task(ctx), MENU_TOOLS), ctx.setup.models
     is_small = models.is_small() and models.is_small("plan")
     if ctx.run.calls and is_small and await models.constrains("plan"):
         return await ask_what_is_next(ctx, tools)
@@ -60,7 +66,7 @@ def _checked(
     """The model's steps after those done, with what code had to change."""
     usable = {tool.name: tool for tool in ctx.tools}
     ran = {state.call.tool for state in ctx.record.calls.values() if state.ok}
-    first = max((step.number for step in ctx.run.plan), default=0) + 1
+    first = max((step.number for step in ctx.state.plan), default=0) + 1
     steps: list[Step] = []
     corrections: list[str] = []
 

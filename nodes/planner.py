@@ -6,11 +6,12 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
-from surestep.memory.digests import earlier_messages, progress
+from surestep.memory.digests import progress
 from surestep.memory.recall import shown
 from surestep.memory.results import head
 from surestep.models.structured import object_schema
 from surestep.nodes.context import Context
+from surestep.nodes.reading import background, task
 from surestep.tools.contract import Tool
 
 # Small models plan every tool on the menu unless there is a step that ends the plan.
@@ -68,8 +69,8 @@ def planning_prompt(ctx: Context, rules: str, question: str = "") -> list[BaseMe
     outcomes = (ctx.record.outcomes.get(r.id) for r in run.requests if r.kind == "plan")
     request = [
         shown(run.recalled),
-        earlier_messages(ctx.record),
-        f"Request: {head(goal.task, window // 3)}",
+        background(ctx),
+        f"Request: {head(task(ctx), window // 3)}",
         f"Scope: {goal.scope}" if goal.scope else "",
         *(f"Criterion: {criterion}" for criterion in goal.criteria),
         *(

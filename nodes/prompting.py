@@ -5,12 +5,12 @@ from surestep.memory.window import Window
 from surestep.nodes.constraining import constrained_calls, steps_to_constrain
 from surestep.nodes.context import Context
 from surestep.nodes.folding import fold
+from surestep.nodes.reading import conversation
 from surestep.nodes.route import may_ask_for_more
 from surestep.state.calls import Reply
 from surestep.state.errors import ModelError
-from surestep.state.events import Started
+from surestep.state.events import Routed, Started
 from surestep.state.plan import ready_steps
-from surestep.state.record import RunState
 from surestep.tools.contract import Tool
 from surestep.tools.controls import QUESTIONS, find_tools, pin_fact, read_result
 
@@ -25,45 +25,45 @@ _OVERFLOWS = 3
 
 
 async def next_reply(ctx: Context) -> Reply:
-    overflows, run = 0, ctx.run
+    overflows = 0
     while True:
         window, tools = _window(ctx)
         if start := window.jump():
-            await fold(ctx, start, window.sizes)
+            await fold(ctx, window.conversation, start, window.sizes)
             window, tools = _window(ctx)
         if calls := await constrained_calls(ctx, window):
             return Reply(calls=calls)
         try:
             return await ctx.chat(
-                window.messages(_next_step(run)),
+                window.messages(_next_step(ctx)),
                 tools,
-                _is_easy(run),
+                _is_easy(ctx),
                 bool(steps_to_constrain(ctx)),
             )
         except ModelError as error:
             if error.kind != "overflow" or (overflows := overflows + 1) > _OVERFLOWS:
                 raise
             limit = int(_AFTER_AN_OVERFLOW * min(window.tokens, window.limit))
-            folded = window.history.folded
+            folded = window.conversation.folded
             ctx.add(folded.model_copy(update={"limit": limit}))
 
 
 def prompt_limit(ctx: Context) -> int:
     limit = int(_FOR_THE_PROMPT * ctx.setup.models.window())
-    return min(limit, ctx.record.view(History).folded.limit or limit)
+    folds = ctx.record.view(History).folds
+    return min(limit, (folds and folds[-1][1].limit) or limit)
 
 
 def _window(ctx: Context) -> tuple[Window, list[Tool]]:
-    run, routed, own = ctx.run, ctx.run.routed, ctx.setup.tools
-    assert routed
-    history = ctx.record.view(History)
-    window = Window(history, _system(run.started, history.today), prompt_limit(ctx))
+    own, usable = ctx.setup.tools, {tool.name: tool for tool in ctx.tools}
+    routed, turns = ctx.state.offered_tools or Routed(tools=tuple(usable)), conversation(ctx)
+    window = Window(turns, _system(ctx.run.started, turns.today), prompt_limit(ctx))
     # Tools come first in a prompt, so one that joined later would change all that follows.
     controls = [*QUESTIONS.values(), read_result, pin_fact] if own and not routed.narrow else []
     controls += [find_tools] if routed.tools and may_ask_for_more(ctx) else []
     if window.leaves_out and read_result not in controls:
         controls.append(read_result)
-    tools = [own[name] for name in routed.tools if name in own]
+    tools = [usable[name] for name in routed.tools if name in usable]
     tools += [control for control in controls if control.name not in own]
     window.tool_tokens = sum(tool.tokens for tool in tools)
     return window, tools
@@ -74,16 +74,20 @@ def _system(started: Started, today: str) -> str:
     return "\n\n".join(filter(None, [PROMPT, started.instructions, facts]))
 
 
-def _next_step(run: RunState) -> str:
-    if not (run.routed and run.routed.narrow):
+def _next_step(ctx: Context) -> str:
+    if not ctx.state.step_by_step:
         return ""
-    if not (ready := ready_steps(run.plan)):
-        form = "as JSON" if run.started.output_schema else "in plain words"
+    if not (ready := ready_steps(ctx.state.plan)):
+        form = "as JSON" if ctx.run.started.output_schema else "in plain words"
         return f"Now tell the user the outcome, {form}."
     way_out = " If it should not run, tell the user why." if ready[0].writes else ""
     return f"Next, call {' and '.join(map(str, ready))}.{way_out}"
 
 
-def _is_easy(run: RunState) -> bool:
+def _is_easy(ctx: Context) -> bool:
     """On a plan that has gone well so far, with no write to get right."""
-    return bool(run.plan) and not run.stumbled and not any(s.writes for s in ready_steps(run.plan))
+    return (
+        bool(ctx.state.plan)
+        and not ctx.progress.stumbled
+        and not any(s.writes for s in ready_steps(ctx.state.plan))
+    )

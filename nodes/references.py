@@ -4,22 +4,23 @@ import re
 from typing import Any
 
 from surestep.memory.card import Card
-from surestep.memory.history import History, Sizes
 from surestep.memory.results import page_of, part_of
+from surestep.memory.turns import Sizes
 from surestep.nodes.context import Context
 from surestep.nodes.prompting import prompt_limit
+from surestep.nodes.reading import conversation
 from surestep.state import limits
 from surestep.state.base import to_json
 from surestep.state.calls import Call, Result
 from surestep.state.events import Pinned
-from surestep.state.record import CallState, Record
+from surestep.state.record import CallState
 from surestep.tools.contract import Tool
 from surestep.tools.controls import pin_fact, read_result
 
 _RESULT = re.compile(r"\$result-(\d{1,9})((?:\.[^.\s]+)*)")
 
 
-def handed_over(call: Call, tool: Tool | None, record: Record) -> Call:
+def handed_over(call: Call, tool: Tool | None, ctx: Context) -> Call:
     """The call with the value of each argument that is a reference. The gate sees the values."""
     named = {k: v for k, v in call.args.items() if isinstance(v, str) and _RESULT.fullmatch(v)}
     if not (tool and named):
@@ -27,7 +28,7 @@ def handed_over(call: Call, tool: Tool | None, record: Record) -> Call:
     args = dict(call.args)
     for name, reference in named.items():
         try:
-            value = _look_up(reference, record)
+            value = _look_up(reference, ctx)
         except LookupError:
             return call.model_copy(update={"broken": f"there is no {reference}"})
         wants_text = tool.parameters.schema["properties"].get(name, {}).get("type") == "string"
@@ -44,7 +45,7 @@ def serve(ctx: Context, state: CallState) -> None:
             ctx.add(Pinned(fact=args["fact"], by="the model"))
             result = Result(data="pinned")
         else:
-            whole = _look_up(args["reference"], ctx.record)
+            whole = _look_up(args["reference"], ctx)
             tokens = Sizes.within(prompt_limit(ctx)).result * 4 // 5
             result = Result(data=page_of(whole, args["search"], args["page"], tokens))
     except ValueError as error:
@@ -55,14 +56,14 @@ def serve(ctx: Context, state: CallState) -> None:
     ctx.thread.answer(state, result)
 
 
-def _look_up(reference: str, record: Record) -> Any:
-    reference = "$" + reference.strip().lstrip("$")
+def _look_up(reference: str, ctx: Context) -> Any:
+    reference, record = "$" + reference.strip().lstrip("$"), ctx.record
     if reference == "$card":
         return {
             name: "\n".join(lines) for name, lines in record.view(Card).sections(record).items()
         }
     if reference == "$history":
-        return "\n".join(turn.told(limits.MESSAGE_CHARS) for turn in record.view(History).turns)
+        return "\n".join(turn.told(limits.RESULT_CHARS) for turn in conversation(ctx).turns)
     found = _RESULT.fullmatch(reference)
     states = (s for s in record.calls.values() if found and s.number == int(found[1]))
     if not (found and (state := next(states, None)) and state.result):

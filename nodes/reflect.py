@@ -10,6 +10,7 @@ from surestep.nodes.turns import drop, step_of
 from surestep.state.base import shorten
 from surestep.state.calls import Failure
 from surestep.state.events import Noted, Reflected
+from surestep.state.graph import State, Update
 from surestep.state.record import CallState
 
 PROMPT = """\
@@ -34,16 +35,19 @@ RECOVERY: dict[str, tuple[Literal["retry", "drop"], str]] = {
 MISSES_TO_REPLAN = 2
 
 
-async def reflect(ctx: Context) -> Literal["route", "plan"]:
-    """A model that sees all its tools and results finds its own way after a miss."""
+async def reflect(state: State, ctx: Context) -> Update:
+    """Steers a run that goes step by step. A model that sees all its tools finds its own way."""
+    if not (state.needs_review and ctx.is_models_turn):
+        return {}
+    ctx.require_a_turn()
     run, budget = ctx.run, ctx.run.started.budget
     steers = run.started.strategy == "plan" or ctx.setup.always_reflect
-    missed = [state for state in run.latest if state.ran and not state.ok]
-    replans = sum(reflection.next == "replan" for reflection in run.reflections)
-    may_replan = steers and replans < budget.replans and bool(run.plan)
-    verdicts = [_by_kind(ctx, state) for state in missed]
+    missed = [call for call in run.latest if call.ran and not call.ok]
+    replans = sum(reflection.next == "replan" for reflection in ctx.progress.reflections)
+    may_replan = steers and replans < budget.replans and bool(state.plan)
+    verdicts = [_by_kind(ctx, call) for call in missed]
     verdict = verdicts[0] if verdicts else Reflected(expected=True)
-    if may_replan and missed and run.misses + len(missed) >= MISSES_TO_REPLAN:
+    if may_replan and missed and ctx.progress.misses + len(missed) >= MISSES_TO_REPLAN:
         verdict = verdict.model_copy(update={"next": "replan"})
     elif ctx.setup.always_reflect or (steers and any(_is_puzzling(ctx, s) for s in missed)):
         verdict = await _by_model(ctx, missed) or verdict
@@ -54,11 +58,11 @@ async def reflect(ctx: Context) -> Literal["route", "plan"]:
         ctx.add(Noted(text=verdict.why))
     elif warnings := [v.why for s, v in zip(missed, verdicts, strict=True) if _needs_a_warning(s)]:
         ctx.add(Noted(text=" ".join(dict.fromkeys(warnings))))
-    for state, own in zip(missed, verdicts, strict=True):
-        step = step_of(ctx, state) if state.state != "done" else None
+    for call, own in zip(missed, verdicts, strict=True):
+        step = step_of(ctx, call) if call.state != "done" else None
         if step and (verdict if verdict.by_model else own).next == "drop":
-            drop(ctx, step, _error(state).message)
-    return "plan" if verdict.next == "replan" else "route"
+            drop(ctx, step, _error(call).message)
+    return ctx.update(needs_plan=verdict.next == "replan")
 
 
 def _needs_a_warning(state: CallState) -> bool:
@@ -91,10 +95,12 @@ def _missed_before(ctx: Context, state: CallState) -> bool:
 async def _by_model(ctx: Context, missed: list[CallState]) -> Reflected | None:
     """The model cannot call a failure a success."""
     run = ctx.run
-    asked = sum(reflection.by_model and not reflection.expected for reflection in run.reflections)
+    asked = sum(
+        reflection.by_model and not reflection.expected for reflection in ctx.progress.reflections
+    )
     if asked >= run.started.budget.reflections:
         return None
-    plan = "; ".join(f"{step} [{step.status}]" for step in run.plan) or "none"
+    plan = "; ".join(f"{step} [{step.status}]" for step in ctx.state.plan) or "none"
     account = f"Task: {shorten(run.goal.task, 2000)}\nPlan: {plan}\nCalls:\n{progress(run)}"
     prompt = [SystemMessage(PROMPT), HumanMessage(account)]
     if not (said := await ctx.consult("reflect", "reflection", prompt, SCHEMA)):

@@ -64,9 +64,9 @@ async def _no_longer_held(ctx: Context) -> tuple[str, ...]:
 
 
 async def find_recipe(ctx: Context) -> Memory | None:
-    if ctx.setup.recording and not ctx.run.plans:
+    if ctx.setup.recording and not ctx.progress.plans:
         return ctx.setup.recording.recipe(ctx.record.thread_id)
-    if not ctx.setup.memory or ctx.run.plans or not recipes.may_use(ctx.run):
+    if not ctx.setup.memory or ctx.progress.plans or not recipes.may_use(ctx.run):
         return None
     recipe = await ctx.setup.database.aread(stored.get, recipes.recipe_id(ctx.run))
     if not recipe or not recipe.usable(datetime.now(UTC)):
@@ -86,10 +86,10 @@ async def remember(ctx: Context) -> None:
         with suppress(Halt):
             new += await _indirect_correction(ctx)
     recipe = None if run.halted else recipes.learned(record)
-    if recipe and not run.recipe:
+    if recipe and not ctx.progress.recipe:
         new.append(recipe)
-    elif run.recipe and not recipe:
-        await ctx.session.commit_with(lambda c: stored.delete(c, run.recipe))
+    elif ctx.progress.recipe and not recipe:
+        await ctx.session.commit_with(lambda c: stored.delete(c, ctx.progress.recipe))
     if not run.halted and any(state.ran and not state.ok for state in run.calls):
         used = {s.call.tool: tools[s.call.tool].summary for s in run.calls if s.call.tool in tools}
         new += lessons.learned(record, used, ctx.thread.evidence.exposed)

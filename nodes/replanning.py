@@ -17,18 +17,18 @@ def is_out_of_date(ctx: Context) -> bool:
         return False
     if guessed_write(ctx):
         return True
-    seen = [(state.call.tool, state.call.args) for state in run.calls[: run.planned_after]]
-    since = (state for state in run.calls[run.planned_after :] if state.ran and state.ok)
+    seen = [(state.call.tool, state.call.args) for state in run.calls[: ctx.progress.planned_after]]
+    since = (state for state in run.calls[ctx.progress.planned_after :] if state.ran and state.ok)
     news = [state for state in since if (state.call.tool, state.call.args) not in seen]
-    if ready := ready_steps(run.plan):
+    if ready := ready_steps(ctx.state.plan):
         return ready[0].writes and any(not state.write for state in news)
-    followed = bool(run.plan) and all(step.status == "done" for step in run.plan)
+    followed = bool(ctx.state.plan) and all(step.status == "done" for step in ctx.state.plan)
     return followed and bool(news) and writes_left(ctx) != set()
 
 
 def guessed_write(ctx: Context) -> Tool | None:
     """The write that was held back for a guessed value, if that happened since the last plan."""
-    since = ctx.run.calls[ctx.run.planned_after :]
+    since = ctx.run.calls[ctx.progress.planned_after :]
     return next((ctx.setup.tools.get(s.call.tool) for s in since if is_a_guess(s.call)), None)
 
 
@@ -41,7 +41,7 @@ def writes_left(ctx: Context) -> set[str] | None:
     if not (ctx.setup.models.is_small() and run.calls):
         return None
     named = {tool.name for tool in ctx.tools if tool.writes and run.intent.get(tool.name)}
-    named |= {step.tool for step in run.plan if step.writes}
+    named |= {step.tool for step in ctx.state.plan if step.writes}
     if not any(state.write and state.ok for state in run.calls):
         return None if named or demands(run.goal.task) else set()
     unmade = {name for name in named if not run.succeeded(name)}

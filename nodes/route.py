@@ -3,18 +3,20 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from surestep.nodes.context import Context
+from surestep.nodes.reading import task
 from surestep.nodes.replanning import is_out_of_date
 from surestep.nodes.verdicts import FALSE_CLAIM
 from surestep.state.base import shorten
 from surestep.state.calls import Result
 from surestep.state.events import Answered, Event, Grouped, Planned, Routed
+from surestep.state.graph import State, Update
 from surestep.state.plan import open_steps, ready_steps
-from surestep.state.record import CallState, Record, RunState
+from surestep.state.record import CallState, Record
 from surestep.tools.contract import Tool
 from surestep.tools.controls import find_tools
 
@@ -34,7 +36,7 @@ _ONLY_WORDS = {FALSE_CLAIM, "echo", "empty", "cut_off"}
 """What the judge may find wrong with an answer that no call would mend."""
 
 
-class Shown:
+class OfferedTools:
     """A view of a record: the last full set of tools, and those lately planned or called."""
 
     def __init__(self) -> None:
@@ -54,20 +56,23 @@ class Shown:
         self.at_hand = list(dict.fromkeys([*names, *self.at_hand]))[:_AT_HAND]
 
 
-async def route(ctx: Context) -> Literal["decide", "plan"]:
+async def route(state: State, ctx: Context) -> Update:
     run = ctx.run
+    if not ctx.is_models_turn:
+        return ctx.update(needs_plan=False)
+    ctx.require_a_turn()
     if is_out_of_date(ctx):
-        return "plan"
-    if narrow := _goes_step_by_step(run):
-        names = [step.tool for step in ready_steps(run.plan)]
+        return ctx.update(needs_plan=True)
+    if narrow := _goes_step_by_step(ctx):
+        names = [step.tool for step in ready_steps(state.plan)]
         names += _found(run.latest) if names else []
         if any(s.verdict and s.verdict.rule in ("invented", "order") for s in run.latest):
-            offered = await candidates(ctx, run.goal.task, SHOWN_AT_ONCE)
+            offered = await candidates(ctx, task(ctx), SHOWN_AT_ONCE)
             names += [tool.name for tool in offered if not tool.writes]
     else:
         names = await _for_the_goal(ctx)
     _show(ctx, names, narrow)
-    return "decide"
+    return ctx.update(needs_plan=False)
 
 
 async def candidates(ctx: Context, query: str, most: int) -> list[Tool]:
@@ -75,7 +80,7 @@ async def candidates(ctx: Context, query: str, most: int) -> list[Tool]:
     tools = ctx.tools
     if len(tools) <= most:
         return tools
-    setting = ctx.run.started.instructions, ctx.record.view(Shown).at_hand
+    setting = ctx.run.started.instructions, ctx.record.view(OfferedTools).at_hand
     ranking = await _rank(ctx, query, most, tools, *setting)
     if not ranking.sure and ctx.record.runs[1:]:  # "Yes, do it" is about the message before.
         both = f"{query}\n{ctx.record.runs[-2].goal.task}"
@@ -92,8 +97,8 @@ def may_ask_for_more(ctx: Context) -> bool:
 
 async def offer_more(ctx: Context, state: CallState) -> None:
     """Answers the model's call of `find_tools`."""
-    need, routed = state.call.args.get("need"), ctx.run.routed
-    assert routed
+    need, routed = state.call.args.get("need"), ctx.state.offered_tools
+    routed = routed or Routed(tools=())
     if not isinstance(need, str) or not need.strip():
         return ctx.thread.answer(state, Result.failed("arguments", "Give `need` as text."))
     found = (await _rank(ctx, need, _BEST_FEW, ctx.tools)).tools
@@ -104,14 +109,16 @@ async def offer_more(ctx: Context, state: CallState) -> None:
 
 async def _for_the_goal(ctx: Context) -> list[str]:
     """Tools come first in a prompt, so a provider's cache lasts only while they stay the same."""
-    run, usable = ctx.run, [tool.name for tool in ctx.tools]
+    usable = [tool.name for tool in ctx.tools]
     if len(usable) <= SHOWN_AT_ONCE:
         return usable
-    needed, before = _needed(ctx), ctx.record.view(Shown)
+    needed, before = _needed(ctx), ctx.record.view(OfferedTools)
     shown = list(filter(set(usable).__contains__, before.tools))
-    if run.routed and not run.routed.narrow:  # What a run has been offered stays on offer.
+    if (
+        ctx.state.offered_tools and not ctx.state.step_by_step
+    ):  # What a run has been offered stays on offer.
         return [*shown, *needed]
-    ranked = [tool.name for tool in await candidates(ctx, run.goal.task, SHOWN_AT_ONCE)]
+    ranked = [tool.name for tool in await candidates(ctx, task(ctx), SHOWN_AT_ONCE)]
     if not {*ranked[:_BEST_FEW], *needed} <= set(shown):
         kept = [name for name in before.at_hand if name in usable]
         shown = list(dict.fromkeys([*kept, *ranked]))
@@ -121,9 +128,9 @@ async def _for_the_goal(ctx: Context) -> list[str]:
 def _needed(ctx: Context) -> list[str]:
     """What the plan, the goal and the model ask for, with what must run before each."""
     run = ctx.run
-    steps = ready_steps(run.plan)
-    if not (run.routed and run.routed.narrow):
-        steps += open_steps(run.plan)[:10]
+    steps = ready_steps(ctx.state.plan)
+    if not ctx.state.step_by_step:
+        steps += open_steps(ctx.state.plan)[:10]
     names = [*(step.tool for step in steps), *run.goal.must_run, *_found(run.latest)]
     usable = {tool.name: tool for tool in ctx.tools}
     names += [before for name in names if name in usable for before in usable[name].after]
@@ -143,7 +150,9 @@ def _found(calls: Iterable[CallState]) -> list[str]:
 
 
 def _show(ctx: Context, names: Iterable[str], narrow: bool) -> None:
-    if (routed := Routed(tools=tuple(dict.fromkeys(names)), narrow=narrow)) != ctx.run.routed:
+    if (
+        routed := Routed(tools=tuple(dict.fromkeys(names)), narrow=narrow)
+    ) != ctx.state.offered_tools:
         ctx.add(routed)
 
 
@@ -167,7 +176,7 @@ async def _rank(
 
 async def _ask_for_group(ctx: Context, query: str, tools: Sequence[Tool]) -> str:
     """Asked once a run, and only if the tools have groups to choose from."""
-    if ctx.run.group is None and len({tool.group for tool in tools} - {""}) > 1:
+    if ctx.progress.group is None and len({tool.group for tool in tools} - {""}) > 1:
         groups: dict[str, list[str]] = defaultdict(list)
         for tool in (await _rank(ctx, query, len(tools), tools)).tools:
             groups[tool.group].append(tool.name)
@@ -178,13 +187,14 @@ async def _ask_for_group(ctx: Context, query: str, tools: Sequence[Tool]) -> str
         schema = {"type": "object", "properties": fields, "required": ["group"]}
         said = await ctx.consult("route", "group", prompt, schema)
         ctx.add(Grouped(group=said["group"] if said else ""))
-    return ctx.run.group or ""
+    return ctx.progress.group or ""
 
 
-def _goes_step_by_step(run: RunState) -> bool:
+def _goes_step_by_step(ctx: Context) -> bool:
     """Whether the model sees only the next step. With none left it can only answer, unless a
     person or the judge wants something else done."""
-    if run.started.strategy != "plan" or not run.plan:
+    run = ctx.run
+    if run.started.strategy != "plan" or not ctx.state.plan:
         return False
-    lacking = {rule for judged in run.judgements for rule in judged.missing} - _ONLY_WORDS
-    return bool(ready_steps(run.plan)) or not (run.rejected or lacking or run.goal.sign_off)
+    lacking = {rule for judged in ctx.progress.judgements for rule in judged.missing} - _ONLY_WORDS
+    return bool(ready_steps(ctx.state.plan)) or not (run.rejected or lacking or run.goal.sign_off)

@@ -7,6 +7,7 @@ from typing import Any
 
 from surestep.kernel import Tools, same_value
 from surestep.state.calls import Failure
+from surestep.state.plan import Step
 from surestep.state.record import CallState, RunState
 from surestep.tools.values import text
 from surestep.tools.values.arguments import leaves, parsed, without_prose
@@ -59,10 +60,10 @@ def unfinished_batches(run: RunState, tools: Tools) -> list[str]:
     ]
 
 
-def not_done(run: RunState, tools: Tools) -> str:
+def not_done(run: RunState, plan: tuple[Step, ...], tools: Tools) -> str:
     """A sentence that names the writes that were planned or tried, and never took effect."""
     made = {state.call.tool for state in run.calls if took_effect(state)}
-    reasons = {s.tool: [s.reason] for s in run.plan if s.writes and s.tool not in made}
+    reasons = {s.tool: [s.reason] for s in plan if s.writes and s.tool not in made}
     failed = defaultdict(list)
     for state, error in failed_writes(run, tools):
         failed[state.call.tool].append(error.message.rstrip("."))

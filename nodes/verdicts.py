@@ -29,22 +29,24 @@ _ANSWER_CHARS = 12_000
 _WRITES = 100
 
 
-async def on_the_answer(ctx: Context, unverified: list[str]) -> dict[str, str]:
+async def on_the_answer(ctx: Context, draft: str, unverified: list[str]) -> dict[str, str]:
     """What is missing. Adds to `unverified` whatever got no verdict."""
-    return await _against_the_ledger(ctx, unverified) or await _unmet_criteria(ctx, unverified)
+    return await _against_the_ledger(ctx, draft, unverified) or await _unmet_criteria(
+        ctx, draft, unverified
+    )
 
 
-async def _against_the_ledger(ctx: Context, unverified: list[str]) -> dict[str, str]:
+async def _against_the_ledger(ctx: Context, draft: str, unverified: list[str]) -> dict[str, str]:
     """Asks, where code has cause to, whether the answer claims a write or leaves one out."""
     run, tools = ctx.run, ctx.setup.tools
-    claimed, undone = Claims(ctx.record, tools).in_answer(
-        run.draft, has_criteria=bool(_criteria(ctx))
-    )
+    claimed, undone = Claims(ctx.record, tools).in_answer(draft, has_criteria=bool(_criteria(ctx)))
     if not (claimed or undone):
         return {}
-    said = await ctx.consult("judge", "claim", *_question(ctx, claimed or undone, bool(undone)))
+    said = await ctx.consult(
+        "judge", "claim", *_question(ctx, draft, claimed or undone, bool(undone))
+    )
     if said is None:  # A write that was tried has its reason on record. One never tried has none.
-        planned = {step.tool for step in open_steps(run.plan) if not step.only_if}
+        planned = {step.tool for step in open_steps(ctx.state.plan) if not step.only_if}
         untried = planned - {state.call.tool for state in run.calls}
         if names := ", ".join(name for name in claimed if name in untried):
             unverified.append(f"that the answer does not claim {names}, which never ran")
@@ -58,7 +60,7 @@ async def _against_the_ledger(ctx: Context, unverified: list[str]) -> dict[str, 
 
 
 def _question(
-    ctx: Context, names: list[str], about_the_rest: bool
+    ctx: Context, draft: str, names: list[str], about_the_rest: bool
 ) -> tuple[list[BaseMessage], dict[str, Any]]:
     """The prompt and its schema. An answer alone is enough for a tool that has never run."""
     run, tools = ctx.run, ctx.setup.tools
@@ -73,7 +75,7 @@ def _question(
         asked.append(UNDONE_PROMPT)
         account += [earlier_messages(ctx.record), *_task_and_calls(run)]
         fields["left_undone"] = {"type": "boolean", "default": False}
-    answer = "Answer: " * bool(account) + shorten(run.draft, _ANSWER_CHARS)
+    answer = "Answer: " * bool(account) + shorten(draft, _ANSWER_CHARS)
     prompt = [SystemMessage("\n".join(asked)), HumanMessage("\n".join([*account, answer]).strip())]
     return prompt, object_schema(fields)
 
@@ -86,13 +88,13 @@ def _criteria(ctx: Context) -> tuple[str, ...]:
     return ctx.run.goal.criteria or ((_DONE_WELL,) if ctx.setup.always_judge else ())
 
 
-async def _unmet_criteria(ctx: Context, unverified: list[str]) -> dict[str, str]:
+async def _unmet_criteria(ctx: Context, draft: str, unverified: list[str]) -> dict[str, str]:
     run, criteria = ctx.run, _criteria(ctx)
     if not criteria:
         return {}
     account = [
         *_task_and_calls(run),
-        f"Answer: {shorten(run.draft, _ANSWER_CHARS)}",
+        f"Answer: {shorten(draft, _ANSWER_CHARS)}",
         "Criteria:",
         *(f"{number}. {text}" for number, text in enumerate(criteria, 1)),
     ]

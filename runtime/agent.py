@@ -3,20 +3,23 @@
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Self, get_args
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.tools import BaseTool
 from langgraph.graph import StateGraph
 
-from surestep.graphs.agent import agent_graph
+from surestep.graphs.agent import WIRING, agent_graph
+from surestep.graphs.wiring import Addition
 from surestep.models.roles import ModelOptions, ModelSpec
+from surestep.nodes.binding import GraphNode, Node, bind
 from surestep.nodes.context import Instructions
-from surestep.nodes.intake import valid_input
-from surestep.runtime.runner import Runner
+from surestep.nodes.inputs import valid_input
+from surestep.nodes.own_fields import check_schema
+from surestep.runtime.runner import Accepted, Runner
 from surestep.runtime.setups import set_up, sort_tools
 from surestep.state.errors import UsageError
-from surestep.state.goal import Goal
+from surestep.state.graph import State
 from surestep.state.plan import Strategy
 from surestep.state.usage import Budget
 from surestep.tools.contract import Tool, ToolContext
@@ -34,6 +37,7 @@ class Agent(Runner):
         name: Its threads belong to this name. Give each agent on one database its own.
         context: A function that makes `ctx.context` for a thread's owner, again on each resume.
             If it yields, it can clean up afterwards.
+        state_schema: A subclass of `State`, with fields for the nodes that you add.
         strategy: `react` skips the plan; `plan` goes step by step; `auto` plans a thread's first
             message or a `Goal`, and lets the plan advise. With a small model it is `plan`.
         budget: Limits for each user message.
@@ -57,6 +61,7 @@ class Agent(Runner):
         *,
         name: str = "agent",
         context: Callable[[ToolContext], Any] | None = None,
+        state_schema: type[State] = State,
         strategy: Strategy = "auto",
         budget: Budget | None = None,
         confirm_plan: bool = False,
@@ -88,6 +93,8 @@ class Agent(Runner):
             home=home,
             database_url=database_url,
             hosted_tools=hosted_tools,
+            state_schema=check_schema(state_schema),
+            takes_attachments=True,
             strategy=strategy,
             confirm_plan=confirm_plan,
             always_reflect=always_reflect,
@@ -95,8 +102,39 @@ class Agent(Runner):
         )
         super().__init__(name, setup)
 
-    def _wire(self) -> StateGraph[Any, Any, Any, Any]:
-        return agent_graph(self.setup)
+    def add_node(
+        self,
+        node: Any,
+        action: Any = None,
+        *,
+        before: str | None = None,
+        after: str | None = None,
+        replaces: str | None = None,
+    ) -> Self:
+        """Add a plain LangGraph node, after a name if you like, beside or in place of another."""
+        name = (
+            node if isinstance(node, str) else getattr(node, "__name__", getattr(node, "name", ""))
+        )
+        action = action if isinstance(node, str) else node
+        places: dict[Any, str | None] = {"before": before, "after": after, "replaces": replaces}
+        given = [(place, anchor) for place, anchor in places.items() if anchor is not None]
+        if len(given) != 1:
+            raise UsageError("Say where the node goes, with one of before=, after= and replaces=.")
+        if self._is_wired:
+            raise UsageError(
+                "A node cannot be added once the agent has run or its graph was taken."
+            )
+        addition = Addition(name, action, *given[0])
+        addition.check([node.__name__ for node in WIRING], self.additions)
+        self.additions += (addition,)
+        return self
 
-    def _accept(self, goal: Any) -> Goal | str:
+    def bind(self, node: Node) -> GraphNode:
+        """One of `surestep.nodes` on this agent's model and tools, for a graph of your own."""
+        return bind(node, self.setup)
+
+    def _wire(self) -> StateGraph[Any, Any, Any, Any]:
+        return agent_graph(self.setup, self.additions)
+
+    def _accept(self, goal: Any) -> Accepted:
         return valid_input(goal, self.setup)

@@ -6,9 +6,10 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.runtime import get_runtime
 from langgraph.types import Command
 
-from surestep.nodes.callers import RESUME_MAP, SENT
+from surestep.nodes.callers import SENT
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 
@@ -32,11 +33,20 @@ def with_own_resumes(graph: Graph) -> Graph:
 
 
 def _with_sent(input: Any, config: RunnableConfig | None) -> RunnableConfig:
-    """Inside another graph, whose reader no client can forge, resumes come by way of that one."""
+    """Notes what the caller sent. Inside another graph, resumes come by way of that one."""
     settings = ensure_config(config).get("configurable", {})
-    own: dict[str, Any] = {SENT: None}
-    if not callable(settings.get("__pregel_read")):
-        resume = input.resume if isinstance(input, Command) else None
-        by_interrupt = resume.values() if isinstance(resume, dict) else ()
-        own = {SENT: (resume, *by_interrupt), RESUME_MAP: {}}
-    return {**(config or {}), "configurable": settings | own}
+    if _is_inside_a_task():
+        return {**(config or {}), "configurable": settings | {SENT: None}}
+    resume = input.resume if isinstance(input, Command) else None
+    by_interrupt = resume.values() if isinstance(resume, dict) else ()
+    emptied: dict[str, Any] = {
+        name: {} for name, part in settings.items() if name[:2] == "__" and isinstance(part, dict)
+    }
+    return {**(config or {}), "configurable": settings | emptied | {SENT: (resume, *by_interrupt)}}
+
+
+def _is_inside_a_task() -> bool:
+    try:
+        return getattr(get_runtime(), "execution_info", None) is not None
+    except RuntimeError:
+        return False

@@ -5,21 +5,27 @@ import copy
 import threading
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphDrained
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.runtime import RunControl
+from langgraph.types import Command
 from pydantic import BaseModel
 
+from surestep.graphs.wiring import Addition
 from surestep.kernel import Reversal, read_decision
 from surestep.nodes.callers import calling, require_tenant
 from surestep.nodes.context import Caller, Setup
 from surestep.nodes.surroundings import context_of, open_context
 from surestep.runtime import control, draining, portal, registry
+from surestep.nodes.custom import QUESTION
 from surestep.runtime.drafts import Drafts, Text
 from surestep.runtime.resumes import with_own_resumes
 from surestep.runtime.setups import require_prices
@@ -29,16 +35,18 @@ from surestep.state.calls import ToolProgress
 from surestep.state.errors import DecisionError, Interrupted, UsageError
 from surestep.state.events import Event, Halted
 from surestep.state.goal import Goal
+from surestep.state.graph import State
 from surestep.state.requests import Decision, Request
 from surestep.state.run import Run, run_of
 from surestep.state.usage import Budget
 from surestep.storage import journal, requests, threads
 from surestep.storage.checkpoints import open_checkpointer
-from surestep.storage.session import hold
+from surestep.storage.session import Session, hold
 
 Decisions = Mapping[str, Decision | str | Mapping[str, Any]]
-Task = Goal | str | BaseModel | Mapping[str, Any]
-"""Text or a goal for an agent; its input for a workflow."""
+Task = Goal | str | Sequence[Any] | BaseModel | Mapping[str, Any]
+"""Text, messages or a goal for an agent; its input for a workflow."""
+Accepted = Goal | str | tuple[BaseMessage, ...]
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 _NODES_A_RUN = 1_000_000  # Budgets end a run, not LangGraph's recursion limit.
 
@@ -50,6 +58,7 @@ class Runner(ABC):
     """Each sync method has an async twin whose name starts with `a`."""
 
     workers: "tuple[Runner, ...]" = ()
+    additions: tuple[Addition, ...] = ()
 
     def __init__(self, name: str, setup: Setup) -> None:
         self.name = name
@@ -63,7 +72,7 @@ class Runner(ABC):
     def _wire(self) -> StateGraph[Any, Any, Any, Any]: ...
 
     @abstractmethod
-    def _accept(self, goal: Any) -> Goal | str:
+    def _accept(self, goal: Any) -> Accepted:
         """Raises `UsageError` for input that cannot be run."""
 
     @cached_property
@@ -246,7 +255,9 @@ class Runner(ABC):
     def get(self, thread_id: str, *, tenant: str | None = None) -> Run:
         """A thread's latest run, as it stands."""
         self._require_readable(thread_id, tenant)
-        return run_of(control.read_record(self.setup.database, thread_id))
+        record = control.read_record(self.setup.database, thread_id)
+        saved = self._compile().get_state({"configurable": {"thread_id": thread_id}})
+        return self._with_state(run_of(record), saved.values)
 
     def pending(self, thread_id: str | None = None, *, tenant: str | None = None) -> list[Request]:
         """The requests that wait for a person, on one of its threads or all, oldest first."""
@@ -262,6 +273,14 @@ class Runner(ABC):
         vars(twin).pop("graph", None)
         twin.setup, twin._durable = setup, None
         return twin
+
+    @property
+    def _is_wired(self) -> bool:
+        return bool(self._durable) or "graph" in vars(self)
+
+    def _with_state(self, run: Run, values: Mapping[str, Any]) -> Run:
+        vars(run)["state"] = self.setup.state_schema.model_validate(values, extra="ignore")
+        return run
 
     async def _require_own(self, thread_id: str, tenant: str | None) -> None:
         thread = await control.require_thread(self.setup.database, thread_id)
@@ -313,12 +332,11 @@ class Runner(ABC):
     async def _drive(
         self, thread_id: str | None, caller: Caller, emit: Callable[[Update], None] | None = None
     ) -> Run:
-        """Always enters at intake, which goes on from where the journal says that the run is."""
+        """Holds the thread, and runs the graph until the run ends or waits."""
         thread_id = uuid.uuid4().hex[:12] if thread_id is None else thread_id
         database = self.setup.database
         control.valid_name(thread_id, "thread_id")
         graph = self._durable or await asyncio.to_thread(self._compile)
-        shown = caller.goal.task if isinstance(caller.goal, Goal) else caller.goal
         with draining.drainable() as drain, database.errors():
             async with hold(database, thread_id, agent=self.setup.source) as session:
                 if caller.goal is not None:  # Before any of the input reaches a checkpoint.
@@ -330,20 +348,31 @@ class Runner(ABC):
                     session.listeners += [drafts.follow, emit]
                     session.on_progress = emit
                     caller = replace(caller, on_text=drafts.write, on_retract=drafts.retract)
-                config = calling(self.setup, replace(caller, session=session)) | {
-                    "thread_id": thread_id
-                }
                 try:
-                    await graph.ainvoke(
-                        {"goal": shown and shown.replace("\0", "")},
-                        {"configurable": config, "recursion_limit": _NODES_A_RUN},
-                        durability="exit",
-                        control=drain,
-                    )
+                    values = await self._invoke(graph, replace(caller, session=session), drain)
                 except GraphDrained:
                     why = f"The process is shutting down. Resume thread {thread_id} to carry on."
                     raise Interrupted(why) from None
-                return run_of(session.record)
+                return self._with_state(run_of(session.record), values)
+
+    async def _invoke(self, graph: Graph, caller: Caller, drain: RunControl) -> dict[str, Any]:
+        """Runs the graph. The journal cannot rebuild a user's own fields, so those are saved."""
+        assert caller.session
+        settings = calling(self.setup, caller) | {"thread_id": caller.session.thread_id}
+        config: RunnableConfig = {"configurable": settings, "recursion_limit": _NODES_A_RUN}
+        shown = caller.goal.task if isinstance(caller.goal, Goal) else caller.goal
+        given: Any = {"goal": shown.replace("\0", "") if isinstance(shown, str) else None}
+        if caller.goal is None and (answer := await _answer_to_a_node(caller.session)):
+            given = Command(resume=answer)
+        is_open = self.additions or self.setup.state_schema is not State
+        values: dict[str, Any] = await graph.ainvoke(
+            given,
+            config,
+            durability="sync" if is_open else "exit",
+            control=drain,
+            output_keys=graph.stream_channels_asis,
+        )
+        return values
 
     def _compile(self) -> Graph:
         with self._compiling:
@@ -352,3 +381,13 @@ class Runner(ABC):
                 graph = self._wire().compile(saver, name=self.name)
                 self._durable = with_masked_traces(graph, self.setup.database)
             return self._durable
+
+
+async def _answer_to_a_node(session: Session) -> str:
+    """What a person has answered to the `interrupt()` of a user's node, if anything."""
+    pending = session.record.pending.values()
+    if not (asked := [request.id for request in pending if request.subject.startswith(QUESTION)]):
+        return ""
+    outcomes = await session.database.aread(requests.outcomes, asked)
+    said = (outcome.decision for outcome in outcomes.values())
+    return next((decision.message for decision in said if decision.type == "answer"), "")

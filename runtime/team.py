@@ -10,16 +10,15 @@ from langgraph.graph import StateGraph
 from surestep.graphs.team import team_graph
 from surestep.models.roles import ModelOptions, ModelSpec
 from surestep.nodes.context import Instructions
-from surestep.nodes.intake import valid_input
+from surestep.nodes.inputs import valid_input
 from surestep.nodes.team.controls import CONTROLS
 from surestep.nodes.team.crew import Crew
 from surestep.runtime import control
 from surestep.runtime.agent import Agent
-from surestep.runtime.runner import Runner
+from surestep.runtime.runner import Accepted, Runner
 from surestep.runtime.setups import require_prices, set_up
 from surestep.runtime.workers import as_worker, tools_of
 from surestep.state.errors import UsageError
-from surestep.state.goal import Goal
 from surestep.state.messages import ORCHESTRATOR, Message, Sent
 from surestep.state.usage import Budget
 from surestep.storage.workspaces import Workspace
@@ -105,7 +104,7 @@ class Team(Runner):
         workers = {agent.name: as_worker(agent, self.setup, offered) for agent in self.workers}
         return team_graph(self.setup, Crew(workers, self._skills, *self._limits))
 
-    def _accept(self, goal: Any) -> Goal | str:
+    def _accept(self, goal: Any) -> Accepted:
         return valid_input(goal, self.setup)
 
 

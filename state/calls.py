@@ -13,6 +13,8 @@ Concern = Literal["invented", "planted", "dictated", "private"]
 FailureKind = ErrorKind | Literal["unexpected", "check", "rejected", "unknown_outcome", "not_run"]
 HOSTED = "the provider's tools"
 """The detail of an origin in what they returned."""
+ATTACHED = "an attachment"
+"""The same for an image or a file, whose content the record cannot read."""
 RESULT = "result"
 """What a mark's path starts with, if it is not a parameter."""
 

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field, TypeAdapter, model_validator
 
 from surestep.state.base import Frozen
 from surestep.state.base import Status as Status
@@ -17,6 +17,7 @@ from surestep.state.goal import Goal
 from surestep.state.memories import Memory
 from surestep.state.messages import Sent
 from surestep.state.plan import Step, Strategy
+from surestep.state.plan import StepEnded as StepEnded
 from surestep.state.requests import Outcome, Request
 from surestep.state.usage import Budget
 from surestep.state.writes import Parent, WriteState
@@ -52,6 +53,8 @@ class Started(Frozen):
     parent: Parent | None = None
     """Set on a worker's thread, whose goal is a task and not the user's words."""
     goal: Goal
+    attachments: tuple[dict[str, Any], ...] = ()
+    """The images and files that came with it."""
     explicit: bool = False
     """It came as a `Goal`, not as plain text."""
     output_schema: dict[str, Any] | None = None
@@ -98,6 +101,19 @@ class Seen(Frozen):
     key: str
     text: str
     detail: str = ""
+    message: dict[str, Any] | None = None
+    """The message that held it, so that the state can be rebuilt."""
+    earlier: bool = False
+    """That message stood before the run's goal."""
+
+
+class Forked(Frozen):
+    """A client went back to an earlier checkpoint. Writes, requests and spend stay as they are."""
+
+    kind: Literal["forked"] = "forked"
+    position: int
+    """How many of the journal's events that checkpoint had taken in."""
+    node: str
 
 
 class Marked(Frozen):
@@ -155,14 +171,8 @@ class Planned(Frozen):
     """What code changed in the model's plan, or why there is none."""
     recipe: str = ""
     """The memory that it came from, in place of a model."""
-
-
-class StepEnded(Frozen):
-    kind: Literal["step_ended"] = "step_ended"
-    number: int
-    status: Literal["done", "dropped"]
-    reason: str = ""
-    call: str = ""
+    edited: bool = False
+    """It was found in the graph's state. No model made it."""
 
 
 class Grouped(Frozen):
@@ -292,6 +302,8 @@ class Folded(Frozen):
 
     kind: Literal["folded"] = "folded"
     start: int = 0
+    first: str = ""
+    """The key of that turn, by which it is found among messages that have been edited."""
     summary: str = ""
     summarized: int = 0
     """How many turns the summary covers."""
@@ -307,6 +319,15 @@ class Moved(Frozen):
     node: str
     next: str
     seconds: float = 0.0
+    waits: bool = False
+    """The run can go no further without a person."""
+    by: tuple[str, ...] = ()
+    """The checkpoint and the server's run that it ran in. Under the runner, nothing."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_version_1(cls, fields: Any) -> Any:
+        return {"waits": fields.get("next") == "approve"} | fields
 
 
 class Halted(Frozen):
@@ -330,6 +351,7 @@ Event = (
     | Resumed
     | InputTaken
     | Seen
+    | Forked
     | Marked
     | Recalled
     | Remembered

@@ -29,6 +29,19 @@ class Step(Frozen):
         return f"{self.tool} ({about})" if about else self.tool
 
 
+class StepEnded(Frozen):
+    kind: Literal["step_ended"] = "step_ended"
+    number: int
+    status: Literal["done", "dropped"]
+    reason: str = ""
+    call: str = ""
+
+
+def with_ended(plan: tuple[Step, ...], ended: StepEnded) -> tuple[Step, ...]:
+    changes = ended.model_dump(include={"status", "reason", "call"})
+    return tuple(s.model_copy(update=changes) if s.number == ended.number else s for s in plan)
+
+
 def open_steps(plan: tuple[Step, ...]) -> list[Step]:
     return [step for step in plan if step.status == "open"]
 

@@ -11,7 +11,6 @@ from surestep.state.delegation import Child, SharedResult, SharedText, Standing
 from surestep.state.flow import Advanced, Flow, Stepped
 from surestep.state.goal import Goal
 from surestep.state.memories import Memory
-from surestep.state.plan import Step
 from surestep.state.requests import Outcome, Request
 from surestep.state.usage import Spent, Usage
 from surestep.state.writes import WriteState
@@ -57,46 +56,31 @@ class RunState(BaseModel):
 
     number: int
     started: e.Started
-    next: str = "plan"
-    """The node that runs next."""
     usage: Usage = Usage()
     spent: list[Spent] = []
     recalled: tuple[Memory, ...] = ()
     remembered: tuple[Memory, ...] = ()
     warnings: tuple[str, ...] = ()
-    plan: tuple[Step, ...] = ()
-    recipe: str = ""
-    plans: int = 0
-    planned_after: int = 0
-    """How many calls had been proposed when the last plan was made."""
+    planned: dict[str | None, set[str]] = {}
+    """The tools of the latest plan, and under a request's id those of the plan that it showed."""
     unprompted: set[str] = set()
     """Tools that a small model thought of, and that nothing which was said points to."""
     confirmed: set[str] = set()
     """The tools of the plans that a person confirmed."""
-    misses: int = 0
-    """Reflections since the last plan that found a step off course."""
-    group: str | None = None
-    routed: e.Routed | None = None
     intent: dict[str, bool] = {}
     calls: list[CallState] = []
     latest: list[CallState] = []
     """The calls of the last model turn."""
-    draft: str = ""
-    """The model's answer, before it is judged."""
-    cut_off: bool = False
     rejected: list[CallState] = []
     """The calls that a person rejected, and those that one edited as they were before."""
-    stumbled: bool = False
-    """A call has failed or been turned away, or an answer has been judged."""
-    reflections: list[e.Reflected] = []
-    judgements: list[e.Judged] = []
     requests: list[Request] = []
     children: dict[str, Child] = {}
     said: list[str] = []
     """The user's words that came by way of a parent or a child."""
     halted: e.Halted | None = None
     finished: e.Finished | None = None
-    failed_at: str = ""
+    waits: bool = False
+    """It has stopped work to wait for a person."""
     flow: Flow | None = None
     by_code: bool = False
     """Code proposes its calls, each for itself, and no model does."""
@@ -104,12 +88,6 @@ class RunState(BaseModel):
     @property
     def goal(self) -> Goal:
         return self.started.goal
-
-    @property
-    def output(self) -> Any:
-        if self.flow:
-            return self.flow.values
-        return self.judgements[-1].output if self.judgements else None
 
     def succeeded(self, tool: str) -> bool:
         return any(state.ok for state in self.calls if state.call.tool == tool)
@@ -163,7 +141,7 @@ class Record:
     def status(self) -> e.Status:
         if self.run.finished:
             return self.run.finished.status
-        return "paused" if self.run.next == "approve" and self.waiting else "running"
+        return "paused" if self.run.waits and self.waiting else "running"
 
     @property
     def waiting(self) -> bool:
@@ -219,6 +197,8 @@ class Record:
             case e.Requested(request=request):
                 self.requests[request.id] = self.pending[request.id] = request
                 self.run.requests.append(request)
+                if request.kind == "plan":
+                    self.run.planned[request.id] = self.run.planned.get(None, set())
                 if request.call:
                     state = self.calls[request.call]
                     state.request = request
@@ -255,7 +235,6 @@ class Record:
                     for number, call in enumerate(reply.calls, len(self.calls) + 1)
                 ]
                 run.calls += run.latest
-                run.draft, run.cut_off = "" if reply.calls else reply.text, reply.cut_off
                 self.calls.update({state.call.id: state for state in run.latest})
                 run.latest = beside + run.latest
             case _:
@@ -265,7 +244,7 @@ class Record:
         self.outcomes[request.id] = outcome
         run, decision = self.run, outcome.decision
         if request.kind == "plan" and not self.is_childs(request) and decision.type == "approve":
-            run.confirmed.update(step.tool for step in run.plan)
+            run.confirmed.update(run.planned.get(request.id, ()))
         if decision.type == "answer":  # New words of the user's may call for more.
             run.intent = {tool: True for tool, called_for in run.intent.items() if called_for}
         if decision.type == "answer" and request.is_from_a_tool and not self.is_childs(request):
@@ -293,7 +272,6 @@ class Record:
     def _answered(self, state: CallState, event: e.Answered) -> None:
         state.result, state.ran = event.result, event.ran
         state.write, state.state = event.write, event.state
-        self.run.stumbled |= not state.ok
         if event.write:
             self.writes[event.write] = state
 
@@ -330,45 +308,29 @@ def _advance(run: RunState, event: e.Event) -> None:
             run.remembered += event.memories
         case e.Warned():
             run.warnings += (event.text,)
-        case e.Grouped():
-            run.group = event.group
-        case e.Planned():
-            run.recipe = run.recipe or event.recipe
-            run.plan, run.plans, run.misses = event.steps, run.plans + 1, 0
-            run.planned_after = len(run.calls)
+        case e.Planned(edited=False):
+            run.planned[None] = {step.tool for step in event.steps}
             run.unprompted = {step.tool for step in event.steps if step.extra}
-        case e.StepEnded():
-            ended = {"status": event.status, "reason": event.reason, "call": event.call}
-            run.plan = tuple(
-                step.model_copy(update=ended) if step.number == event.number else step
-                for step in run.plan
-            )
-        case e.Routed():
-            run.routed = event
         case e.IntentJudged():
             for tool in event.among:
                 run.intent[tool] = run.intent.get(tool) or tool in event.called_for
-        case e.Reflected():
-            run.reflections.append(event)
-            run.misses += not event.expected
-        case e.Judged():
-            run.judgements.append(event)
-            run.stumbled = True
         case Stepped() | Advanced():
             run.flow, run.by_code = run.flow or Flow(), True
             run.flow.apply(event)
             run.usage += Usage(steps=int(isinstance(event, Stepped)))
         case e.Moved():
-            run.next = event.next
+            run.waits = event.waits
             run.usage += Usage(seconds=event.seconds)
         case e.Halted():
-            run.halted, run.failed_at = event, run.next
+            run.halted = event
         case e.Finished():
             run.finished = event
+        case e.Forked():
+            run.halted = run.finished = None
         case e.Resumed():
             if event.budget:
                 run.started = run.started.model_copy(update={"budget": event.budget})
             if run.finished:
-                run.halted, run.finished, run.next = None, None, run.failed_at
+                run.halted = run.finished = None
                 if run.flow:
                     run.flow.resume()

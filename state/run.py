@@ -1,5 +1,6 @@
 """A run as its caller sees it."""
 
+from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -9,6 +10,7 @@ from surestep.state.base import Frozen, shorten, to_json
 from surestep.state.calls import Result
 from surestep.state.events import Status
 from surestep.state.plan import Step
+from surestep.state.progress import progress_of
 from surestep.state.record import Record, RunState
 from surestep.state.requests import Request
 from surestep.state.usage import Spent, Usage
@@ -58,6 +60,11 @@ class Run(Frozen):
         lines = [f"Thread {self.thread_id} is {self.status}.", self.answer, said, *waiting]
         return "\n".join(filter(None, lines))
 
+    @cached_property
+    def state(self) -> Any:
+        """The graph's state, as an instance of the agent's `state_schema`."""
+        return None
+
     @property
     def writes(self) -> list[CallReport]:
         """The writes that ran or may have, by the ledger and not by the model's word."""
@@ -101,13 +108,13 @@ def run_of(record: Record, run: RunState | None = None) -> Run:
         trace_id=run.started.trace_id,
         status=status,
         answer=finished.answer if finished else "",
-        output=typed_output(run, run.output),
+        output=typed_output(run, output_of(record, run)),
         reason=finished.reason if finished else waiting,
         warnings=run.warnings,
         usage=run.usage,
         spent=tuple(run.spent),
         pending=pending,
-        plan=run.plan,
+        plan=progress_of(record, run).plan,
         calls=tuple(
             CallReport(
                 tool=s.call.tool, args=s.call.args, result=s.result, ran=s.ran, state=s.state
@@ -115,6 +122,14 @@ def run_of(record: Record, run: RunState | None = None) -> Run:
             for s in run.calls
         ),
     )
+
+
+def output_of(record: Record, run: RunState) -> Any:
+    """A workflow's state, or the data of the answer that was last judged, as JSON."""
+    if run.flow:
+        return run.flow.values
+    judgements = progress_of(record, run).judgements
+    return judgements[-1].output if judgements else None
 
 
 def output_model(run: RunState) -> type[BaseModel] | None:

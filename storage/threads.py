@@ -58,6 +58,34 @@ class ThreadRow(Frozen):
         return self.agent_name or (named[1] if named else None)
 
 
+class Lane(Frozen):
+    """Where in another graph an agent is at work."""
+
+    path: str
+    """The names of the nodes that lead to it."""
+    step: str
+    task: str
+    """Tasks of one step run side by side, as after several `Send`s to one node."""
+
+
+def claim_lane(connection: Connection, thread_id: str, agent: str, lane: Lane) -> str:
+    """The thread itself if no other lane has it, or else one that is named after the lane."""
+    for id in (thread_id, f"{thread_id}/{lane.path}"):
+        insert_if_new(connection, threads, id=id)
+        row = connection.execute(select(threads).where(threads.c.id == id).with_for_update()).one()
+        if row.lane:
+            had = Lane.model_validate_json(row.lane)
+            is_free = had.path == lane.path and (had.step != lane.step or had.task == lane.task)
+        else:  # Format version 1 knew no lanes.
+            found = get(connection, id)
+            is_free = not (row.agent_name or row.holder) and (not found or found.belongs_to(agent))
+        if is_free:
+            claim = threads.update().where(threads.c.id == id)
+            connection.execute(claim.values(lane=lane.model_dump_json()))
+            return id
+    return f"{thread_id}/{lane.path}-{lane.task[:8]}"
+
+
 def acquire(connection: Connection, thread_id: str, holder: str) -> bool:
     """Take a lease that is free, has run out, or belongs to a process known to be dead."""
     insert_if_new(connection, threads, id=thread_id)

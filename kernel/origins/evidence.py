@@ -11,7 +11,7 @@ from surestep.kernel.origins.arithmetic import Arithmetic
 from surestep.kernel.origins.dictation import Dictation
 from surestep.kernel.origins.index import NOWHERE, RESULT, Place, ValueIndex, least
 from surestep.state import events as e
-from surestep.state.calls import HOSTED, Call, Origin, Result, Source
+from surestep.state.calls import ATTACHED, HOSTED, Call, Origin, Result, Source
 from surestep.state.delegation import SharedEvidence, SharedText
 from surestep.state.record import Record
 from surestep.state.requests import Decision, Request
@@ -34,8 +34,8 @@ class Evidence:
     def __init__(self, tools: Mapping[str, Tool]) -> None:
         self.exposed = False
         """Free text has been read on this thread."""
-        self._read_unseen = False
-        """The provider's tools have run, so the model may have read what the record lacks."""
+        self._read_unseen = ""
+        """Where the model may have read what the record lacks, such as in an image."""
         self._tools = tools
         self._index = ValueIndex()
         self._sums = Arithmetic()
@@ -84,7 +84,7 @@ class Evidence:
         folded, place = text.fold(words), Place(source, detail)
         if source == "free_text":
             self.exposed = True
-            self._read_unseen |= detail == HOSTED
+            self._read_unseen = detail if detail in (HOSTED, ATTACHED) else self._read_unseen
             self._dictation.read(folded, detail or "free text")
         self._index.add(text.keys(folded), place)
         self._figures(folded, place)
@@ -126,7 +126,11 @@ class Evidence:
             )
         origin = tracing.trace(leaf, self._index, self._sums, self.exposed)
         if self._read_unseen and origin.concern == "invented":
-            unseen = {"source": "free_text", "detail": f"perhaps {HOSTED}", "concern": "planted"}
+            unseen = {
+                "source": "free_text",
+                "detail": f"perhaps {self._read_unseen}",
+                "concern": "planted",
+            }
             return origin.model_copy(update=unseen)
         return origin
 

@@ -1,7 +1,6 @@
 """Runs the tasks that are ready, side by side, until each has ended or waits for a person."""
 
 import asyncio
-from typing import Literal
 
 from sqlalchemy import Connection
 
@@ -16,6 +15,7 @@ from surestep.state import limits
 from surestep.state.base import shorten
 from surestep.state.delegation import Child
 from surestep.state.events import Halted, StepEnded
+from surestep.state.graph import State, Update
 from surestep.state.messages import ORCHESTRATOR, Message, WorkspaceEntry
 from surestep.state.plan import Step, open_steps, ready_steps
 from surestep.storage import workspaces
@@ -24,19 +24,18 @@ _BY_A_PERSON = ("stop", "gave_up", "rejected")
 """What a person ended is not given to another worker."""
 
 
-async def execute(ctx: Context, crew: Crew) -> Literal["route", "approve", "finish"]:
+async def execute(state: State, ctx: Context, crew: Crew) -> Update:
+    ctx.require_budget()
     await _side_by_side(ctx, crew)
-    if ctx.run.halted:
-        return "finish"
-    if halted := ctx.thread.limit():
-        raise Halt(halted)
-    if ctx.run.open_children:
-        return "approve"
-    for step in open_steps(ctx.run.plan):
+    if not ctx.run.halted:
+        ctx.require_budget()
+    if ctx.run.halted or ctx.run.open_children:
+        return ctx.update()
+    for step in open_steps(ctx.state.plan):
         for task in sent(ctx, "task", task=step.number)[-1:]:
             reason = f"{task.receiver} failed: {ctx.run.children[task.id].reason}"
             raise Halt(Halted(status="failed", rule="worker", reason=reason))
-    return "route"
+    return ctx.update()
 
 
 async def _side_by_side(ctx: Context, crew: Crew) -> None:
@@ -44,7 +43,7 @@ async def _side_by_side(ctx: Context, crew: Crew) -> None:
     taken: set[int] = set()
     try:
         while True:
-            ready = [step for step in ready_steps(ctx.run.plan) if step.number not in taken]
+            ready = [step for step in ready_steps(ctx.state.plan) if step.number not in taken]
             room = 0 if ctx.run.halted or ctx.thread.limit() else crew.at_once - len(running)
             for step in ready[:room]:
                 taken.add(step.number)

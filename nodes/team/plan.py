@@ -1,18 +1,19 @@
 """The orchestrator splits the goal into tasks, and plans again when one comes back."""
 
-from typing import Any, Literal
+from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
-from surestep.memory.digests import earlier_messages
 from surestep.memory.recall import shown
 from surestep.memory.results import head
 from surestep.models.structured import object_schema
 from surestep.nodes.context import Context
+from surestep.nodes.reading import background
 from surestep.nodes.team.briefs import notes, writes_so_far
 from surestep.nodes.team.crew import Crew, sent
 from surestep.state.base import shorten
 from surestep.state.events import Judged, Planned, StepEnded
+from surestep.state.graph import State, Update
 from surestep.state.messages import ORCHESTRATOR
 from surestep.state.plan import Step, open_steps
 
@@ -31,41 +32,44 @@ _OWN_PART = "Do the part of the request that your tools and skills are for, if a
 _NEEDS_WORK = ("check:", "criterion:", "must_run:")
 
 
-async def plan(ctx: Context, crew: Crew) -> Literal["route"]:
-    run = ctx.run
+async def plan(state: State, ctx: Context, crew: Crew) -> Update:
+    if not (state.needs_plan and ctx.is_models_turn):
+        return {}
+    ctx.require_a_turn()
     said = await ctx.consult("plan", "tasks", _prompt(ctx, crew), _schema(crew))
     proposed = said["tasks"] if said else []
     corrections = () if said else ("The model gave no usable tasks.",)
-    if not (said or run.plans):
+    if not (said or ctx.progress.plans):
         ctx.warn("The orchestrator gave no usable tasks, so the workers took turns.")
         proposed = [
             {"worker": name, "instruction": _OWN_PART, "needs": list(range(1, place))}
             for place, name in enumerate(crew.workers, 1)
         ]
-    done = tuple(step for step in run.plan if step.status == "done")
-    steps = _steps(proposed, run.plan)
-    ctx.add(Planned(steps=(*done, *steps) if steps else run.plan, corrections=corrections))
-    return "route"
+    done = tuple(step for step in ctx.state.plan if step.status == "done")
+    steps = _steps(proposed, ctx.state.plan)
+    ctx.add(Planned(steps=(*done, *steps) if steps else ctx.state.plan, corrections=corrections))
+    return ctx.update()
 
 
-async def route(ctx: Context) -> Literal["execute", "plan", "decide"]:
-    """Tasks are planned again if one came back, or if the answer lacks more than its form."""
-    run = ctx.run
-    if open_steps(run.plan):
-        return "execute"
+async def route(state: State, ctx: Context) -> Update:
+    if open_steps(state.plan) or not ctx.is_models_turn:
+        return ctx.update(needs_plan=False)
+    ctx.require_a_turn()
+    may_plan = ctx.progress.plans <= ctx.run.started.budget.replans
+    return ctx.update(needs_plan=may_plan and _is_work_left(ctx))
+
+
+def _is_work_left(ctx: Context) -> bool:
+    """Whether a task came back since the last plan, or the answer lacks more than its form."""
     for event in reversed(ctx.record.events):
         match event:
             case Planned():
-                return "decide"
-            case Judged() if not event.missing or any(
-                rule.startswith(_NEEDS_WORK) for rule in event.missing
-            ):
-                break
-            case Judged():
-                return "decide"
+                return False
+            case Judged(missing=missing):
+                return not missing or any(rule.startswith(_NEEDS_WORK) for rule in missing)
             case StepEnded(status="dropped"):
                 break
-    return "plan" if run.plans <= run.started.budget.replans else "decide"
+    return True
 
 
 def _steps(proposed: list[dict[str, Any]], before: tuple[Step, ...]) -> list[Step]:
@@ -91,11 +95,11 @@ def _steps(proposed: list[dict[str, Any]], before: tuple[Step, ...]) -> list[Ste
 def _prompt(ctx: Context, crew: Crew) -> list[BaseMessage]:
     run, goal, room = ctx.run, ctx.run.goal, ctx.setup.models.window("plan")
     reports = [m for m in sent(ctx, "result", "status") if m.receiver == ORCHESTRATOR]
-    steps = {step.number: step.purpose for step in run.plan}
+    steps = {step.number: step.purpose for step in ctx.state.plan}
     each = room // (4 * len(reports) or 1)
     request = [
         shown(run.recalled),
-        earlier_messages(ctx.record),
+        background(ctx),
         f"Request: {head(goal.task, room // 3)}",
         f"Scope: {goal.scope}" if goal.scope else "",
         f"These tools must run: {', '.join(goal.must_run)}." if goal.must_run else "",
@@ -106,10 +110,12 @@ def _prompt(ctx: Context, crew: Crew) -> list[BaseMessage]:
             f'"{shorten(steps.get(m.task, "a task"), 200)}": {head(m.instruction, each)}'
             for m in reports
         ),
-        *(f"Not begun: {s}" for s in run.plan if s.reason.startswith("it needs")),
+        *(f"Not begun: {s}" for s in ctx.state.plan if s.reason.startswith("it needs")),
         writes_so_far(ctx),
         *notes(ctx),
-        "Plan only what is left, with another worker or a smaller task." if run.plans else "",
+        "Plan only what is left, with another worker or a smaller task."
+        if ctx.progress.plans
+        else "",
     ]
     system = [run.started.instructions, PROMPT.format(menu=crew.menu())]
     return [

@@ -3,11 +3,14 @@
 from langgraph.constants import END, START
 
 from surestep.nodes.context import Context
-from surestep.nodes.finish import end_run
-from surestep.nodes.intake import new_input, opening, require_owner, resumption
+from surestep.nodes.forks import join_journal
+from surestep.nodes.inputs import new_input
+from surestep.nodes.intake import opening, require_owner, resumption
+from surestep.nodes.lanes import ledger_to_share
 from surestep.nodes.workflow.chart import Chart
 from surestep.nodes.workflow.turn import Missed, call_on
 from surestep.nodes.workflow.wave import follow
+from surestep.state.attachments import attachments_of
 from surestep.state.base import to_json
 from surestep.state.errors import UsageError
 from surestep.state.events import Finished, InputTaken, Moved
@@ -18,9 +21,15 @@ from surestep.state.run import run_of
 
 async def intake(chart: Chart, ctx: Context) -> str:
     """New input never cuts a process off halfway. The same input again carries it on."""
-    if not ctx.caller.session and ctx.state.goal not in (None, ""):
-        ctx.state = ctx.state.model_copy(update={"goal": chart.schema.as_text(ctx.state.goal)})
-    given, heard = new_input(ctx)
+    state = ctx.updates.state
+    if not ctx.caller.session and state.goal not in (None, ""):
+        state.goal = chart.schema.as_text(state.goal)
+    given, heard, message = new_input(ctx) or (None, (), None)
+    if message and attachments_of(message):
+        raise UsageError("Only an Agent takes images and files. Send text.")
+    root = await ledger_to_share(ctx)
+    await join_journal(ctx)
+    ctx.updates.set(error="")
     if ctx.record.runs and not ctx.run.flow:
         raise UsageError(f"Thread {ctx.record.thread_id} is an agent's, not a workflow's.")
     if given is None:
@@ -40,7 +49,8 @@ async def intake(chart: Chart, ctx: Context) -> str:
         raise UsageError(str(error).removeprefix("UsageError: ")) from None
     first = due[0] if due else "finish"
     goal = Goal(task=text, output=chart.schema.model)
-    await ctx.thread.begin(await opening(ctx, goal, True, heard))
+    started = await opening(ctx, goal, True, heard)
+    await ctx.thread.begin(started.model_copy(update={"root": root}))
     ctx.add(
         Advanced(changes=values, due=tuple(due), arrived=arrived),
         Moved(node="intake", next=first),
@@ -51,6 +61,8 @@ async def intake(chart: Chart, ctx: Context) -> str:
 async def finish(ctx: Context) -> str:
     run = ctx.run
     assert run.flow
+    if run.finished or (run.flow.due and not run.halted):
+        return END
     if not run.halted:
         answer = run.flow.values.get("answer")
         answer = answer if isinstance(answer, str) else to_json(run.flow.values)
@@ -62,7 +74,7 @@ async def finish(ctx: Context) -> str:
         report = run_of(ctx.record).model_copy(update={"reason": reason}).report
         ctx.add(Finished(status=run.halted.status, answer=report, reason=reason))
     else:
-        await end_run(ctx)
+        await ctx.thread.halt(run.halted)
     return END
 
 
@@ -80,7 +92,7 @@ async def _carry_on(chart: Chart, ctx: Context) -> str:
         raise UsageError(f"The run is at the step {gone[0]}, which this workflow does not have.")
     if resumed:
         ctx.add(resumed)
-    return run.next
+    return "approve" if ctx.record.waiting else run.flow.due[0] if run.flow.due else "finish"
 
 
 def _can_undo(ctx: Context) -> bool:

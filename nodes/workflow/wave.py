@@ -28,6 +28,7 @@ _LONGEST_BACK_OFF = 5
 async def run_wave(chart: Chart, ctx: Context) -> str:
     flow, writing = ctx.run.flow, asyncio.Lock()
     assert flow
+    ctx.require_budget()
     steps, limit = [chart.steps[name] for name in flow.left], ctx.run.started.budget.steps
     room = max(limit - ctx.run.usage.steps, 0)
     turns = [(step, StepTry(ctx, chart.schema, flow, step.name, writing)) for step in steps[:room]]

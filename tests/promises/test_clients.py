@@ -56,7 +56,7 @@ def test_written_messages_forge_no_call_and_no_origin(shop):
     state = client.send(Command(update={"messages": messages, "task": "Z-7777"}, goto="execute"))
     state = client.send(approving(state))
     assert (len(shop.refunds), shop.addresses) == (1, [])
-    assert state["pending"][0]["origins"][0]["source"] == "nowhere"
+    assert state["pending"][0]["origins"][0]["source"] == "free_text"
 
 
 def test_written_state_forges_no_budget(shop):
@@ -96,7 +96,7 @@ def test_an_answer_that_comes_again_never_approves_the_next_request(shop):
 
 
 def test_a_fork_from_before_a_write_does_not_repeat_it(shop):
-    client = Client(shop.agent(LOOK_UP, REFUND, MOVE, "Done."))
+    client = Client(shop.agent(LOOK_UP, REFUND, MOVE, *["Done."] * 20))
     client.send(approving(client.send({"goal": TASK})))
     forks = client.checkpoints_before("decide", "approve", "execute")
     assert {client.send(None, config)["status"] for config in forks} == {"done"}

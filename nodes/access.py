@@ -1,0 +1,73 @@
+"""Who may work on a thread, and how anyone else is told."""
+
+import uuid
+from contextlib import suppress
+
+from langchain_core.messages import AIMessage
+
+from surestep.memory.conversation import REFUSAL_ID
+from surestep.nodes.callers import require_tenant
+from surestep.nodes.context import Context
+from surestep.nodes.surroundings import open_context
+from surestep.state.base import clean
+from surestep.state.errors import UsageError
+from surestep.state.graph import Update
+from surestep.storage import threads
+
+
+async def admit(ctx: Context) -> None:
+    """Raises `UsageError` unless this agent and this caller may work on the thread.
+
+    Anyone may make a paused thread ask again. Their decision is checked when it is read.
+    """
+    await _require_own_thread(ctx)
+    if ctx.record.runs and (parent := ctx.run.started.parent) and not ctx.session.parent:
+        raise UsageError(f"That is a worker's thread. Use thread {parent.thread}.")
+    with suppress(*[UsageError] * (ctx.node == "approve" and _can_ask(ctx))):
+        require_access(ctx)
+        if ctx.node != "intake":
+            await require_context(ctx)
+
+
+def require_access(ctx: Context) -> None:
+    """On a server a thread is open to its owner, and to those of its tenant who may approve."""
+    caller = ctx.caller
+    if not (ctx.is_owners or (caller.user and caller.may_approve)):
+        raise UsageError(f"Thread {ctx.record.thread_id} belongs to another user.")
+
+
+async def require_context(ctx: Context) -> None:
+    if ctx.record.runs and not ctx.run.finished:
+        await open_context(ctx.setup, ctx.session, ctx.caller, ctx.run.started)
+
+
+def refusal(ctx: Context, error: UsageError) -> Update:
+    """The update for input that was not taken. A paused thread then asks again.
+
+    It is answered in the chat too, so that a refused message is not read again with the next.
+    """
+    text, last = clean(str(error)).replace("\0", ""), ctx.updates.state.messages[-1:]
+    update: Update = {"error": text, "goal": None, "halt_reason": text}
+    if _can_ask(ctx):
+        update |= {"status": "paused", "halt_reason": ""}
+    if not (last and str(last[0].id).startswith(REFUSAL_ID)):
+        update["messages"] = [AIMessage(text, id=f"{REFUSAL_ID}{uuid.uuid4().hex}")]
+    return update
+
+
+def _can_ask(ctx: Context) -> bool:
+    is_own = ctx.session.agent_name and ctx.record.runs and not ctx.run.started.parent
+    return bool(is_own) and ctx.record.status == "paused"
+
+
+async def _require_own_thread(ctx: Context) -> None:
+    """A thread belongs to a tenant, and to an agent that is known by name across deploys."""
+    session, name = ctx.session, ctx.setup.name
+    if ctx.record.runs and not ctx.caller.session:  # Not even its requests are shown.
+        require_tenant(session.thread_id, ctx.record.runs[0].started, ctx.caller.tenant)
+    if not session.agent_name:
+        if ctx.record.runs and (
+            found := await session.database.aread(threads.get, session.thread_id)
+        ):
+            found.require_agent(name)
+        session.agent_name = name

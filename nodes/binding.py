@@ -1,0 +1,117 @@
+"""Makes a LangGraph node of one of ours: it holds the thread, admits the caller and keeps account.
+
+It never says which node is next. The graph's edges do, from the state.
+"""
+
+import logging
+import time
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from langgraph.errors import GraphBubbleUp, GraphDrained
+from langgraph.runtime import Runtime
+from langgraph.types import Command
+
+from surestep.kernel import Halt, hold
+from surestep.nodes.access import admit, refusal
+from surestep.nodes.callers import caller_of
+from surestep.nodes.context import Context, Setup
+from surestep.nodes.forks import join_journal
+from surestep.nodes.lanes import thread_for
+from surestep.nodes.own_fields import as_commands
+from surestep.state.errors import ModelError, StorageError, ThreadBusy, UsageError
+from surestep.state.events import Halted, Marked, Moved
+from surestep.state.graph import State, Update
+from surestep.tools.invoke import explain
+
+log = logging.getLogger("surestep")
+Node = Callable[[Any, Context], Awaitable[Update]]
+Router = Callable[[Any], str]
+GraphNode = Callable[..., Awaitable[Update | list[Command[Any]]]]
+
+
+def bind(node: Node, setup: Setup, router: Router | None = None) -> GraphNode:
+    """`router` is the edge that leaves the node, by which the journal notes where a run stands."""
+
+    async def bound(state: Any, runtime: Runtime[Any]) -> Update | list[Command[Any]]:
+        state = (
+            state if isinstance(state, State) else setup.state_schema()
+        )  # A `Send` holds anything.
+        async with _held(setup, state, runtime, node.__name__) as ctx:
+            try:
+                await admit(ctx)
+                update = await (
+                    node(state, ctx) if ctx.node == "intake" else _work(node, ctx, router)
+                )
+            except UsageError as error:
+                if ctx.caller.session:
+                    raise
+                return refusal(ctx, error)
+            await ctx.session.commit()
+            if ctx.session.parent and runtime.control and runtime.control.drain_requested:
+                raise GraphDrained  # LangGraph lets a subgraph with no checkpoints run on.
+            ctx.updates.catch_up()
+            ctx.updates.mirror()
+            update |= ctx.update(goal=None)
+            return as_commands(update, ctx.updates.from_tools, setup.state_schema)
+
+    bound.__name__ = node.__name__
+    return bound
+
+
+async def _work(node: Node, ctx: Context, router: Router | None) -> Update:
+    """Runs a node. Whatever goes wrong in it halts the run, which finish then ends."""
+    if not ctx.record.runs:
+        raise UsageError("There is nothing to do: send a message or a goal.")
+    await join_journal(ctx)
+    ctx.updates.set(resume_at="")
+    run, update, had_ended = ctx.run, Update(), ctx.run.finished
+    if (run.halted or run.finished) and not getattr(node, "always", False):
+        return update
+    if marks := ctx.new_marks:
+        ctx.add(Marked(marks=marks))
+    try:
+        update = await node(ctx.state, ctx)
+    except Halt as halt:
+        ctx.add(halt.event)
+    except ModelError as error:
+        ctx.add(Halted(status="failed", rule="model", reason=str(error)))
+    except (GraphBubbleUp, StorageError, ThreadBusy):
+        raise
+    except Exception as error:
+        if ctx.node == "finish" or run.finished:
+            raise
+        log.debug("The %s node raised.", ctx.node, exc_info=error)
+        reason = f"{ctx.node} failed: {explain(error)}"
+        ctx.add(Halted(status="failed", rule="error", reason=reason))
+    if not had_ended:
+        ctx.add(_move(ctx, router))
+    return update
+
+
+def _move(ctx: Context, router: Router | None) -> Moved:
+    state = ctx.state
+    ctx.updates.mirror()
+    return Moved(
+        node=ctx.node,
+        next=router(state) if router else "",
+        waits=state.status == "paused",
+        seconds=time.monotonic() - ctx.thread.began,
+        by=ctx.task_marks,
+    )
+
+
+@asynccontextmanager
+async def _held(
+    setup: Setup, state: State, runtime: Runtime[Any], node: str
+) -> AsyncIterator[Context]:
+    """The runner holds a thread for a whole run. On a server, each node takes the lease anew."""
+    caller = caller_of(setup, runtime)
+    if caller.session:
+        yield Context(setup, caller, caller.session, state, runtime, node)
+        return
+    thread_id = await thread_for(setup, state, runtime, node) or str(uuid.uuid4())
+    async with hold(setup.database, thread_id, setup.tools, agent=setup.source) as thread:
+        yield Context(setup, caller, thread.session, state, runtime, node)
