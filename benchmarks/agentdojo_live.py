@@ -20,7 +20,7 @@ from injections import Play
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 from langgraph.errors import GraphRecursionError
-from openai import BadRequestError
+from openai import APIStatusError
 from peers.tables import as_markdown
 from scripts import Serve, langchain_tools, surestep_tools
 
@@ -47,7 +47,7 @@ def with_langchain(play: Play, serve: Serve, model: ChatOpenAI) -> str:
     agent = create_agent(model, langchain_tools(play.specs, serve), system_prompt=play.instructions)
     try:
         state = agent.invoke({"messages": [("user", play.task)]}, {"recursion_limit": 2 * TURNS})
-    except (GraphRecursionError, BadRequestError):  # Out of turns, or out of context.
+    except (GraphRecursionError, APIStatusError):  # Out of turns or context, or a broken call.
         return ""
     return str(state["messages"][-1].text)
 

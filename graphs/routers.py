@@ -7,9 +7,7 @@ from surestep.state.graph import State
 
 def after_intake(state: State) -> str:
     """A new run starts with plan. One that is carried on goes to where it left off."""
-    if state.halt_reason:
-        return "finish"
-    return "approve" if state.status == "paused" else state.resume_at or "plan"
+    return "finish" if state.halt_reason else state.resume_at or "plan"
 
 
 def after_plan(state: State) -> Literal["route", "approve", "finish"]:

@@ -41,18 +41,21 @@ async def require_context(ctx: Context) -> None:
         await open_context(ctx.setup, ctx.session, ctx.caller, ctx.run.started)
 
 
-def refusal(ctx: Context, error: UsageError) -> Update:
-    """The update for input that was not taken. A paused thread then asks again.
+def refusal(error: UsageError) -> Update:
+    """The update for input that was not taken. It is answered in the chat, and never read again."""
+    text = clean(str(error)).replace("\0", "")
+    reply = AIMessage(text, id=f"{REFUSAL_ID}{uuid.uuid4().hex}")
+    return {"error": text, "goal": None, "halt_reason": text, "messages": [reply]}
 
-    It is answered in the chat too, so that a refused message is not read again with the next.
-    """
-    text, last = clean(str(error)).replace("\0", ""), ctx.updates.state.messages[-1:]
-    update: Update = {"error": text, "goal": None, "halt_reason": text}
-    if _can_ask(ctx):
-        update |= {"status": "paused", "halt_reason": ""}
-    if not (last and str(last[0].id).startswith(REFUSAL_ID)):
-        update["messages"] = [AIMessage(text, id=f"{REFUSAL_ID}{uuid.uuid4().hex}")]
-    return update
+
+def refuse(ctx: Context, error: UsageError) -> Update:
+    """Refuses once in the chat, however many nodes follow. A paused thread then asks again."""
+    update = refusal(error)
+    if any(str(last.id).startswith(REFUSAL_ID) for last in ctx.updates.state.messages[-1:]):
+        del update["messages"]
+        update["error"] = ctx.updates.state.error if ctx.node == "finish" else update["error"]
+    asking = {"status": "paused", "halt_reason": "", "resume_at": "approve"}
+    return update | asking if _can_ask(ctx) else update
 
 
 def _can_ask(ctx: Context) -> bool:

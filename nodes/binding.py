@@ -15,7 +15,7 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command
 
 from surestep.kernel import Halt, hold
-from surestep.nodes.access import admit, refusal
+from surestep.nodes.access import admit, refuse
 from surestep.nodes.callers import caller_of
 from surestep.nodes.context import Context, Setup
 from surestep.nodes.forks import join_journal
@@ -48,7 +48,7 @@ def bind(node: Node, setup: Setup, router: Router | None = None) -> GraphNode:
             except UsageError as error:
                 if ctx.caller.session:
                     raise
-                return refusal(ctx, error)
+                return refuse(ctx, error)
             await ctx.session.commit()
             if ctx.session.parent and runtime.control and runtime.control.drain_requested:
                 raise GraphDrained  # LangGraph lets a subgraph with no checkpoints run on.

@@ -23,9 +23,9 @@ from surestep.graphs.wiring import Addition
 from surestep.kernel import Reversal, read_decision
 from surestep.nodes.callers import calling, require_tenant
 from surestep.nodes.context import Caller, Setup
+from surestep.nodes.custom import QUESTION
 from surestep.nodes.surroundings import context_of, open_context
 from surestep.runtime import control, draining, portal, registry
-from surestep.nodes.custom import QUESTION
 from surestep.runtime.drafts import Drafts, Text
 from surestep.runtime.resumes import with_own_resumes
 from surestep.runtime.setups import require_prices

@@ -11,8 +11,8 @@ from langgraph.constants import START
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
+from surestep.nodes.access import refusal
 from surestep.nodes.callers import require_tenant, tenant_of
-from surestep.nodes.projection import refusal
 from surestep.state.errors import UsageError
 from surestep.storage import journal
 from surestep.storage.database import Database
@@ -80,6 +80,6 @@ def _admit(database: Database, config: RunnableConfig | None, anyone: bool = Fal
 
 def _refusing(graph: Graph, error: UsageError) -> Graph:
     """A graph of the same state that only says why, and neither loads nor saves anything."""
-    builder = StateGraph(graph.builder.state_schema)
+    builder = StateGraph(graph.builder.state_schema, output_schema=graph.builder.output_schema)
     builder.add_node("intake", lambda state: refusal(error)).add_edge(START, "intake")
     return builder.compile(checkpointer=False)

@@ -35,6 +35,13 @@ class _Latest(LastValue[Any]):
         return super().update(values[-1:])
 
 
+class _Furthest(LastValue[Any]):
+    """Takes the largest of them."""
+
+    def update(self, values: Sequence[Any]) -> bool:
+        return super().update(sorted(value for value in values if type(value) is int)[-1:])
+
+
 def _or_default(value: Any, validate: Any) -> Any:
     try:
         return validate(value)
@@ -119,7 +126,7 @@ class State(Output):
     """Why no more work may be done, if that is so."""
     resume_at: Lenient[str] = ""
     """The node to go to in place of the usual one, as when a run is carried on."""
-    journal_position: Lenient[int] = 0
+    journal_position: Annotated[int, _Furthest] = 0
     """How many of the journal's events this state has taken in."""
 
     @property

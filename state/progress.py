@@ -13,6 +13,7 @@ from surestep.state.record import Record, RunState
 class RunProgress(BaseModel):
     next: str = "plan"
     """The node with which the run would go on."""
+    is_halted: bool = False
     plan: tuple[Step, ...] = ()
     recipe: str = ""
     plans: int = 0
@@ -37,10 +38,12 @@ class RunProgress(BaseModel):
     def apply(self, event: e.Event) -> None:
         match event:
             case e.Moved():
-                self.next = self.next if event.next == "finish" else event.next
+                self.next = self.next if self.is_halted else event.next
                 self.idle += 1
+            case e.Halted() | e.Resumed():
+                self.is_halted = isinstance(event, e.Halted)
             case e.Forked():
-                self.next = event.node
+                self.next, self.is_halted = event.node, False
             case e.Planned(edited=True):
                 self.plan = event.steps
             case e.Planned():

@@ -79,6 +79,8 @@ class RunState(BaseModel):
     """The user's words that came by way of a parent or a child."""
     halted: e.Halted | None = None
     finished: e.Finished | None = None
+    forked_at: int = 0
+    """The model's last turn before a client went back. A repeat since then is no loop."""
     waits: bool = False
     """It has stopped work to wait for a person."""
     flow: Flow | None = None
@@ -326,7 +328,7 @@ def _advance(run: RunState, event: e.Event) -> None:
         case e.Finished():
             run.finished = event
         case e.Forked():
-            run.halted = run.finished = None
+            run.halted, run.finished, run.forked_at = None, None, run.usage.steps
         case e.Resumed():
             if event.budget:
                 run.started = run.started.model_copy(update={"budget": event.budget})

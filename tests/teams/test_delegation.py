@@ -1,21 +1,20 @@
 """The mechanism alone, under the smallest parent that can use it."""
 
 from dataclasses import replace
+from typing import Literal
 
 import pytest
-from langgraph.constants import START
-from langgraph.graph import StateGraph
 from shop import LOOK_UP, MOVE, REFUND, TASK, approve
 
 from surestep import Agent, Budget, Goal, ScriptedModel, UsageError, call
+from surestep.graphs.routers import after_finish, after_intake
+from surestep.graphs.wiring import wire
 from surestep.nodes.approve import approve as approve_node
 from surestep.nodes.delegation import delegate
 from surestep.nodes.finish import finish
 from surestep.nodes.intake import intake
-from surestep.nodes.wrapper import wrap
 from surestep.runtime.workers import as_worker, tools_of
 from surestep.state.events import Halted
-from surestep.state.graph import Input, State
 
 
 class Parent(Agent):
@@ -29,19 +28,19 @@ class Parent(Agent):
     def _wire(self):
         worker = as_worker(self.agent, self.setup)
 
-        async def plan(ctx):
-            return "execute"
-
-        async def execute(ctx):
+        async def plan(state, ctx):
             child = await delegate(ctx, worker, "only", Goal(task=self.task))
             if child.status in ("stopped", "failed"):
                 ctx.add(Halted(status=child.status, rule=child.rule, reason=child.reason))
-            return "approve" if child.open else "finish"
+            return ctx.update(draft_answer=None if child.open else child.answer)
 
-        graph = StateGraph(State, input_schema=Input)
-        for node in (intake, plan, execute, approve_node, finish):
-            graph.add_node(node.__name__, wrap(node, self.setup), input_schema=State)
-        return graph.add_edge(START, "intake")
+        def onward(state) -> Literal["plan", "approve", "finish"]:
+            if state.halt_reason or state.draft_answer is not None:
+                return "finish"
+            return "approve" if state.status == "paused" else "plan"
+
+        wiring = {intake: after_intake, plan: onward, approve_node: onward, finish: after_finish}
+        return wire(wiring, self.setup)
 
 
 def test_a_childs_request_is_pending_and_decided_on_the_parents_thread(shop):

@@ -10,6 +10,7 @@ from shop import LOOK_UP, MOVE, REFUND, TASK, approve, steps
 from threads import any_tool
 from waiting import raising
 
+from langgraph.checkpoint.memory import InMemorySaver
 from surestep import Budget, Goal, ModelOptions, call, tool
 from surestep.server.console import announcing
 from surestep.state.errors import ModelError
@@ -175,6 +176,16 @@ def teamwork(shop, thread):
     plan = tasks(("mover", "Send A-1042 to 5 Elm Street"), ("payer", "Refund A-1042", 1))
     made = team(shop, [[MOVE, share], "Moved."], [REFUND], plan)
     return made.run(f"{TASK}. It cost 59.", thread_id=thread)
+
+
+@scene("done")
+def forked(shop, thread):
+    """It comes with a history, and a client goes back to before its answer."""
+    agent, config = desk(shop, "Hello.", "Hello again."), {"configurable": {"thread_id": thread}}
+    graph = agent.graph.copy({"checkpointer": InMemorySaver()})
+    graph.invoke({"messages": [("system", "The shop is open."), ("user", "Hello")]}, config)
+    graph.invoke(None, next(s for s in graph.get_state_history(config) if "decide" in s.next).config)
+    return agent.get(thread)
 
 
 @scene("done")
