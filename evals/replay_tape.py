@@ -71,6 +71,7 @@ class Tape:
             tools=tools,
             approvals_expire=None,
             memory=None,
+            additions=(),
             embedder=setup.embedder if self.live else Embedder("none"),
         )
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from surestep.graphs import routers
-from surestep.graphs.wiring import Addition, Graph, Wiring, wire
+from surestep.graphs.wiring import Graph, Wiring, wire
 from surestep.nodes import approve, decide, execute, finish, intake, judge, plan, reflect, route
 from surestep.nodes.context import Setup
 
@@ -20,5 +20,5 @@ WIRING: Wiring = {
 }
 
 
-def agent_graph(setup: Setup, additions: Sequence[Addition] = ()) -> Graph:
-    return wire(WIRING, setup, additions)
+def agent_graph(setup: Setup) -> Graph:
+    return wire(WIRING, setup)

@@ -77,7 +77,7 @@ class Thread:
         """Put a whole reply on the record. Its calls get ids of their own where they lack them."""
         reply = screening.with_usable_calls(reply, self.record)
         self.session.add(e.Proposed(reply=reply))
-        return [self.record.calls[call.id] for call in reply.calls]
+        return self.record.run.latest[-len(reply.calls) :] if reply.calls else []
 
     async def screen(
         self, calls: Sequence[CallState], judge_intent: Callable[[Tool], Awaitable[None]]

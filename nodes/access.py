@@ -23,9 +23,12 @@ async def admit(ctx: Context) -> None:
     await _require_own_thread(ctx)
     if ctx.record.runs and (parent := ctx.run.started.parent) and not ctx.session.parent:
         raise UsageError(f"That is a worker's thread. Use thread {parent.thread}.")
-    with suppress(*[UsageError] * (ctx.node == "approve" and _can_ask(ctx))):
+    if not (ctx.node == "approve" and _can_ask(ctx)):
         require_access(ctx)
         if ctx.node != "intake":
+            await require_context(ctx)
+    elif any(request.kind == "doubt" for request in ctx.record.pending.values()):
+        with suppress(UsageError):  # With it, a look-up may spare the question.
             await require_context(ctx)
 
 

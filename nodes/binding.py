@@ -114,4 +114,5 @@ async def _held(
         return
     thread_id = await thread_for(setup, state, runtime, node) or str(uuid.uuid4())
     async with hold(setup.database, thread_id, setup.tools, agent=setup.source) as thread:
+        thread.session.on_progress = lambda said: runtime.stream_writer(said.model_dump())
         yield Context(setup, caller, thread.session, state, runtime, node)

@@ -17,6 +17,7 @@ from surestep.memory.store import Memories
 from surestep.models.embeddings import Embedder
 from surestep.models.faults import Fault
 from surestep.models.roles import Models, ModelSpec
+from surestep.nodes.additions import Addition
 from surestep.nodes.recording import Recording
 from surestep.nodes.updates import Updates
 from surestep.state.attachments import attachments_of
@@ -64,6 +65,7 @@ class Setup:
     always_judge: bool = False
     memory: Memories | None = None
     embedder: Embedder = field(default_factory=Embedder)
+    additions: tuple[Addition, ...] = ()
     takes_attachments: bool = False
     recording: Recording | None = None
     """Set in a replay."""

@@ -17,11 +17,12 @@ _ENDED_BY_A_PERSON = ("stop", "undo", "gave_up")
 async def join_journal(ctx: Context, may_fork: bool = True) -> None:
     record, updates = ctx.record, ctx.updates
     state = updates.state
-    if state.thread != record.thread_id or not 0 <= state.journal_position <= len(record.events):
+    is_own = state.thread == record.thread_id and 0 <= state.journal_position <= len(record.events)
+    if not is_own or _has_lost_messages(ctx):
         updates.set(journal_position=0)
     if may_fork and _went_back(ctx):
         await _fork(ctx)
-    updates.catch_up()
+    updates.catch_up(anew=not state.journal_position)
     if record.runs and ctx.state.plan != progress_of(record).plan and not ctx.run.finished:
         _take_edited_plan(ctx)
 
@@ -36,6 +37,15 @@ def skip_to(ctx: Context, position: int) -> None:
         position = _next_move(ctx, position) or position
     updates.set(thread=record.thread_id, journal_position=state.journal_position * is_own)
     updates.catch_up(position + 1, messages=False)
+
+
+def _has_lost_messages(ctx: Context) -> bool:
+    """Whether old checkpoints were deleted, which takes the oldest messages with them."""
+    messages, history = ctx.updates.state.messages, ctx.record.view(History)
+    if not (messages and ctx.caller.session and ctx.node == "intake") or ctx.setup.additions:
+        return not messages
+    first = next(filter(None, map(history.find, messages)), None)
+    return not first or first[1] is not history.turns[0]
 
 
 def _next_move(ctx: Context, start: int) -> int | None:

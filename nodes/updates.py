@@ -51,22 +51,28 @@ class Updates:
             self.state.messages = merge_messages(self.state.messages, [list(messages)])  # type: ignore[assignment]
 
     def move_last(self, *messages: BaseMessage) -> None:
-        if [m.id for m in messages] != [m.id for m in self.state.messages[-len(messages) :]]:
-            self.post(*(RemoveMessage(str(message.id)) for message in messages), *messages)
+        held = {message.id for message in self.state.messages} if messages else set()
+        if list(messages) != self.state.messages[-len(messages) :]:
+            self.post(*(RemoveMessage(str(m.id)) for m in messages if m.id in held), *messages)
 
-    def catch_up(self, end: int | None = None, *, messages: bool = True) -> None:
-        """Take in the events up to `end`, or all. Those that a fork went back on are left out."""
+    def catch_up(self, end: int | None = None, *, messages: bool = True, anew: bool = False) -> None:
+        """Take in the events up to `end`, or all. Those that a fork went back on are left out.
+
+        `anew` puts the messages that the state holds already into the journal's order.
+        """
         events, start = self._record.events, self.state.journal_position
         end = len(events) if end is None else end
         if start >= end:
             return
         history, posts = self._record.view(History), list[BaseMessage]()
+        # Where only the built-in fields are rebuilt, the user's have had their updates.
+        with_updates = messages and not (anew and self.state.thread == self._record.thread_id)
         for span in history.branch():
             for position in range(max(span.start, start), min(span.stop, end)):
                 if messages:
-                    posts += self._messages(events[position], position, history)
-                self._apply(events[position], messages)
-        self.post(*posts)
+                    posts += self._messages(events[position], position, history, anew)
+                self._apply(events[position], with_updates)
+        self.move_last(*posts) if anew else self.post(*posts)
         self.set(journal_position=end)
 
     def mirror(self) -> None:
@@ -123,16 +129,17 @@ class Updates:
             case e.Noted():
                 self.set(draft_answer=None)
 
-    def _messages(self, event: e.Event, position: int, history: History) -> list[BaseMessage]:
+    def _messages(self, event: e.Event, position: int, history: History, anew: bool) -> list[BaseMessage]:
         match event:
             case e.Started():
                 later = islice(self._record.events, position + 1, None)
                 run = takewhile(lambda x: not isinstance(x, e.Started | e.Moved), later)
                 earlier = [x.message for x in run if isinstance(x, e.Seen) and x.earlier]
                 users = (m for m in reversed(self.state.messages) if m.type == "human")
-                is_held = event.heard and any(message_key(m) in event.heard for m in users)
-                goal = [] if is_held else [history.message_at(position)]
-                return convert_to_messages(filter(None, [*earlier, *goal]))
+                held = (m for m in users if event.heard and message_key(m) in event.heard)
+                sent = next(held, None)
+                goal = (sent if anew else None) if sent else history.message_at(position)
+                return convert_to_messages(filter(None, [*earlier, goal]))
             case e.Answered() if all(call.id != event.call for call in self.state.open_calls):
                 return []
             case e.Seen(message=dict() as message, earlier=False):

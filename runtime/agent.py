@@ -10,7 +10,8 @@ from langchain_core.tools import BaseTool
 from langgraph.graph import StateGraph
 
 from surestep.graphs.agent import WIRING, agent_graph
-from surestep.graphs.wiring import Addition
+from surestep.nodes.additions import Addition
+from dataclasses import replace
 from surestep.models.roles import ModelOptions, ModelSpec
 from surestep.nodes.binding import GraphNode, Node, bind
 from surestep.nodes.context import Instructions
@@ -125,8 +126,8 @@ class Agent(Runner):
                 "A node cannot be added once the agent has run or its graph was taken."
             )
         addition = Addition(name, action, *given[0])
-        addition.check([node.__name__ for node in WIRING], self.additions)
-        self.additions += (addition,)
+        addition.check([node.__name__ for node in WIRING], self.setup.additions)
+        self.setup = replace(self.setup, additions=(*self.setup.additions, addition))
         return self
 
     def bind(self, node: Node) -> GraphNode:
@@ -134,7 +135,7 @@ class Agent(Runner):
         return bind(node, self.setup)
 
     def _wire(self) -> StateGraph[Any, Any, Any, Any]:
-        return agent_graph(self.setup, self.additions)
+        return agent_graph(self.setup)
 
     def _accept(self, goal: Any) -> Accepted:
         return valid_input(goal, self.setup)

@@ -19,7 +19,6 @@ from langgraph.runtime import RunControl
 from langgraph.types import Command
 from pydantic import BaseModel
 
-from surestep.graphs.wiring import Addition
 from surestep.kernel import Reversal, read_decision
 from surestep.nodes.callers import calling, require_tenant
 from surestep.nodes.context import Caller, Setup
@@ -58,7 +57,6 @@ class Runner(ABC):
     """Each sync method has an async twin whose name starts with `a`."""
 
     workers: "tuple[Runner, ...]" = ()
-    additions: tuple[Addition, ...] = ()
 
     def __init__(self, name: str, setup: Setup) -> None:
         self.name = name
@@ -364,7 +362,7 @@ class Runner(ABC):
         given: Any = {"goal": shown.replace("\0", "") if isinstance(shown, str) else None}
         if caller.goal is None and (answer := await _answer_to_a_node(caller.session)):
             given = Command(resume=answer)
-        is_open = self.additions or self.setup.state_schema is not State
+        is_open = self.setup.additions or self.setup.state_schema is not State
         values: dict[str, Any] = await graph.ainvoke(
             given,
             config,

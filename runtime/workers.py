@@ -26,7 +26,7 @@ def as_worker(agent: Agent, parent: Setup, controls: Iterable[Tool] = ()) -> Wor
         memory=parent.memory if agent.setup.memory else None,
         tools=own.tools | extra,
     )
-    graph = agent_graph(setup, agent.additions).compile(checkpointer=False, name=agent.name)
+    graph = agent_graph(setup).compile(checkpointer=False, name=agent.name)
     return Worker(agent.name, setup, graph, frozenset(extra))
 
 

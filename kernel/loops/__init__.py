@@ -24,7 +24,8 @@ def find_loop(record: Record) -> Loop | None:
     run, attempts = record.run, record.view(Attempts)
     if not run.latest or run.open_calls:
         return None
-    recent = [state for state in run.calls[-_CALLS:] if state.turn > run.latest[0].turn - _TURNS]
+    since = max(run.latest[0].turn - _TURNS, run.forked_at or -_TURNS)
+    recent = [state for state in run.calls[-_CALLS:] if state.turn > since]
     earlier = {state.call.tool for state in recent[: -len(run.latest)]}
     if earlier.isdisjoint(state.call.tool for state in run.latest):
         return None

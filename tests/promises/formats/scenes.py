@@ -5,12 +5,12 @@ from datetime import timedelta
 from crew import tasks
 from flows import Bank
 from langchain_core.messages import AIMessage
+from langgraph.checkpoint.memory import InMemorySaver
 from promises.formats.hosts import desk, team, workflow
 from shop import LOOK_UP, MOVE, REFUND, TASK, approve, steps
 from threads import any_tool
 from waiting import raising
 
-from langgraph.checkpoint.memory import InMemorySaver
 from surestep import Budget, Goal, ModelOptions, call, tool
 from surestep.server.console import announcing
 from surestep.state.errors import ModelError
@@ -184,7 +184,9 @@ def forked(shop, thread):
     agent, config = desk(shop, "Hello.", "Hello again."), {"configurable": {"thread_id": thread}}
     graph = agent.graph.copy({"checkpointer": InMemorySaver()})
     graph.invoke({"messages": [("system", "The shop is open."), ("user", "Hello")]}, config)
-    graph.invoke(None, next(s for s in graph.get_state_history(config) if "decide" in s.next).config)
+    graph.invoke(
+        None, next(s for s in graph.get_state_history(config) if "decide" in s.next).config
+    )
     return agent.get(thread)
 
 
