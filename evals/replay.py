@@ -122,7 +122,9 @@ def _opening(
     """The events that opened a run, so that it keeps its user, roles, date and memories."""
     started, *rest = events
     moved = [n for n, x in enumerate(rest) if isinstance(x, e.Moved) and x.node == "intake"]
-    by_intake = rest[: moved[0] + 1] if moved else [x for x in rest if isinstance(x, e.Recalled | e.Seen)]
+    by_intake = (
+        rest[: moved[0] + 1] if moved else [x for x in rest if isinstance(x, e.Recalled | e.Seen)]
+    )
     assert isinstance(started, e.Started)
     changes: dict[str, Any] = {"budget": started.budget.model_copy(update={"seconds": None})}
     if live:

@@ -1,7 +1,5 @@
 """The agent's graph."""
 
-from collections.abc import Sequence
-
 from surestep.graphs import routers
 from surestep.graphs.wiring import Graph, Wiring, wire
 from surestep.nodes import approve, decide, execute, finish, intake, judge, plan, reflect, route

@@ -1,13 +1,9 @@
 """Builds a `StateGraph` of nodes and their routers, with a user's nodes set in between."""
 
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
-from langchain_core.runnables import Runnable
-from langchain_core.tools import BaseTool
 from langgraph.constants import END, START
 from langgraph.graph import StateGraph
 from pydantic import BaseModel, create_model
@@ -16,9 +12,7 @@ from surestep.nodes.additions import Addition
 from surestep.nodes.binding import Node, Router, bind
 from surestep.nodes.context import Setup
 from surestep.nodes.custom import custom_node
-from surestep.state.errors import UsageError
 from surestep.state.graph import Input, Output, State, own_fields
-from surestep.tools.contract import Tool
 
 Graph = StateGraph[Any, Any, Any, Any]
 Wiring = Mapping[Node, Router]

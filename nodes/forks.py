@@ -5,6 +5,10 @@ was recorded, and no model is asked twice. If instead a client has gone back to 
 from there, and only the kernel's record of writes, requests and spend carries over.
 """
 
+from itertools import takewhile
+
+from langchain_core.messages import BaseMessage
+
 from surestep.memory.history import History
 from surestep.nodes.context import Context
 from surestep.state import events as e
@@ -22,9 +26,20 @@ async def join_journal(ctx: Context, may_fork: bool = True) -> None:
         updates.set(journal_position=0)
     if may_fork and _went_back(ctx):
         await _fork(ctx)
-    updates.catch_up(anew=not state.journal_position)
+    if state.journal_position:
+        updates.catch_up()
+    else:
+        sent = unknown_tail(ctx)
+        updates.catch_up(anew=True)
+        updates.move_last(*sent)
     if record.runs and ctx.state.plan != progress_of(record).plan and not ctx.run.finished:
         _take_edited_plan(ctx)
+
+
+def unknown_tail(ctx: Context) -> list[BaseMessage]:
+    """The state's messages after the last that the journal holds."""
+    history, messages = ctx.record.view(History), reversed(ctx.updates.state.messages)
+    return list(takewhile(lambda message: not history.find(message), messages))[::-1]
 
 
 def skip_to(ctx: Context, position: int) -> None:

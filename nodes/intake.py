@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage
 
 from surestep.memory.history import History
 from surestep.nodes.context import Context
-from surestep.nodes.forks import join_journal, skip_to
+from surestep.nodes.forks import join_journal, skip_to, unknown_tail
 from surestep.nodes.inputs import NewInput, new_input, output_schema, valid_goal, without_repeats
 from surestep.nodes.lanes import is_inside_a_graph, ledger_to_share
 from surestep.nodes.reading import conversation
@@ -58,12 +58,9 @@ async def intake(state: State, ctx: Context) -> Update:
 
 async def _join(ctx: Context, new: NewInput | None) -> list[BaseMessage]:
     """Joins the state to the journal. Gives the messages that are to follow the thread's own."""
-    record, messages = ctx.record, list[BaseMessage](ctx.updates.state.messages)
-    history, sent = record.view(History), list[BaseMessage]()
-    while messages and not (known := history.find(messages[-1])):
-        sent.append(messages.pop())
-    sent.reverse()
-    if messages and known and not ctx.caller.session:
+    record, history, sent = ctx.record, ctx.record.view(History), unknown_tail(ctx)
+    last = ctx.updates.state.messages[-len(sent) - 1 :][:1]
+    if last and not ctx.caller.session and (known := history.find(last[0])):
         skip_to(ctx, known[0])
     status = record.status if record.runs else "running"
     await join_journal(

@@ -55,7 +55,9 @@ class Updates:
         if list(messages) != self.state.messages[-len(messages) :]:
             self.post(*(RemoveMessage(str(m.id)) for m in messages if m.id in held), *messages)
 
-    def catch_up(self, end: int | None = None, *, messages: bool = True, anew: bool = False) -> None:
+    def catch_up(
+        self, end: int | None = None, *, messages: bool = True, anew: bool = False
+    ) -> None:
         """Take in the events up to `end`, or all. Those that a fork went back on are left out.
 
         `anew` puts the messages that the state holds already into the journal's order.
@@ -129,7 +131,9 @@ class Updates:
             case e.Noted():
                 self.set(draft_answer=None)
 
-    def _messages(self, event: e.Event, position: int, history: History, anew: bool) -> list[BaseMessage]:
+    def _messages(
+        self, event: e.Event, position: int, history: History, anew: bool
+    ) -> list[BaseMessage]:
         match event:
             case e.Started():
                 later = islice(self._record.events, position + 1, None)

@@ -1,6 +1,7 @@
 """`Agent`: a model, tools and instructions, on the agent graph."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self, get_args
@@ -10,9 +11,8 @@ from langchain_core.tools import BaseTool
 from langgraph.graph import StateGraph
 
 from surestep.graphs.agent import WIRING, agent_graph
-from surestep.nodes.additions import Addition
-from dataclasses import replace
 from surestep.models.roles import ModelOptions, ModelSpec
+from surestep.nodes.additions import Addition
 from surestep.nodes.binding import GraphNode, Node, bind
 from surestep.nodes.context import Instructions
 from surestep.nodes.inputs import valid_input
