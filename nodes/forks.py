@@ -5,6 +5,7 @@ was recorded, and no model is asked twice. If instead a client has gone back to 
 from there, and only the kernel's record of writes, requests and spend carries over.
 """
 
+from collections.abc import Sequence
 from itertools import takewhile
 
 from langchain_core.messages import BaseMessage
@@ -36,7 +37,7 @@ async def join_journal(ctx: Context, may_fork: bool = True) -> None:
         _take_edited_plan(ctx)
 
 
-def unknown_tail(ctx: Context) -> list[BaseMessage]:
+def unknown_tail(ctx: Context) -> Sequence[BaseMessage]:
     """The state's messages after the last that the journal holds."""
     history, messages = ctx.record.view(History), reversed(ctx.updates.state.messages)
     return list(takewhile(lambda message: not history.find(message), messages))[::-1]

@@ -58,7 +58,7 @@ async def intake(state: State, ctx: Context) -> Update:
 
 async def _join(ctx: Context, new: NewInput | None) -> list[BaseMessage]:
     """Joins the state to the journal. Gives the messages that are to follow the thread's own."""
-    record, history, sent = ctx.record, ctx.record.view(History), unknown_tail(ctx)
+    record, history, sent = ctx.record, ctx.record.view(History), list(unknown_tail(ctx))
     last = ctx.updates.state.messages[-len(sent) - 1 :][:1]
     if last and not ctx.caller.session and (known := history.find(last[0])):
         skip_to(ctx, known[0])

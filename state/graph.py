@@ -70,7 +70,7 @@ def _as_message(given: Any, before: dict[str | None, BaseMessage]) -> BaseMessag
     try:
         message = given if isinstance(given, BaseMessage) else convert_to_messages([given])[0]
     except Exception:
-        message = ChatMessage(role=UNREADABLE, content=type(given).__name__)
+        message = ChatMessage(role=UNREADABLE, content=type(given).__name__, id=None)
     if message.id:
         return message
     return message.model_copy(update={"id": digest(len(before), next(reversed(before), ""))})
