@@ -13,7 +13,7 @@ from surestep.state import marks
 from surestep.state.base import shorten
 from surestep.state.calls import Origin
 from surestep.state.errors import UsageError
-from surestep.state.events import Delegated, Event, ModelCalled, Started
+from surestep.state.events import Delegated, Event, Started
 from surestep.state.mask import Mask
 from surestep.state.record import Record
 from surestep.storage import journal
@@ -28,6 +28,11 @@ _LINKS = {"kind", "id", "call", "request", "write", "subject", "heard", "thread"
 _LINKS |= {"trace_id", "thread_id", "node", "next"}
 """Fields whose text is made by code, and by which events find each other."""
 _DATA = {"data", "shown", "artifact", "output"}
+_LEFT_OUT: dict[str, dict[str, Any]] = {
+    "model_called": {"added": ()},
+    "seen": {"message": None},
+    "started": {"attachments": ()},
+}
 _TASK_CHARS = 200
 
 
@@ -74,12 +79,9 @@ def _folded(journals: dict[str, list[Entry]]) -> Family:
 def _masked_entries(entries: Sequence[Entry], mask: Mask) -> list[Entry]:
     """Masks entries as one value, so what a label gives away in one is masked in all.
 
-    Prompts are left out: they only repeat the other events.
+    Prompts and stored messages are left out, since they repeat other events, and so are files.
     """
-    events = [
-        event.model_copy(update={"added": ()}) if isinstance(event, ModelCalled) else event
-        for *_, event in entries
-    ]
+    events = [event.model_copy(update=_LEFT_OUT.get(event.kind)) for *_, event in entries]
     hidden = masked(tuple(events), mask)
     return [entry._replace(event=event) for entry, event in zip(entries, hidden, strict=True)]
 

@@ -135,7 +135,7 @@ class Narrator:
             case Stepped():
                 self._by_code = True
                 yield _stepped(event, event.step in self._tools)
-            case e.Moved() if not self._by_code and event.node not in _OWN_NODES:
+            case e.Moved(waits=False) if not self._by_code and event.node not in _OWN_NODES:
                 yield Line(kind="node", name=f"Ran the node {event.node}")
             case e.Halted():
                 self.halted = event
@@ -247,6 +247,8 @@ def _notes(event: e.Event) -> Iterator[Line]:
         case e.Seen():
             seen = f"{event.detail}: {event.text}" if event.detail else event.text
             yield _note("Showed the model text from the state", "plain", ("Free text", seen))
+        case e.Forked():
+            yield _note(f"Went back to an earlier checkpoint, before {event.node}", "waiting")
         case e.Recalled() | e.Remembered() if event.memories:
             memories = [(memory.kind.capitalize(), str(memory)) for memory in event.memories]
             yield _note(event.kind.capitalize(), "plain", *memories)
@@ -292,6 +294,7 @@ def _planned(event: e.Planned, name: str) -> Line:
     facts = [(f"Step {step.number}", str(step)) for step in event.steps]
     facts += [("Corrected", correction) for correction in event.corrections]
     facts.append(("Memory", "Reused a plan that worked before." if event.recipe else ""))
+    facts.append(("State", "It was found in the graph's state." if event.edited else ""))
     left = " → ".join(step.tool for step in event.steps if step.status == "open")
     return Line(kind="plan", name=name, text=left, facts=tuple(facts), minor=not left)
 

@@ -30,7 +30,7 @@ from surestep.state.run import run_of
 from surestep.storage import browsing, journal, ratings, requests
 from surestep.storage.journal import Entry
 
-_ENDS = ("__start__", "__end__")
+_ENDS = ("__start__", "__end__", "")
 _SPANS = {"model": "model", "result": "tool", "decision": "person"}
 
 

@@ -28,6 +28,20 @@ class Slow(FakeListChatModel):
 agent = make(model=Slow(responses=["订单在路上。", "明天送到。"]), strategy="react")
 graph = agent.graph
 """
+COUNTING = """
+from surestep import ToolContext
+
+@tool(effect="read")
+def count(ctx: ToolContext) -> int:
+    "Count the shelves."
+    ctx.progress("3 of 8\\n\\x1b]0;shelves\\x07")
+    while Path("hold").exists():
+        time.sleep(0.02)
+    return 8
+
+agent = Agent(ScriptedModel([call("count"), "Eight."]), [count], strategy="react")
+graph = agent.graph
+"""
 
 
 @pytest.fixture
@@ -47,6 +61,15 @@ def test_the_plan_and_the_call_show_while_it_runs(hold):
         hold.unlink()
         assert terminal.sees("✓ refund").sees("Refunded.").sees("1 write").ends() == 0
     assert effects() == ["refund A-1042 59"]
+
+
+def test_a_tools_progress_shows_while_it_works_with_its_control_codes_spelt_out(hold):
+    write_agent(after=COUNTING)
+    with Terminal("run", "Count the shelves") as terminal:
+        terminal.sees("count  3 of 8 \\u001b]0;shelves\\u0007")
+        hold.unlink()
+        assert terminal.sees("✓ count()").sees("Eight.").ends() == 0
+    assert b"\x1b]0;" not in terminal.raw
 
 
 def test_the_answer_shows_as_it_is_written(hold):
