@@ -28,7 +28,7 @@ from surestep.state.graph import State
 from surestep.state.record import CallState
 from surestep.tools import invoke
 from surestep.tools.contract import Hook, Tool
-from surestep.tools.langchain import Injected, Output
+from surestep.tools.langchain import Injected, ToolOutput
 
 _MISSING: Any = object()
 
@@ -51,14 +51,14 @@ def require_injectable(tools: Mapping[str, Tool], context: Any) -> None:
                 )
 
 
-def in_parts(value: Any) -> Output:
+def in_parts(value: Any) -> ToolOutput:
     """Take apart a `Command`, a `ToolMessage` or a list of them. Any other value is the content."""
-    if isinstance(value, Output) and not isinstance(value.content, Command | ToolMessage):
+    if isinstance(value, ToolOutput) and not isinstance(value.content, Command | ToolMessage):
         return value
-    value = value.content if isinstance(value, Output) else value
+    value = value.content if isinstance(value, ToolOutput) else value
     parts = value if isinstance(value, list) and value else [value]
     if not all(isinstance(part, Command | ToolMessage) for part in parts):
-        return Output(value)
+        return ToolOutput(value)
     messages: list[BaseMessage] = [part for part in parts if isinstance(part, ToolMessage)]
     update, unused = dict[str, Any](), list[str]()
     for command in (part for part in parts if isinstance(part, Command)):
@@ -75,7 +75,7 @@ def in_parts(value: Any) -> Output:
     own = next((message for message in messages if isinstance(message, ToolMessage)), None)
     unused += ["messages besides its ToolMessage"] * (len(messages) > bool(own))
     content, artifact = (own.content, own.artifact) if own else (None, None)
-    return Output(content, artifact, update, bool(own and own.status == "error"), tuple(unused))
+    return ToolOutput(content, artifact, update, bool(own and own.status == "error"), tuple(unused))
 
 
 def _function_for(ctx: Context, tool: Tool, call: CallState) -> Hook:
@@ -216,7 +216,7 @@ def _as_mapping(update: Any) -> dict[str, Any]:
     return dict(vars(update) if dataclasses.is_dataclass(update) else update or {})
 
 
-def _result(schema: type[State], tool: Tool, output: Output) -> invoke.HostResult:
+def _result(schema: type[State], tool: Tool, output: ToolOutput) -> invoke.HostResult:
     """An output as it is stored. What cannot be used is named, and fails no call that has run."""
     if output.failed and tool.writes:  # Its author's word for an error does not say what happened.
         raise RuntimeError(output.content)

@@ -36,7 +36,7 @@ class Injected(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Output:
+class ToolOutput:
     """What a tool returned, in its parts. The model reads only the content."""
 
     content: Any
@@ -72,7 +72,7 @@ def adapt(theirs: BaseTool) -> dict[str, Any]:
 
     def in_parts(value: Any) -> Any:
         is_pair = isinstance(value, tuple) and len(value) == 2
-        return Output(*value) if has_artifact and is_pair else value
+        return ToolOutput(*value) if has_artifact and is_pair else value
 
     def run(**args: Any) -> Any:
         try:
