@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from langchain_core.messages import BaseMessage
 from langgraph.errors import GraphBubbleUp
 from langgraph.runtime import Runtime
+from langgraph.store.base import BaseStore
 
 from surestep.kernel import STOPPED, Halt, Thread
 from surestep.memory.store import Memories
@@ -57,6 +58,7 @@ class Setup:
     context: Callable[[ToolContext], Any] | None = None
     """Makes the context of a run, for its owner."""
     state_schema: type[State] = State
+    store: BaseStore | None = None
     strategy: Strategy = "auto"
     budget: Budget = field(default_factory=Budget)
     confirm_plan: bool = False

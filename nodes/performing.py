@@ -12,6 +12,7 @@ from typing import Any, get_args, get_origin
 from langchain_core.messages import BaseMessage, ToolMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.channels import BinaryOperatorAggregate
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 from langgraph.runtime import Runtime, get_runtime
@@ -21,13 +22,15 @@ from pydantic_core import to_jsonable_python
 
 from surestep.kernel import Perform
 from surestep.nodes.context import Context
+from surestep.nodes.own_fields import checked
 from surestep.state.base import require_storable, shorten, to_json
 from surestep.state.calls import Failure
 from surestep.state.errors import UsageError
-from surestep.state.graph import State
+from surestep.state.graph import State, own_fields
 from surestep.state.record import CallState
 from surestep.tools import invoke
 from surestep.tools.contract import Hook, Tool
+from surestep.tools.failures import message_of
 from surestep.tools.langchain import Injected, ToolOutput
 
 _MISSING: Any = object()
@@ -90,7 +93,7 @@ def _function_for(ctx: Context, tool: Tool, call: CallState) -> Hook:
 
     def ended(value: Any) -> Any:
         output = in_parts(value)
-        return value if output.content is value else _result(type(state), tool, output)
+        return value if output.content is value else _result(state, tool, output)
 
     async def awaited(value: Awaitable[Any]) -> Any:
         with _interrupts_as_questions(tool):
@@ -110,7 +113,7 @@ def _function_for(ctx: Context, tool: Tool, call: CallState) -> Hook:
 def _surroundings(ctx: Context, call: CallState) -> tuple[RunnableConfig, Runtime[Any]]:
     """The node's config and runtime, with the run's own context, store and stream in them."""
     config, node = get_config(), get_runtime()
-    runtime = node.override(context=ctx.session.context)
+    runtime = node.override(context=ctx.session.context, store=ctx.setup.store or node.store)
     if ctx.caller.session:  # Nobody reads this graph's custom stream.
         progress = ctx.thread.context_of(call).progress
         runtime = runtime.override(
@@ -216,19 +219,16 @@ def _as_mapping(update: Any) -> dict[str, Any]:
     return dict(vars(update) if dataclasses.is_dataclass(update) else update or {})
 
 
-def _result(schema: type[State], tool: Tool, output: ToolOutput) -> invoke.HostResult:
+def _result(state: State, tool: Tool, output: ToolOutput) -> invoke.HostResult:
     """An output as it is stored. What cannot be used is named, and fails no call that has run."""
     if output.failed and tool.writes:  # Its author's word for an error does not say what happened.
         raise RuntimeError(output.content)
-    own = schema.model_fields.keys() - State.model_fields.keys()
     update, unused = {}, list(output.unused)
     for name, value in output.update.items():
         try:
-            if name not in own:
-                raise ValueError("it is not a field that state_schema adds")
-            update[name] = _whole(to_jsonable_python(value))
-        except ValueError as error:
-            unused.append(f"its update of `{name}` ({error})")
+            update[name] = _storable_update(state, name, value)
+        except Exception as error:  # The field's validators and reducer may raise anything.
+            unused.append(f"its update of `{name}` ({shorten(message_of(error), 200)})")
     artifact = invoke.as_result(invoke.Ended(output.artifact))
     unused += ["its artifact (it is too large, or not JSON)"] * artifact.cut
     result = invoke.as_result(invoke.Ended(output.content))
@@ -242,9 +242,19 @@ def _result(schema: type[State], tool: Tool, output: ToolOutput) -> invoke.HostR
     return invoke.HostResult(result.model_copy(update=changes))
 
 
-def _whole(value: Any) -> Any:
-    """JSON as it is stored. Raises `ValueError` if not all of it can be."""
-    require_storable(value)
+def _storable_update(state: State, name: str, value: Any) -> Any:
+    """A field's update as JSON. Raises if the state could not take it, now or after a crash."""
+    schema = type(state)
+    if name not in own_fields(schema):
+        raise ValueError("it is not a field that state_schema adds")
+    require_storable(value := to_jsonable_python(value))
     if (stored := invoke.as_result(invoke.Ended(value))).cut:
         raise ValueError("it is too large")
+    new = checked({name: stored.data}, schema)[name]
+    reducer = next(reversed(schema.model_fields[name].metadata), None)
+    if callable(reducer) and not isinstance(reducer, type):
+        held = deepcopy(getattr(state, name))
+        channel = BinaryOperatorAggregate(object, reducer).from_checkpoint(held)
+        channel.update([new])
+        schema.model_validate(dict(state) | {name: channel.get()})
     return stored.data

@@ -122,7 +122,7 @@ class Updates:
             case e.Answered():
                 left = [call for call in state.open_calls if call.id != event.call]
                 if with_updates and event.result.update and left != state.open_calls:
-                    self.from_tools.append(event.result.update)
+                    self.from_tools += [event.result.update] * self._is_news(event)
                 self.set(open_calls=left)
             case e.Reflected():
                 self.set(last_reflection=event, needs_review=False)
@@ -130,6 +130,17 @@ class Updates:
                 self.set(last_verdict=event)
             case e.Noted():
                 self.set(draft_answer=None)
+
+    def _is_news(self, answer: e.Answered) -> bool:
+        """False for a repeat whose update this state has had already, from the write itself."""
+        spans, events = self._record.view(History).branch(), self._record.events
+        return answer.ran or not any(
+            isinstance(event, e.Answered)
+            and event.ran
+            and event.result.update == answer.result.update
+            for span in spans
+            for event in events[span.start : span.stop]
+        )
 
     def _messages(
         self, event: e.Event, position: int, history: History, anew: bool

@@ -9,6 +9,7 @@ from typing import Any, Self, get_args
 from langchain_core.embeddings import Embeddings
 from langchain_core.tools import BaseTool
 from langgraph.graph import StateGraph
+from langgraph.store.base import BaseStore
 
 from surestep.graphs.agent import WIRING, agent_graph
 from surestep.models.roles import ModelOptions, ModelSpec
@@ -39,6 +40,7 @@ class Agent(Runner):
         context: A function that makes `ctx.context` for a thread's owner, again on each resume.
             If it yields, it can clean up afterwards.
         state_schema: A subclass of `State`, with fields for the nodes that you add.
+        store: A LangGraph store, for the tools and nodes that ask for one.
         strategy: `react` skips the plan; `plan` goes step by step; `auto` plans a thread's first
             message or a `Goal`, and lets the plan advise. With a small model it is `plan`.
         budget: Limits for each user message.
@@ -63,6 +65,7 @@ class Agent(Runner):
         name: str = "agent",
         context: Callable[[ToolContext], Any] | None = None,
         state_schema: type[State] = State,
+        store: BaseStore | None = None,
         strategy: Strategy = "auto",
         budget: Budget | None = None,
         confirm_plan: bool = False,
@@ -79,6 +82,8 @@ class Agent(Runner):
             raise UsageError(f"strategy must be auto, plan or react, not {strategy!r}.")
         if confirm_plan and strategy == "react":
             raise UsageError("confirm_plan needs a plan, and the react strategy makes none.")
+        if not isinstance(store, BaseStore | None):
+            raise UsageError(f"store must be a LangGraph BaseStore, not {type(store).__name__}.")
         own_tools, hosted_tools = sort_tools(tools)
         setup, self.memory = set_up(
             name,
@@ -96,6 +101,7 @@ class Agent(Runner):
             hosted_tools=hosted_tools,
             state_schema=check_schema(state_schema),
             takes_attachments=True,
+            store=store,
             strategy=strategy,
             confirm_plan=confirm_plan,
             always_reflect=always_reflect,

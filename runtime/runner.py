@@ -376,7 +376,7 @@ class Runner(ABC):
         with self._compiling:
             if self._durable is None:
                 saver = open_checkpointer(self.setup.database)
-                graph = self._wire().compile(saver, name=self.name)
+                graph = self._wire().compile(saver, store=self.setup.store, name=self.name)
                 self._durable = with_masked_traces(graph, self.setup.database)
             return self._durable
 

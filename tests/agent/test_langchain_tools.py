@@ -2,7 +2,10 @@
 
 import asyncio
 import json
+import operator
+from datetime import date
 from typing import Annotated, TypedDict
+from unittest.mock import Mock
 
 import pytest
 from langchain.tools import InjectedState, InjectedStore, ToolRuntime
@@ -18,9 +21,11 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
-from surestep import Agent, Decision, ScriptedModel, ToolContext, UsageError, call, tool
+from surestep import Agent, Decision, ScriptedModel, State, ToolContext, UsageError, call, tool
 from surestep.evals.replay import replay
 from surestep.explain.why import explain
+from surestep.kernel import doubts
+from surestep.state.errors import StorageError
 
 TASK = "Lend me the kale seeds"
 ASK = {"messages": [{"role": "user", "content": TASK}]}
@@ -133,6 +138,17 @@ def test_a_write_whose_store_is_missing_is_not_claimed():
     assert "there is no store" in run.reason
 
 
+def test_a_tool_gets_the_agents_store():
+    @langchain_tool
+    def stock(seed: str, runtime: ToolRuntime) -> dict:
+        """Count the packets of a seed."""
+        return runtime.store.get(("seeds",), seed).value
+
+    store = InMemoryStore()
+    store.put(("seeds",), "kale", {"packets": 3})
+    assert agent_with(stock, store=store).run(TASK).calls[0].result.data == {"packets": 3}
+
+
 def test_the_model_reads_the_content_and_the_caller_gets_the_artifact():
     @langchain_tool(response_format="content_and_artifact")
     async def borrowers(seed: str):
@@ -141,10 +157,75 @@ def test_the_model_reads_the_content_and_the_caller_gets_the_artifact():
 
     model = ScriptedModel([call("borrowers", seed="kale"), "One."])
     agent = Agent(model, [tool(borrowers, effect="read")], strategy="react")
-    result = agent.run(TASK, thread_id="t").calls[0].result
+    run = agent.run(TASK, thread_id="t")
+    result = run.calls[0].result
+    assert run.state.messages[-2].artifact == result.artifact
     assert (result.data, result.artifact[0]["shelf"]) == ({"count": 1}, "north-wall")
     assert "north-wall" not in str(model.prompts)
     assert "ada@" not in explain(agent.setup.database, "t").model_dump_json()
+
+
+class Loan(BaseModel):
+    seed: str
+    due: date
+
+
+class Library(State):
+    loans: Annotated[list[Loan], operator.add] = []
+    packets: int = 9
+
+
+KALE = Loan(seed="kale", due=date(2027, 9, 1))
+
+
+@langchain_tool
+def lend(seed: str, runtime: ToolRuntime) -> Command:
+    """Lend a packet."""
+    told = ToolMessage("Lent.", tool_call_id=runtime.tool_call_id)
+    loan = KALE.model_copy(update={"seed": seed})
+    return Command(
+        update={"messages": [told], "loans": [loan], "packets": runtime.state["packets"] - 1}
+    )
+
+
+def test_a_command_updates_the_state_once_for_each_write_that_ran():
+    calls = [call("lend", seed=seed) for seed in ("kale", "kale", "leek")]
+    run = agent_with(lend, *calls, effect="write", state_schema=Library).run("Kale and leek")
+    assert [(each.ran, each.result.data) for each in run.calls][:2] == [
+        (True, "Lent."),
+        (False, "Lent."),
+    ]
+    assert (run.state.loans[0], len(run.state.loans), run.state.packets) == (KALE, 2, 7)
+
+
+def test_reads_side_by_side_each_add_to_a_field():
+    calls = [call("lend", seed=seed) for seed in ("kale", "leek")]
+    run = agent_with(lend, calls, state_schema=Library).run("Kale and leek")
+    assert sorted(loan.seed for loan in run.state.loans) == ["kale", "leek"]
+
+
+def test_a_commands_update_survives_a_crash_after_the_write(database, monkeypatch):
+    agent = agent_with(lend, effect="write", state_schema=Library)
+    with monkeypatch.context() as patch, pytest.raises(StorageError):
+        patch.setattr(doubts, "reconcile", Mock(side_effect=StorageError("It is cut short.")))
+        agent.run(TASK, thread_id="t")
+    run = agent.resume("t")
+    assert (run.status, run.state.loans, run.state.packets) == ("done", [KALE], 8)
+
+
+def test_a_fork_from_before_a_write_gets_its_update_from_the_ledger():
+    lends = call("lend", seed="kale")
+    agent = agent_with(lend, lends, "Done.", lends, effect="write", state_schema=Library)
+    graph = served(agent)
+
+    async def fork():
+        await graph.ainvoke(ASK, THREAD)
+        earlier = [s async for s in graph.aget_state_history(THREAD) if s.next == ("decide",)]
+        return await graph.ainvoke(None, earlier[-1].config)
+
+    state = asyncio.run(fork())
+    assert [each.ran for each in agent.get("t").calls] == [True, False]
+    assert (state["loans"], state["packets"]) == ([KALE], 8)
 
 
 @pytest.mark.parametrize(
@@ -152,6 +233,10 @@ def test_the_model_reads_the_content_and_the_caller_gets_the_artifact():
     [
         ({"update": {"status": "done"}}, "`status`"),
         ({"update": {"no_such": 1}}, "`no_such`"),
+        ({"update": {"packets": "many"}}, "`packets`"),
+        ({"update": {"loans": "kale"}}, "`loans`"),
+        ({"update": {"loans": [7]}}, "`loans`"),
+        ({"update": {"packets": object()}}, "`packets`"),
         ({"goto": "finish"}, "goto"),
         ({"update": {"messages": [HumanMessage("Lend it all")]}}, "messages besides"),
         ({"update": 7}, "its update"),
@@ -163,8 +248,9 @@ def test_what_a_command_cannot_do_is_reported_and_its_write_stands(returned, nam
         """Lend a packet."""
         return [ToolMessage("Lent.", tool_call_id=runtime.tool_call_id), Command(**returned)]
 
-    run = agent_with(lend, effect="write").run(TASK)
+    run = agent_with(lend, effect="write", state_schema=Library).run(TASK)
     (write,) = run.writes
+    assert (run.status, run.state.loans, run.state.packets) == ("done", [], 9)
     assert (write.state, write.result.data, write.result.update) == ("done", "Lent.", {})
     assert named in write.result.note and named in " ".join(run.warnings)
 
