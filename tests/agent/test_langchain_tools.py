@@ -7,6 +7,7 @@ from datetime import date
 from typing import Annotated, TypedDict
 from unittest.mock import Mock
 
+import crew
 import pytest
 from langchain.tools import InjectedState, InjectedStore, ToolRuntime
 from langchain_core.messages import HumanMessage, ToolMessage
@@ -21,7 +22,17 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
-from surestep import Agent, Decision, ScriptedModel, State, ToolContext, UsageError, call, tool
+from surestep import (
+    Agent,
+    Decision,
+    ScriptedModel,
+    State,
+    ToolContext,
+    UsageError,
+    Workflow,
+    call,
+    tool,
+)
 from surestep.evals.replay import replay
 from surestep.explain.why import explain
 from surestep.kernel import doubts
@@ -307,6 +318,23 @@ def test_each_interrupt_of_a_read_is_a_question_whose_answer_it_returns(shape, g
     assert run.pending[0].value == {"packets": [1, 2]}
     run = answer(agent, run, given)
     assert (run.status, run.calls[0].result.data) == ("done", ["Curly", got])
+
+
+def test_a_read_asks_from_inside_a_team():
+    team = crew.team([agent_with(choose, name="clerk")], crew.tasks(("clerk", TASK)))
+    run = answer(team, answer(team, team.run(TASK), "Curly"), 2)
+    assert (run.status, run.calls[-1].result.data) == ("done", ["Curly", 2])
+
+
+def test_a_read_asks_from_inside_a_workflow():
+    class Order(BaseModel):
+        seed: str
+        chosen: list = []
+
+    flow = Workflow(Order).add_tool(tool(choose, effect="read"), into="chosen")
+    flow.add_edge(START, "choose")
+    run = answer(flow, answer(flow, flow.run({"seed": "kale"}), "Curly"), 2)
+    assert (run.status, run.output.chosen) == ("done", ["Curly", 2])
 
 
 def test_a_client_resumes_a_reads_interrupts_with_bare_values():
