@@ -4,6 +4,7 @@ import asyncio
 import json
 import operator
 from datetime import date
+from pathlib import Path
 from typing import Annotated, TypedDict
 from unittest.mock import Mock
 
@@ -34,8 +35,10 @@ from surestep import (
     tool,
 )
 from surestep.evals.replay import replay
+from surestep.explain.masking import read_family
 from surestep.explain.why import explain
 from surestep.kernel import doubts
+from surestep.runtime.purging import purge
 from surestep.state.errors import StorageError
 
 TASK = "Lend me the kale seeds"
@@ -386,3 +389,30 @@ def test_an_interrupt_in_a_write_leaves_it_in_doubt_and_says_why():
     (doubt,) = agent_with(lend, effect="write").run(TASK).pending
     assert (doubt.kind, lent) == ("doubt", ["kale"])
     assert "interrupt(), which only a read may" in doubt.why
+
+
+def test_artifacts_updates_and_questions_are_masked_and_purged():
+    class Member(State):
+        contact: str = ""
+
+    @langchain_tool
+    def look_up(seed: str) -> str:
+        """Look up a member."""
+        return interrupt({"is_it": "ada@example.com"})["use"]
+
+    @langchain_tool
+    def lend(seed: str, runtime: ToolRuntime) -> Command:
+        """Lend a packet."""
+        told = ToolMessage("Lent.", tool_call_id=runtime.tool_call_id, artifact=["cy@example.com"])
+        return Command(update={"messages": [told], "contact": "di@example.com"})
+
+    model = ScriptedModel([call("look_up", seed="kale"), call("lend", seed="kale"), "Done."])
+    tools = [tool(look_up, effect="read"), tool(lend, effect="write")]
+    agent = Agent(model, tools, strategy="react", state_schema=Member)
+    run = answer(agent, agent.run(TASK, thread_id="t"), {"use": "x", "for": "bo@example.com"})
+    run = answer(agent, run, "approve") if run.pending else run
+    assert run.state.contact == "di@example.com"
+    assert "@example.com" not in str(read_family(agent.setup.database, "t")[0][1])
+    purge(agent.setup.database, thread_id="t")
+    files = (path for path in Path(".surestep").rglob("*") if path.is_file())
+    assert not any(b"@example.com" in path.read_bytes() for path in files)
