@@ -23,7 +23,7 @@ from surestep.state.events import Halted, Judged, Moved
 from surestep.state.graph import State, Update
 from surestep.tools import invoke
 
-_MOST_IDLE = 1_000
+MOST_IDLE = 1_000
 QUESTION = "node:"
 """Starts the subject of a question that a node asked with `interrupt()`."""
 
@@ -33,7 +33,7 @@ def custom_node(action: Any, name: str, ways: Mapping[str, str], replaces: str |
 
     @always
     async def node(state: State, ctx: Context) -> Update:
-        if ctx.progress.idle > _MOST_IDLE and not state.halt_reason:
+        if ctx.progress.idle > MOST_IDLE and not state.halt_reason:
             raise Halt(Halted(rule="loop", reason=f"No progress: {name} keeps coming back."))
         if any(request.subject == QUESTION + name for request in ctx.record.pending.values()):
             await ctx.thread.collect()

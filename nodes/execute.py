@@ -9,7 +9,7 @@ from surestep.state.graph import State, Update
 
 async def execute(state: State, ctx: Context) -> Update:
     ctx.require_budget()
-    if await adopt_edited_calls(ctx) and not state.open_calls:
+    if await adopt_edited_calls(ctx) and not ctx.run.open_calls:
         return ctx.update()
     if controls := [call for call in ctx.run.open_calls if call.call.tool in ctx.caller.controls]:
         raise HandBack(controls)

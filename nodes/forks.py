@@ -19,14 +19,14 @@ from surestep.state.progress import progress_of
 _ENDED_BY_A_PERSON = ("stop", "undo", "gave_up")
 
 
-async def join_journal(ctx: Context, may_fork: bool = True) -> None:
+async def join_journal(ctx: Context, may_fork: bool = True, reopens: bool = True) -> None:
     record, updates = ctx.record, ctx.updates
     state = updates.state
     is_own = state.thread == record.thread_id and 0 <= state.journal_position <= len(record.events)
     if not is_own or _has_lost_messages(ctx):
         updates.set(journal_position=0)
     if may_fork and _went_back(ctx):
-        await _fork(ctx)
+        await _fork(ctx, reopens)
     if state.journal_position:
         updates.catch_up()
     else:
@@ -83,7 +83,7 @@ def _went_back(ctx: Context) -> bool:
     return bool(moved.by) and set(moved.by).isdisjoint(ctx.task_marks) and not is_final
 
 
-async def _fork(ctx: Context) -> None:
+async def _fork(ctx: Context, reopens: bool) -> None:
     """A call that was open here gets the result that it has had since. Later ones are closed."""
     record, updates = ctx.record, ctx.updates
     position = updates.state.journal_position
@@ -97,7 +97,7 @@ async def _fork(ctx: Context) -> None:
             updates.post(*filter(None, [record.view(History).message_at(place)]))
             updates.from_tools += filter(None, [event.result.update])
     updates.set(journal_position=len(record.events))
-    ctx.session.add(e.Forked(position=position, node=ctx.node))
+    ctx.session.add(e.Forked(position=position, node=ctx.node, reopens=reopens))
 
 
 def _take_edited_plan(ctx: Context) -> None:

@@ -18,7 +18,7 @@ from surestep.state.attachments import attachments_of
 from surestep.state.base import digest
 from surestep.state.calls import ATTACHED
 from surestep.state.errors import UsageError
-from surestep.state.events import InputTaken, Resumed, Started, TriggerInput
+from surestep.state.events import InputTaken, Moved, Resumed, Started, TriggerInput
 from surestep.state.goal import Goal
 from surestep.state.graph import State, Update
 from surestep.state.requests import Decision, Request
@@ -53,6 +53,7 @@ async def intake(state: State, ctx: Context) -> Update:
     ctx.updates.move_last(*sent)
     _see(ctx, new, sent)
     await recall_for_goal(ctx)
+    ctx.add(Moved(node="intake", next="plan", by=ctx.task_marks))
     return ctx.update(error="", resume_at="")
 
 
@@ -63,9 +64,9 @@ async def _join(ctx: Context, new: NewInput | None) -> list[BaseMessage]:
     if last and not ctx.caller.session and (known := history.find(last[0])):
         skip_to(ctx, known[0])
     status = record.status if record.runs else "running"
-    await join_journal(
-        ctx, status != "running" and not (status == "paused" and is_inside_a_graph(ctx))
-    )
+    # An unfinished run is never left behind for a state that is only stale.
+    is_stale = status == "running" or (status == "paused" and is_inside_a_graph(ctx))
+    await join_journal(ctx, may_fork=not is_stale, reopens=new is None)
     if ctx.caller.session:
         given = ctx.caller.goal
         return without_repeats(given, ctx.state.messages) if isinstance(given, tuple) else []
@@ -96,7 +97,9 @@ async def _carry_on(ctx: Context) -> Update:
         ctx.add(resumed)
     elif ctx.run.finished:
         await ctx.thread.collect()
-    node, state = ctx.progress.next or "route", ctx.state
+    node, state = ctx.progress.next, ctx.state
+    if node in ("", "intake"):
+        node = "plan" if state.needs_plan else "route"
     due = {"needs_plan": state.needs_plan or node == "plan", "needs_review": node == "reflect"}
     return ctx.update(error="", resume_at=node, **due)
 

@@ -22,7 +22,8 @@ def ask(pending: list[Request], error: str) -> dict[str, Any]:
         for action, request in zip(actions, pending, strict=True)
     ]
     shown = [r.model_dump(mode="json") | {"choices": r.choices} for r in pending]
-    value = {"requests": shown, "action_requests": actions, "review_configs": configs}
+    said = " ".join(request.why for request in pending)  # Where AG-UI's clients look.
+    value = {"message": said, "requests": shown, "action_requests": actions, "review_configs": configs}
     return dict(portable(value | {"error": error} if error else value))
 
 

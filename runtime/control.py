@@ -3,6 +3,8 @@
 import asyncio
 from contextlib import suppress
 
+from sqlalchemy import Connection
+
 from surestep.kernel import STOPPED, hold
 from surestep.state.errors import ThreadBusy, UsageError
 from surestep.state.owners import valid_name as valid_name
@@ -22,6 +24,21 @@ async def require_thread(database: Database, thread_id: str) -> threads.ThreadRo
     if not (thread := await database.aread(threads.get, valid_name(thread_id, "thread_id"))):
         raise no_thread(thread_id)
     return thread
+
+
+def find(
+    connection: Connection, thread_id: str, agent: str, tenant: str | None
+) -> threads.ThreadRow:
+    """A thread or, if it is another agent's, the latest of its lanes that is this one's."""
+    if not (thread := threads.get(connection, valid_name(thread_id, "thread_id"))):
+        raise no_thread(thread_id)
+    thread.require_tenant(tenant)
+    lanes = (
+        []
+        if thread.belongs_to(agent)
+        else threads.matching(connection, threads.in_lanes(thread_id))
+    )
+    return next((lane for lane in lanes if lane.belongs_to(agent)), thread)
 
 
 def no_thread(thread_id: str) -> UsageError:

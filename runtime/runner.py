@@ -38,7 +38,7 @@ from surestep.state.graph import State
 from surestep.state.requests import Decision, Request
 from surestep.state.run import Run, run_of
 from surestep.state.usage import Budget
-from surestep.storage import journal, requests, threads
+from surestep.storage import journal, requests
 from surestep.storage.checkpoints import open_checkpointer
 from surestep.storage.session import Session, hold
 
@@ -76,10 +76,18 @@ class Runner(ABC):
     @cached_property
     def graph(self) -> Graph:
         """Compiled with no checkpointer, for `langgraph.json`."""
-        graph = self._wire().compile(name=self.name).with_config(recursion_limit=_NODES_A_RUN)
+        graph = self.compile(self._wire())
         vars(graph.builder)["runner"] = self  # Or `graph = Agent(...).graph` could not be loaded.
-        graph = with_own_resumes(with_masked_traces(graph, self.setup.database))
-        return with_tenants_apart(graph, self.setup.database)
+        return graph
+
+    def compile(self, builder: StateGraph[Any, Any, Any, Any], **options: Any) -> Graph:
+        """Compile a graph of this agent's nodes, with masked traces and its callers checked."""
+        options.setdefault("name", self.name)
+        graph = builder.compile(**options)
+        graph = with_masked_traces(
+            graph.with_config(recursion_limit=_NODES_A_RUN), self.setup.database
+        )
+        return with_tenants_apart(with_own_resumes(graph), self.setup.database)
 
     def run(
         self,
@@ -186,7 +194,7 @@ class Runner(ABC):
         """Record decisions without carrying on: all of them or, with a `DecisionError`, none."""
         registry.halt_if_loading()
         database = self.setup.database
-        await self._require_own(thread_id, tenant)
+        thread_id = await self._own_thread(thread_id, tenant)
         if not isinstance(decisions, Mapping):
             raise DecisionError('Name each request: {run.pending[0].id: "approve"}.')
         valid = {}
@@ -222,7 +230,7 @@ class Runner(ABC):
         context: Any = None,
     ) -> list[Reversal]:
         registry.halt_if_loading()
-        await self._require_own(thread_id, tenant)
+        thread_id = await self._own_thread(thread_id, tenant)
         with draining.drainable():
             return await self._undo(thread_id, run, by and control.valid_name(by, "by"), context)
 
@@ -247,12 +255,12 @@ class Runner(ABC):
 
     async def astop(self, thread_id: str, *, tenant: str | None = None) -> bool:
         registry.halt_if_loading()
-        await self._require_own(thread_id, tenant)
+        await self._own_thread(thread_id, tenant)
         return bool(await control.stop(self.setup.database, thread_id))
 
     def get(self, thread_id: str, *, tenant: str | None = None) -> Run:
         """A thread's latest run, as it stands."""
-        self._require_readable(thread_id, tenant)
+        thread_id = self._readable_thread(thread_id, tenant)
         record = control.read_record(self.setup.database, thread_id)
         saved = self._compile().get_state({"configurable": {"thread_id": thread_id}})
         return self._with_state(run_of(record), saved.values)
@@ -280,18 +288,18 @@ class Runner(ABC):
         vars(run)["state"] = self.setup.state_schema.model_validate(values, extra="ignore")
         return run
 
-    async def _require_own(self, thread_id: str, tenant: str | None) -> None:
-        thread = await control.require_thread(self.setup.database, thread_id)
-        thread.require_tenant(tenant)
+    async def _own_thread(self, thread_id: str, tenant: str | None) -> str:
+        """The id of a thread of this agent's or, in a parent graph's thread, of its lane."""
+        thread = await self.setup.database.aread(control.find, thread_id, self.setup.name, tenant)
         thread.require_agent(self.setup.name)
+        return thread.id
 
-    def _require_readable(self, thread_id: str, tenant: str | None = None) -> None:
-        """Any agent may read a thread of format version 1, which does not say who started it."""
-        thread = self.setup.database.read(threads.get, control.valid_name(thread_id, "thread_id"))
-        if thread:
-            thread.require_tenant(tenant)
-        if thread and thread.agent_name:
+    def _readable_thread(self, thread_id: str, tenant: str | None = None) -> str:
+        """The same. Any agent may read a thread of format version 1, which names none."""
+        thread = self.setup.database.read(control.find, thread_id, self.setup.name, tenant)
+        if thread.agent_name:
             thread.require_agent(self.setup.name)
+        return thread.id
 
     def _caller(
         self, goal: Any, tenant: str | None, user: str | None, roles: Iterable[str], context: Any
@@ -321,7 +329,7 @@ class Runner(ABC):
         if not isinstance(budget, Budget | None):
             raise UsageError(f"budget must be a Budget, not {type(budget).__name__}.")
         require_prices(budget or Budget(), self.setup.models)
-        await self._require_own(thread_id, tenant)
+        thread_id = await self._own_thread(thread_id, tenant)
         started = await self.setup.database.aread(journal.last_opening, thread_id)
         async with context_of(self.setup, thread_id, started, context) as made:
             await self.adecide(thread_id, {} if decisions is None else decisions, by=by)

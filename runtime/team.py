@@ -90,13 +90,13 @@ class Team(Runner):
 
     def messages(self, thread_id: str, *, tenant: str | None = None) -> list[Message]:
         """All that the members have said to each other on a thread, oldest first."""
-        self._require_readable(thread_id, tenant)
+        thread_id = self._readable_thread(thread_id, tenant)
         events = control.read_record(self.setup.database, thread_id).events
         return [event.message for event in events if isinstance(event, Sent)]
 
     def workspace(self, thread_id: str, *, tenant: str | None = None) -> Workspace:
         """The values that the workers on a thread share, tasks' results among them."""
-        self._require_readable(thread_id, tenant)
+        thread_id = self._readable_thread(thread_id, tenant)
         return Workspace(self.setup.database, thread_id)
 
     def _wire(self) -> StateGraph[Any, Any, Any, Any]:

@@ -114,6 +114,8 @@ class Forked(Frozen):
     position: int
     """How many of the journal's events that checkpoint had taken in."""
     node: str
+    reopens: bool = True
+    """The latest run goes on from there. If not, a new message starts another."""
 
 
 class Marked(Frozen):

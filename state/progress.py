@@ -42,7 +42,7 @@ class RunProgress(BaseModel):
                 self.idle += 1
             case e.Halted() | e.Resumed():
                 self.is_halted = isinstance(event, e.Halted)
-            case e.Forked():
+            case e.Forked(reopens=True):
                 self.next, self.is_halted = event.node, False
             case e.Planned(edited=True):
                 self.plan = event.steps

@@ -327,7 +327,7 @@ def _advance(run: RunState, event: e.Event) -> None:
             run.halted = event
         case e.Finished():
             run.finished = event
-        case e.Forked():
+        case e.Forked(reopens=True):
             run.halted, run.finished, run.forked_at = None, None, run.usage.steps
         case e.Resumed():
             if event.budget:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Literal
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select, true
 
 from surestep.state.errors import DecisionError
 from surestep.state.requests import Decision, Outcome, Request
@@ -33,8 +33,8 @@ def pending_for(
     connection: Connection, agent_name: str, thread_id: str | None, tenant: str | None
 ) -> list[Request]:
     """Those on one agent's threads, and on one tenant's if it is named."""
-    waiting = select(requests.c.thread_id).where(_OPEN) if thread_id is None else [thread_id]
     found = pending(connection, thread_id)
+    waiting = select(requests.c.thread_id).where(_OPEN, _on(thread_id))
     among = threads.matching(connection, tables.threads.c.id.in_(waiting))
     own = {
         thread.id
@@ -90,10 +90,14 @@ def _lapse(
 
 
 def _open(connection: Connection, thread_id: str | None) -> list[Request]:
-    query = select(requests.c.request).where(_OPEN).order_by(requests.c.at)
-    if thread_id is not None:
-        query = query.where(requests.c.thread_id == thread_id)
+    query = select(requests.c.request).where(_OPEN, _on(thread_id)).order_by(requests.c.at)
     return [Request.model_validate_json(stored) for stored in connection.scalars(query)]
+
+
+def _on(thread_id: str | None) -> ColumnElement[bool]:
+    if thread_id is None:
+        return true()
+    return requests.c.thread_id.in_(select(tables.threads.c.id).where(threads.in_lanes(thread_id)))
 
 
 def _expired(request: Request) -> bool:

@@ -5,7 +5,7 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, select, text
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, select, text
 
 from surestep.state.base import Frozen
 from surestep.state.errors import UsageError
@@ -68,6 +68,14 @@ class Lane(Frozen):
     """Tasks of one step run side by side, as after several `Send`s to one node."""
 
 
+def in_lanes(thread_id: str) -> ColumnElement[bool]:
+    """Matches a thread and its lanes."""
+    c = threads.c
+    own = select((other := threads.alias()).c.tenant).where(other.c.id == thread_id)
+    is_lane = c.lane.is_not(None) & c.id.startswith(f"{thread_id}/", autoescape=True)
+    return (c.id == thread_id) | (is_lane & c.tenant.is_not_distinct_from(own.scalar_subquery()))
+
+
 def claim_lane(connection: Connection, thread_id: str, agent: str, lane: Lane) -> str:
     """The thread itself if no other lane has it, or else one that is named after the lane."""
     for id in (thread_id, f"{thread_id}/{lane.path}"):
@@ -123,10 +131,10 @@ def is_held(connection: Connection, thread_id: str) -> bool:
 
 
 def ask_to_stop(connection: Connection, thread_id: str | None) -> list[str]:
-    """Flag one unfinished thread, or all of them. Returns those that were flagged."""
+    """Flag an unfinished thread with its lanes, or all threads. Returns those flagged."""
     statement = threads.update().where(threads.c.status.in_(UNFINISHED))
     if thread_id is not None:
-        statement = statement.where(threads.c.id == thread_id)
+        statement = statement.where(in_lanes(thread_id))
     return list(connection.scalars(statement.values(stop=True).returning(threads.c.id)))
 
 

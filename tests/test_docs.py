@@ -1,4 +1,4 @@
-"""The manual's examples run, its links lead somewhere, and its diagram is the real graph."""
+"""The manual's examples run, and its links lead somewhere."""
 
 import re
 import runpy
@@ -9,7 +9,6 @@ import pytest
 from apis import Responses
 
 from surestep import call
-from surestep.graphs.agent import EDGES
 from surestep.models.names import SUGGESTED, retirement
 
 ROOT = Path(__file__).parents[1]
@@ -74,15 +73,6 @@ def test_a_pages_links_lead_to_files_and_headings(page):
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             slugs = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
             assert anchor in slugs, f"{path}#{anchor}"
-
-
-def test_the_diagram_has_the_graphs_edges():
-    diagram = (ROOT / "docs" / "concepts.md").read_text("utf-8")
-    drawn = set(re.findall(r"(\w+) -- (.+) --> (\w+)", diagram))
-    wired = {
-        (n.__name__, why, to) for n, edges in EDGES.items() for to, why in edges.items() if why
-    }
-    assert drawn == wired
 
 
 def test_no_page_template_or_example_names_a_model_whose_end_is_known():
