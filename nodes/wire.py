@@ -23,7 +23,12 @@ def ask(pending: list[Request], error: str) -> dict[str, Any]:
     ]
     shown = [r.model_dump(mode="json") | {"choices": r.choices} for r in pending]
     said = " ".join(request.why for request in pending)  # Where AG-UI's clients look.
-    value = {"message": said, "requests": shown, "action_requests": actions, "review_configs": configs}
+    value = {
+        "message": said,
+        "requests": shown,
+        "action_requests": actions,
+        "review_configs": configs,
+    }
     return dict(portable(value | {"error": error} if error else value))
 
 

@@ -73,7 +73,9 @@ def _as_message(given: Any, before: dict[str | None, BaseMessage]) -> BaseMessag
         message = ChatMessage(role=UNREADABLE, content=type(given).__name__, id=None)
     if message.id:
         return message
-    return message.model_copy(update={"id": digest(len(before), next(reversed(before), ""), message.text)})
+    return message.model_copy(
+        update={"id": digest(len(before), next(reversed(before), ""), message.text)}
+    )
 
 
 Lenient = Annotated[T, WrapValidator(_or_default), _Latest]

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -68,3 +69,27 @@ def database(request, own_folder, tmp_path, monkeypatch):
     url = f"sqlite:///{tmp_path}/.surestep/surestep.db"
     monkeypatch.setenv("SURESTEP_DATABASE_URL", url)
     return url
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import expect, sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Run `make chromium`.")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def page(browser):
+    """A fault in a script, or a request that leaves loopback, fails the test."""
+    context, faults = browser.new_context(), []
+    page = context.new_page()
+    page.on("pageerror", faults.append)
+    page.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
+    page.on("request", lambda sent: "//127.0.0.1:" in sent.url or faults.append(sent.url))
+    yield page
+    context.close()
+    assert faults == []

@@ -1,5 +1,3 @@
-import os
-import shutil
 import socket
 import threading
 
@@ -55,27 +53,3 @@ def serve(own_folder, monkeypatch):
         console.client.close()
         console.server.should_exit = True
         console.thread.join()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import expect, sync_playwright
-
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Run `make chromium`.")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
-
-
-@pytest.fixture
-def page(browser):
-    """A fault in a script, or a request that leaves loopback, fails the test."""
-    context, faults = browser.new_context(), []
-    page = context.new_page()
-    page.on("pageerror", faults.append)
-    page.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
-    page.on("request", lambda sent: "//127.0.0.1:" in sent.url or faults.append(sent.url))
-    yield page
-    context.close()
-    assert faults == []
