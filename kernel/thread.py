@@ -114,10 +114,10 @@ class Thread:
 
     # People.
 
-    def ask(self, kind: Kind, why: str, shown: dict[str, Any], subject: str = "") -> None:
+    def ask(self, kind: Kind, why: str, shown: dict[str, Any], **about: Any) -> None:
         """Put something other than a call to a person."""
         ttl = None if kind == "question" else self.approvals_expire
-        screening.ask(self.session, kind, why, ttl, args=shown, subject=subject)
+        screening.ask(self.session, kind, why, ttl, args=shown, **about)
 
     async def decide(self, given: Mapping[str, Decision], by: str | None) -> None:
         """Store decisions by request id: all of them or, with a `DecisionError`, none."""

@@ -39,7 +39,7 @@ def caller_of(setup: Setup, runtime: Runtime[Any]) -> Caller:
         sent=settings.get(SENT),
     )
     # Anyone can send Studio's header, so it names nobody.
-    if user is None or not user.identity or isinstance(getattr(user, "_user", user), StudioUser):
+    if user is None or not user.identity or _is_studio(user):
         return anyone
     # That server keeps clients from setting this key. Others do not.
     granted = settings.get("langgraph_auth_permissions") if has_auth else None
@@ -67,6 +67,12 @@ def require_tenant(thread_id: str, first: Started, tenant: str | None) -> None:
     """Raises `UsageError` unless the thread that began with `first` is this tenant's."""
     if first.tenant != tenant:
         raise UsageError(f"Thread {thread_id} belongs to another tenant.")
+
+
+def _is_studio(user: Any) -> bool:
+    """Whether it is Studio's user, which LangGraph's server hands on inside a proxy."""
+    kind = user.get("kind") if hasattr(user, "get") else None
+    return isinstance(user, StudioUser) or kind == "StudioUser"
 
 
 def _given_context(setup: Setup, runtime: Runtime[Any]) -> Any:

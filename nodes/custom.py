@@ -109,9 +109,8 @@ async def _follow_up(ctx: Context, ends: bool, replaces: str | None) -> None:
 async def _ask(ctx: Context, value: Any) -> None:
     """Under the runner nobody sees an interrupt, so it becomes a question."""
     if not ctx.record.waiting:
-        shown = {} if isinstance(value, str) else {"value": value}
-        ctx.thread.ask(
-            "question", value if not shown else to_json(value), shown, QUESTION + ctx.node
-        )
+        shown = invoke.as_result(invoke.Ended(value)).data
+        why = shown if isinstance(shown, str) else to_json(shown)
+        ctx.thread.ask("question", why, {}, subject=QUESTION + ctx.node, value=shown)
         ctx.add(Moved(node=ctx.node, next=ctx.node, waits=True))
         await ctx.session.commit()

@@ -2,12 +2,13 @@
 
 import uuid
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage, convert_to_messages
 from pydantic import BaseModel
 
-from surestep.memory.conversation import Conversation
+from surestep.memory.conversation import REFUSAL_ID, Conversation
 from surestep.memory.history import History, message_key
 from surestep.nodes.context import Context, Setup
 from surestep.nodes.lanes import is_inside_a_graph
@@ -40,6 +41,10 @@ def new_input(ctx: Context) -> NewInput | None:
     unseen = [message for _, message in Conversation(history, state.messages).unseen]
     _require_readable(unseen)
     users = [message for message in unseen if message.type == "human"]
+    if caller.user:  # What came before a refusal may be anyone's.
+        since = takewhile(lambda m: not str(m.id).startswith(REFUSAL_ID), reversed(state.messages))
+        ids = {message.id for message in since}
+        users = [message for message in users if message.id in ids]
     if state.goal and users:
         raise UsageError("Send a message or a goal, not both.")
     if state.goal:

@@ -42,7 +42,8 @@ async def intake(state: State, ctx: Context) -> Update:
         raise UsageError("Only an Agent takes images and files. Send text.")
     root = await ledger_to_share(ctx)
     sent = await _join(ctx, new)
-    if ctx.record.runs and isinstance(new.given, str) and (question := _only_question(ctx)):
+    may_answer = ctx.record.runs and isinstance(new.given, str) and not attachments
+    if may_answer and (question := _only_question(ctx)):
         error = await _take_as_answer(ctx, question, goal.task, new.heard)
         ctx.updates.move_last(*sent)
         _see(ctx, new, sent)

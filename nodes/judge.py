@@ -51,6 +51,8 @@ async def judge(state: State, ctx: Context) -> Update:
     elif unverified:
         ctx.add(Halted(rule="unverified", reason=f"Not verified: {'; '.join(unverified)}."))
     else:
+        if unfounded := _unfounded(ctx, draft):
+            ctx.warn(f"The answer has {unfounded}, which no result or message holds.")
         for step in open_steps(ctx.state.plan):
             if step in ctx.state.plan:
                 drop(ctx, step, f"the model answered without it: {shorten(draft, 200)}")
@@ -115,11 +117,15 @@ def _first_warnings(ctx: Context, draft: str) -> dict[str, str]:
         if step := next((s for s in open_steps(ctx.state.plan) if s.tool not in called), None):
             advice = "Call it now or, if it should not run, tell the user why."
             found["skipped"] = f"{step.tool} has not run, so do not say that it has. {advice}"
-    if ctx.setup.tools and (unfounded := ctx.thread.evidence.unfounded(draft)):
-        listed = ", ".join(unfounded)
+    if listed := _unfounded(ctx, draft):
         found["unfounded"] = f"No result or message holds {listed}. Look it up, or leave it out."
     warned = {rule for judgement in ctx.progress.judgements for rule in judgement.missing}
     return {rule: text for rule, text in found.items() if rule not in warned}
+
+
+def _unfounded(ctx: Context, draft: str) -> str:
+    """The answer's ids and links that were found nowhere. A model may know some by heart."""
+    return ", ".join(ctx.thread.evidence.unfounded(draft)) if ctx.setup.tools else ""
 
 
 def _is_hopeless(ctx: Context, missing: dict[str, str]) -> bool:

@@ -368,8 +368,8 @@ class Runner(ABC):
         config: RunnableConfig = {"configurable": settings, "recursion_limit": _NODES_A_RUN}
         shown = caller.goal.task if isinstance(caller.goal, Goal) else caller.goal
         given: Any = {"goal": shown.replace("\0", "") if isinstance(shown, str) else None}
-        if caller.goal is None and (answer := await _answer_to_a_node(caller.session)):
-            given = Command(resume=answer)
+        if caller.goal is None and (said := await _answer_to_a_node(caller.session)):
+            given = Command(resume=said.answer)
         is_open = self.setup.additions or self.setup.state_schema is not State
         values: dict[str, Any] = await graph.ainvoke(
             given,
@@ -389,11 +389,11 @@ class Runner(ABC):
             return self._durable
 
 
-async def _answer_to_a_node(session: Session) -> str:
+async def _answer_to_a_node(session: Session) -> Decision | None:
     """What a person has answered to the `interrupt()` of a user's node, if anything."""
     pending = session.record.pending.values()
     if not (asked := [request.id for request in pending if request.subject.startswith(QUESTION)]):
-        return ""
+        return None
     outcomes = await session.database.aread(requests.outcomes, asked)
     said = (outcome.decision for outcome in outcomes.values())
-    return next((decision.message for decision in said if decision.type == "answer"), "")
+    return next((decision for decision in said if decision.type == "answer"), None)

@@ -1,5 +1,7 @@
 """Forks, edits and stepping work as on any graph, and none of them grants anything."""
 
+from types import SimpleNamespace
+
 import pytest
 from graphing import THREAD, approving, before, calling, saved, saying, texts
 from langchain_core.messages import HumanMessage, RemoveMessage, ToolMessage
@@ -185,3 +187,14 @@ def test_a_thread_whose_checkpoints_are_lost_is_rebuilt_with_its_imported_histor
     saved(agent).invoke({"messages": [("system", "This is Zebra Inc."), ("user", "Hi")]}, THREAD)
     state = saved(agent).invoke(saying("Who is this?"), THREAD)
     assert texts(state) == ["This is Zebra Inc.", "Hi", "Hello.", "Who is this?", "Zebra Inc."]
+
+
+def test_another_users_edit_of_a_message_never_becomes_the_owners_goal(shop):
+    def as_user(name):
+        user = SimpleNamespace(identity=name, permissions=[])
+        return {"configurable": {"thread_id": "t", "langgraph_auth_user": user}}
+
+    graph = saved(shop.agent("Hello.", MOVE))
+    graph.invoke({"messages": [HumanMessage("Hello", id="m")]}, as_user("li"))
+    assert graph.invoke({"messages": [HumanMessage(TASK, id="m")]}, as_user("zhao"))["error"]
+    assert (graph.invoke({"messages": []}, as_user("li"))["task"], shop.addresses) == ("Hello", [])
