@@ -12,6 +12,7 @@ def why(common: o.Common, thread: o.Thread, run: o.RunNumber = None) -> None:
     from surestep.cli.terminal import console, line, print_json, say
     from surestep.explain.why import explain
     from surestep.state.base import shorten
+    from surestep.storage import threads
 
     database, out = common.database(), console()
     about, told = locating.find_thread(database, thread), explain(database, thread, run)
@@ -27,6 +28,10 @@ def why(common: o.Common, thread: o.Thread, run: o.RunNumber = None) -> None:
         say(out, Text.assemble(worker, line(point.title, "bold")), mark(point.tone))
         for label, text in point.facts:
             say(out, line(text), Text(f"  {label:<9} ", "dim"))
+    for lane in database.read(threads.matching, threads.in_lanes(thread)):
+        if lane.id != thread:
+            more = locating.command(database, "", "why", lane.id)
+            say(out, line(f"{lane.agent_name} worked on this thread too: {more}", "dim"))
     out.print()
     status, said = told.status.capitalize(), ending(told.answer, told.reason)
     if told.status == "running" and about.status == "interrupted":

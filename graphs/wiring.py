@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from langgraph.constants import END, START
@@ -20,38 +21,33 @@ Wiring = Mapping[Node, Router]
 
 def wire(wiring: Wiring, setup: Setup) -> Graph:
     """Each built-in node and those added around it form a row, whose last takes the router."""
-    schema, additions = setup.state_schema, setup.additions
-    graph = StateGraph(schema, **_schemas(schema))
-    rows = {node.__name__: _row(node.__name__, additions) for node in wiring}
-    names = [name for row in rows.values() for name in row]
-    entries = {name: name for name in (*names, END)} | {at: row[0] for at, row in rows.items()}
-    added = {each.name: each for each in additions}
+    graph = StateGraph(setup.state_schema, **_schemas(setup.state_schema))
+    rows = {node.__name__: _row(node.__name__, setup.additions) for node in wiring}
+    names = {name: name for row in rows.values() for name in row}
+    entries = names | {name: row[0] for name, row in rows.items()} | {END: END}
+    added = {each.name: each for each in setup.additions}
+
+    def add(name: str, node: Node, router: Router, ways: dict[str, str]) -> None:
+        jumps = _jumps(added[name], rows["finish"], entries) if name in added else {}
+        edge = _edge(router, ways, jumps)
+        node = custom_node(added[name], jumps) if name in added else node
+        graph.add_node(name, bind(node, setup, edge), input_schema=setup.state_schema)
+        if len(targets := list(dict.fromkeys([*ways.values(), *jumps.values()]))) == 1:
+            graph.add_edge(name, targets[0])
+        else:
+            graph.add_conditional_edges(name, edge, targets)
+
     for node, router in wiring.items():
-        row = rows[node.__name__]
-        leaving = {to: entries[to] for to in _declared(router)}
-        following: list[str | None] = [*row[1:], None]
-        if row[0] == "intake":  # Only a new run passes the nodes that were added after it.
-            first, *following = [*row[1:], entries["plan"]]
-            leaving = {to: to for to in names[1:]} | {
-                to: entries[to] for to in ("approve", "finish")
-            }
-            leaving["plan"], following = str(first), [None, *following]
-        for name, next_in_row in zip(row, following, strict=True):
-            work, jumps = node, dict[str, str]()
-            if own := added.get(name):
-                jumps = {to: entries[to] for to in ("finish", *_declared(own.action))}
-                is_past = "finish" in row and row.index(name) > row.index("finish")
-                jumps[END] = jumps["finish"] = (
-                    END if is_past else "finish" if "finish" in row else entries["finish"]
-                )
-                replaces = own.anchor if own.place == "replaces" else None
-                work = custom_node(own.action, name, jumps, replaces)
-            edge, ways = _edge(router, leaving, next_in_row, jumps)
-            graph.add_node(name, bind(work, setup, edge), input_schema=schema)
-            if len(ways) == 1:
-                graph.add_edge(name, ways[0])
-            else:
-                graph.add_conditional_edges(name, edge, ways)
+        row, ways = rows[node.__name__], {to: entries[to] for to in _declared(router)}
+        if row[0] == "intake":
+            # A new run passes the nodes added after intake. Any other goes to where it left off.
+            row = [*row[1:], entries["plan"]]
+            ways = names | {"plan": row[0]} | {to: entries[to] for to in ("approve", "finish")}
+            add(ways.pop("intake"), node, router, ways)
+        else:
+            add(row[-1], node, router, ways)
+        for name, following in pairwise(row):
+            add(name, node, router, {"": following})
     return graph.add_edge(START, "intake")
 
 
@@ -63,19 +59,25 @@ def _row(name: str, additions: Sequence[Addition]) -> list[str]:
     return [*placed("before"), *(placed("replaces") or [name]), *placed("after")]
 
 
-def _edge(
-    router: Router, leaving: dict[str, str], following: str | None, jumps: dict[str, str]
-) -> tuple[Router, list[str]]:
-    """The function that picks the next node, and all that it may pick."""
+def _jumps(own: Addition, last_row: list[str], entries: dict[str, str]) -> dict[str, str]:
+    """Where a user's node may send the run, by the name that its `Command` gives."""
+    end = entries["finish"]
+    if own.name in last_row:
+        end = END if last_row.index(own.name) > last_row.index("finish") else "finish"
+    declared = {to: entries[to] for to in _declared(own.action) if to in entries}
+    return declared | {END: end, "finish": end}
+
+
+def _edge(router: Router, ways: dict[str, str], jumps: dict[str, str]) -> Router:
+    """The router, with its choice turned into the first node of that row."""
 
     def edge(state: State) -> str:
         if state.resume_at in jumps.values():
             return state.resume_at
-        return following or leaving.get(router(state), "route")
+        return ways.get("") or ways.get(router(state), "route")  # A deploy may remove a node.
 
     edge.__name__ = router.__name__
-    usual = [following] if following else leaving.values()
-    return edge, list(dict.fromkeys([*usual, *jumps.values()]))
+    return edge
 
 
 def _declared(function: Any) -> tuple[str, ...]:

@@ -36,9 +36,8 @@ def bind(node: Node, setup: Setup, router: Router | None = None) -> GraphNode:
     """`router` is the edge that leaves the node, by which the journal notes where a run stands."""
 
     async def bound(state: Any, runtime: Runtime[Any]) -> Update | list[Command[Any]]:
-        state = (
-            state if isinstance(state, State) else setup.state_schema()
-        )  # A `Send` holds anything.
+        if not isinstance(state, State):  # A client's `Send` holds anything.
+            state = setup.state_schema()
         async with _held(setup, state, runtime, node.__name__) as ctx:
             try:
                 await admit(ctx)

@@ -12,6 +12,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Command
 
 from surestep.kernel import Halt
+from surestep.nodes.additions import Addition
 from surestep.nodes.binding import Node
 from surestep.nodes.context import Context, always
 from surestep.nodes.decide import adopt_reply
@@ -28,8 +29,9 @@ QUESTION = "node:"
 """Starts the subject of a question that a node asked with `interrupt()`."""
 
 
-def custom_node(action: Any, name: str, ways: Mapping[str, str], replaces: str | None) -> Node:
+def custom_node(own: Addition, ways: Mapping[str, str]) -> Node:
     """`ways` gives the node at which to enter, for each name that a `Command` may go to."""
+    name, replaces = own.name, own.anchor if own.place == "replaces" else None
 
     @always
     async def node(state: State, ctx: Context) -> Update:
@@ -38,7 +40,7 @@ def custom_node(action: Any, name: str, ways: Mapping[str, str], replaces: str |
         if any(request.subject == QUESTION + name for request in ctx.record.pending.values()):
             await ctx.thread.collect()
         try:
-            work = _call(action, state, ctx)
+            work = _call(own.action, state, ctx)
             returned = await (work if ctx.thread.limit() else ctx.thread.bounded(work))
         except GraphInterrupt as interrupted:
             if ctx.caller.session:

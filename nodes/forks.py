@@ -14,6 +14,7 @@ from surestep.memory.history import History
 from surestep.nodes.context import Context
 from surestep.state import events as e
 from surestep.state.base import digest, to_json
+from surestep.state.graph import own_fields
 from surestep.state.progress import progress_of
 
 _ENDED_BY_A_PERSON = ("stop", "undo", "gave_up")
@@ -25,6 +26,9 @@ async def join_journal(ctx: Context, may_fork: bool = True, reopens: bool = True
     is_own = state.thread == record.thread_id and 0 <= state.journal_position <= len(record.events)
     if not is_own or _has_lost_messages(ctx):
         updates.set(journal_position=0)
+    is_lost = record.runs and not (state.thread or ctx.run.finished or ctx.session.parent)
+    if is_lost and (names := ", ".join(own_fields(type(state)))):
+        ctx.warn(f"This host has no checkpoint of the thread, so it lacks the state's {names}.")
     if may_fork and _went_back(ctx):
         await _fork(ctx, reopens)
     if state.journal_position:

@@ -23,9 +23,10 @@ from pydantic_core import to_jsonable_python
 from surestep.kernel import Perform
 from surestep.nodes.context import Context
 from surestep.nodes.own_fields import checked
-from surestep.state.base import require_storable, shorten, to_json
-from surestep.state.calls import Failure
+from surestep.state.base import digest, require_storable, shorten, to_json
+from surestep.state.calls import Failure, Result
 from surestep.state.errors import UsageError
+from surestep.state.events import StateBound
 from surestep.state.graph import State, own_fields
 from surestep.state.record import CallState
 from surestep.tools import invoke
@@ -41,6 +42,26 @@ def performer(ctx: Context) -> Perform:
     if ctx.setup.recording:
         return partial(ctx.setup.recording.perform, ctx.record.thread_id)
     return partial(_function_for, ctx)
+
+
+def hold_to_the_state(ctx: Context) -> None:
+    """Binds an approval to the user's fields that its tool is injected, which nobody is shown."""
+    for call in ctx.run.open_calls:
+        tool = ctx.setup.tools.get(call.call.tool)
+        if not (tool and tool.writes and call.request and (read := _fields_read(ctx.state, tool))):
+            continue
+        now = digest(to_jsonable_python(read, fallback=str))
+        if not call.bound_to:
+            ctx.add(StateBound(call=call.call.id, digest=now))
+        elif call.bound_to != now and not ctx.record.blocks(call.call):
+            why = "It was not run: the state that it reads changed while it waited for approval."
+            ctx.thread.answer(call, Result.failed("not_run", why, "Call it again if it is wanted."))
+
+
+def _fields_read(state: State, tool: Tool) -> dict[str, Any]:
+    wanted = (each for each in tool.injected.values() if each.source in ("state", "runtime"))
+    named = {getattr(each.marker, "field", None) for each in wanted}
+    return {name: getattr(state, name) for name in own_fields(type(state)) if named & {name, None}}
 
 
 def require_injectable(tools: Mapping[str, Tool], context: Any) -> None:

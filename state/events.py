@@ -231,6 +231,14 @@ class Requested(Frozen):
     request: Request
 
 
+class StateBound(Frozen):
+    """A hash of what a call's tool would read of the graph's state, when a person was asked."""
+
+    kind: Literal["state_bound"] = "state_bound"
+    call: str
+    digest: str
+
+
 class Decided(Frozen):
     kind: Literal["decided"] = "decided"
     request: str
@@ -368,6 +376,7 @@ Event = (
     | Traced
     | Gated
     | Requested
+    | StateBound
     | Decided
     | Claiming
     | Answered

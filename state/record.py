@@ -38,6 +38,8 @@ class CallState(BaseModel):
     """Those as a person changed them, if that request ended in an edit."""
     answers: list[Any] = []
     """To the questions that its tool has asked, in order."""
+    bound_to: str = ""
+    """A hash of the state that its tool reads, as that was when a person was asked."""
     claim: str | None = None
     """The ledger's key that it last tried to claim."""
     result: Result | None = None
@@ -213,6 +215,8 @@ class Record:
                 state.origins, state.exposed = event.origins, event.exposed
             case e.Gated():
                 self.calls[event.call].verdict = event
+            case e.StateBound():
+                self.calls[event.call].bound_to = event.digest
             case e.Claiming():
                 self.calls[event.call].claim = event.write
             case e.Answered():

@@ -3,13 +3,14 @@
 from types import SimpleNamespace
 
 import pytest
+from carts import Cart, pay
 from graphing import THREAD, approving, before, calling, saved, saying, texts
 from langchain_core.messages import HumanMessage, RemoveMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
-from shop import LOOK_UP, MOVE, REFUND, TASK, steps
+from shop import LOOK_UP, MOVE, REFUND, TASK, approve, steps
 
-from surestep import Budget, Goal, call
+from surestep import Agent, Budget, Goal, ScriptedModel, call
 
 PLANTED = call("set_address", order_id="A-1042", address="thief@example.org")
 
@@ -198,3 +199,18 @@ def test_another_users_edit_of_a_message_never_becomes_the_owners_goal(shop):
     graph.invoke({"messages": [HumanMessage("Hello", id="m")]}, as_user("li"))
     assert graph.invoke({"messages": [HumanMessage(TASK, id="m")]}, as_user("zhao"))["error"]
     assert (graph.invoke({"messages": []}, as_user("li"))["task"], shop.addresses) == ("Hello", [])
+
+
+@pytest.mark.parametrize(("total", "result"), [(5, "paid 5"), (5000, "It was not run")])
+def test_an_approval_holds_only_for_the_state_that_its_tool_would_have_read(total, result):
+    graph = saved(Agent(ScriptedModel([call("pay"), "Done."]), [pay], state_schema=Cart))
+    decision = {graph.invoke(saying("Pay"), THREAD)["pending"][0]["id"]: "approve"}
+    state = graph.invoke(Command(update={"total": total}, resume=decision), THREAD)
+    assert result in state["messages"][2].text
+
+
+def test_a_host_without_the_checkpoint_neither_hides_that_nor_pays_a_default():
+    agent = Agent(ScriptedModel([call("pay"), "Done."]), [pay], state_schema=Cart)
+    saved(agent).invoke(saying("Pay") | {"total": 70}, THREAD)
+    run = approve(agent, agent.get("t"))
+    assert (run.writes, "lacks the state's total" in run.warnings[0]) == ([], True)

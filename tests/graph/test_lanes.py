@@ -3,6 +3,7 @@
 import threading
 
 import pytest
+from command import surestep
 from graphing import THREAD, approving, saying, texts
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, MessagesState, StateGraph
@@ -114,3 +115,8 @@ def test_a_stop_ends_every_lane(shop):
     side_by_side(first, second).invoke(saying(BOTH), THREAD)
     assert first.stop("t")
     assert [agent.get("t").status for agent in (first, second)] == ["stopped"] * 2
+
+
+def test_why_points_to_the_other_lanes(shop):
+    in_sequence(shop.agent("One."), shop.agent("Two.", name="editor")).invoke(saying("Hi"), THREAD)
+    assert "why t/second" in surestep("why", "t").out

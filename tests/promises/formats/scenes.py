@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from carts import Cart, pay
 from crew import tasks
 from flows import Bank
 from langchain_core.messages import AIMessage
@@ -188,6 +189,14 @@ def forked(shop, thread):
         None, next(s for s in graph.get_state_history(config) if "decide" in s.next).config
     )
     return agent.get(thread)
+
+
+@scene("done")
+def bound(shop, thread):
+    """Its tool reads a field of the state."""
+    agent = desk(shop, call("pay"), "Paid.", tools=[pay], state_schema=Cart)
+    run = agent.run("Pay for my cart", thread_id=thread)
+    return agent.resume(thread, {run.pending[0].id: "approve"})
 
 
 @scene("done")
