@@ -291,6 +291,8 @@ def _reasons_to_ask(case: GateCase) -> Iterator[tuple[str, str]]:
     for concern, (rule, why) in _CONCERNS.items():
         if origins := _concerns(case, concern):
             yield rule, f"{_listed(origins)} {why}."
+    if case.state.distrusted and _reaches_out(case):
+        yield "distrusted", case.state.distrusted
     if tool.effect == "danger":
         yield "danger", f"{tool.name} always needs approval."
     if case.approval:

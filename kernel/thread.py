@@ -93,6 +93,10 @@ class Thread:
             origins = self.evidence.trace(case.tool, case.arguments.canonical)
             self.session.add(e.Traced(call=call.call.id, origins=origins))
 
+    def distrust(self, call: CallState, why: str) -> None:
+        """Have a call put to a person if it reaches out, whatever its arguments are."""
+        self.session.add(e.Traced(call=call.call.id, origins=call.origins, distrusted=why))
+
     async def run(self, call: CallState, perform: Perform = directly) -> None:
         """Take a call as far as it can go without a person. One left open is to be run again."""
         await executor.execute(self.session, self.tools, call, self.approvals_expire, perform)
@@ -131,7 +135,8 @@ class Thread:
 
     def limit(self) -> e.Halted | None:
         """Why nothing more may be spent, if that is so."""
-        return limits.reached(self.session, time.monotonic() - self.began)
+        seconds = min(time.monotonic() - self.began, self.session.seconds_in_node)
+        return limits.reached(self.session, seconds)
 
     def out_of_steps(self) -> e.Halted | None:
         return limits.out_of_steps(self.session)

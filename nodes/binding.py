@@ -6,8 +6,8 @@ It never says which node is next. The graph's edges do, from the state.
 import logging
 import time
 import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 from langgraph.errors import GraphBubbleUp, GraphDrained
@@ -38,7 +38,7 @@ def bind(node: Node, setup: Setup, router: Router | None = None) -> GraphNode:
     async def bound(state: Any, runtime: Runtime[Any]) -> Update | list[Command[Any]]:
         if not isinstance(state, State):  # A client's `Send` holds anything.
             state = setup.state_schema()
-        async with _held(setup, state, runtime, node.__name__) as ctx:
+        async with held(setup, state, runtime, node.__name__) as ctx:
             try:
                 await admit(ctx)
                 update = await (
@@ -61,7 +61,7 @@ def bind(node: Node, setup: Setup, router: Router | None = None) -> GraphNode:
 
 
 async def _work(node: Node, ctx: Context, router: Router | None) -> Update:
-    """Runs a node. Whatever goes wrong in it halts the run, which finish then ends."""
+    """Runs a node on a state that has joined the journal, and records its move."""
     if not ctx.record.runs:
         raise UsageError("There is nothing to do: send a message or a goal.")
     await join_journal(ctx)
@@ -69,10 +69,20 @@ async def _work(node: Node, ctx: Context, router: Router | None) -> Update:
     run, update, had_ended = ctx.run, Update(), ctx.run.finished
     if (run.halted or run.finished) and not getattr(node, "always", False):
         return update
+    with halting(ctx):
+        update = await node(ctx.state, ctx)
+    if not had_ended:
+        ctx.add(_move(ctx, router))
+    return update
+
+
+@contextmanager
+def halting(ctx: Context) -> Iterator[None]:
+    """Around a node's work: whatever goes wrong in it halts the run, which finish then ends."""
     if marks := ctx.new_marks:
         ctx.add(Marked(marks=marks))
     try:
-        update = await node(ctx.state, ctx)
+        yield
     except Halt as halt:
         ctx.add(halt.event)
     except ModelError as error:
@@ -80,14 +90,11 @@ async def _work(node: Node, ctx: Context, router: Router | None) -> Update:
     except (GraphBubbleUp, StorageError, ThreadBusy):
         raise
     except Exception as error:
-        if ctx.node == "finish" or run.finished:
+        if ctx.node == "finish" or ctx.run.finished:
             raise
         log.debug("The %s node raised.", ctx.node, exc_info=error)
         reason = f"{ctx.node} failed: {explain(error)}"
         ctx.add(Halted(status="failed", rule="error", reason=reason))
-    if not had_ended:
-        ctx.add(_move(ctx, router))
-    return update
 
 
 def _move(ctx: Context, router: Router | None) -> Moved:
@@ -103,7 +110,7 @@ def _move(ctx: Context, router: Router | None) -> Moved:
 
 
 @asynccontextmanager
-async def _held(
+async def held(
     setup: Setup, state: State, runtime: Runtime[Any], node: str
 ) -> AsyncIterator[Context]:
     """The runner holds a thread for a whole run. On a server, each node takes the lease anew."""
@@ -112,6 +119,12 @@ async def _held(
         yield Context(setup, caller, caller.session, state, runtime, node)
         return
     thread_id = await thread_for(setup, state, runtime, node) or str(uuid.uuid4())
-    async with hold(setup.database, thread_id, setup.tools, agent=setup.source) as thread:
+    # The tasks of one superstep share it. No other run of the graph has this stream writer.
+    siblings = (
+        runtime.stream_writer,
+        runtime.execution_info and runtime.execution_info.checkpoint_id,
+    )
+    lease: dict[str, Any] = {"agent": setup.source, "shared_by": siblings}
+    async with hold(setup.database, thread_id, setup.tools, **lease) as thread:
         thread.session.on_progress = lambda said: runtime.stream_writer(said.model_dump())
         yield Context(setup, caller, thread.session, state, runtime, node)

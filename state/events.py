@@ -214,6 +214,8 @@ class Traced(Frozen):
     origins: tuple[Origin, ...] = ()
     exposed: bool = False
     """Free text had been read."""
+    distrusted: str = ""
+    """Why the host that proposed it cannot vouch for it."""
 
 
 class Gated(Frozen):

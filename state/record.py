@@ -26,6 +26,7 @@ class CallState(BaseModel):
     """Which of the run's model turns proposed it."""
     origins: tuple[Origin, ...] = ()
     exposed: bool = False
+    distrusted: str = ""
     verdict: e.Gated | None = None
     request: Request | None = None
     """The last request made for it."""
@@ -213,6 +214,7 @@ class Record:
             case e.Traced():
                 state = self.calls[event.call]
                 state.origins, state.exposed = event.origins, event.exposed
+                state.distrusted = event.distrusted or state.distrusted
             case e.Gated():
                 self.calls[event.call].verdict = event
             case e.StateBound():

@@ -5,7 +5,8 @@ import contextlib
 import threading
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -49,6 +50,8 @@ class Session:
         self.children: dict[str, Session] = {}
         self.turn = 0
         """The last turn of the deciding model that has begun."""
+        self.entering, self.writing = asyncio.Lock(), asyncio.Lock()
+        """For tasks side by side, which start one at a time and write one at a time."""
         self._holder = ""
         self._moved = 0.0
         self._unsaved: list[journal.Entry] = []
@@ -127,6 +130,8 @@ class Session:
 
     def _acquire(self) -> bool:
         with self._saving:
+            if self._holder:
+                return True
             holder = f"{processes.this_process()} {uuid.uuid4().hex}"
             if self._closed.is_set() or not self.database.write(self._take, holder):
                 return False
@@ -169,26 +174,63 @@ def forget(database: Database, thread_ids: Iterable[str]) -> None:
         _records.get(database, {}).pop(thread_id, None)
 
 
+@dataclass
+class _Lease:
+    session: Session
+    holders: int = 0
+    taking: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+_leases: dict[Hashable, _Lease] = {}
+
+
 @contextlib.asynccontextmanager
 async def hold(
-    database: Database, thread_id: str, *, agent: str = "", wait: float | None = None
+    database: Database,
+    thread_id: str,
+    *,
+    agent: str = "",
+    wait: float | None = None,
+    shared_by: Hashable = None,
 ) -> AsyncIterator[Session]:
-    """Hold a thread's lease, waiting by default until that of a dead holder would have run out."""
-    kept = _records.setdefault(database, {})
-    session = Session(database, kept.pop(thread_id, Record(thread_id)), agent)
-    deadline = time.monotonic() + (threads.LEASE_SECONDS + 2 if wait is None else wait)
-    try:
-        while not await asyncio.to_thread(session._acquire):
-            if time.monotonic() >= deadline:
-                raise ThreadBusy(f"Thread {thread_id} is running elsewhere. Try again later.")
-            await asyncio.sleep(0.05)
-        with masked_by(database.mask), marks.learning(marks.current().following(session.record)):
-            async with session.closing:
-                yield session
-                await session.commit()
-        kept[thread_id] = session.record
-        for oldest in list(kept)[:-_RECORDS_KEPT]:
-            with contextlib.suppress(KeyError):
-                del kept[oldest]
-    finally:
-        await asyncio.shield(asyncio.to_thread(session._release))
+    """Hold a thread's lease, waiting by default until that of a dead holder would have run out.
+
+    Tasks that give the same `shared_by` get one session, and the last to leave gives the lease up.
+    """
+    kept, key = _records.setdefault(database, {}), (database, thread_id, shared_by or object())
+    if key not in _leases:
+        _leases[key] = _Lease(Session(database, kept.pop(thread_id, Record(thread_id)), agent))
+    lease, session = _leases[key], _leases[key].session
+    lease.holders += 1
+
+    async def leave(*error: Any) -> None:
+        lease.holders -= 1
+        if lease.holders:
+            return
+        del _leases[key]
+        try:
+            await session.closing.__aexit__(*error)
+            if error[0] is None:
+                kept[thread_id] = session.record
+                for oldest in list(kept)[:-_RECORDS_KEPT]:
+                    kept.pop(oldest, None)
+        finally:
+            await asyncio.shield(asyncio.to_thread(session._release))
+
+    with contextlib.ExitStack() as masks:
+        async with contextlib.AsyncExitStack() as leaving:
+            leaving.push_async_exit(leave)
+            async with lease.taking:
+                await _wait_for_lease(session, threads.LEASE_SECONDS + 2 if wait is None else wait)
+            masks.enter_context(masked_by(database.mask))
+            masks.enter_context(marks.learning(marks.current().following(session.record)))
+            yield session
+            await session.commit()
+
+
+async def _wait_for_lease(session: Session, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while not await asyncio.to_thread(session._acquire):
+        if time.monotonic() >= deadline:
+            raise ThreadBusy(f"Thread {session.thread_id} is running elsewhere. Try again later.")
+        await asyncio.sleep(0.05)
