@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
+from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.constants import END, START
 from langgraph.graph import StateGraph
 from pydantic import BaseModel, create_model
@@ -29,9 +31,9 @@ def wire(wiring: Wiring, setup: Setup) -> Graph:
 
     def add(name: str, node: Node, router: Router, ways: dict[str, str]) -> None:
         jumps = _jumps(added[name], rows["finish"], entries) if name in added else {}
-        edge = _edge(router, ways, jumps)
+        edge = _Edge(router, ways, jumps, router.__name__)
         node = custom_node(added[name], jumps) if name in added else node
-        graph.add_node(name, bind(node, setup, edge), input_schema=setup.state_schema)
+        graph.add_node(name, bind(node, setup, edge.invoke), input_schema=setup.state_schema)
         if len(targets := list(dict.fromkeys([*ways.values(), *jumps.values()]))) == 1:
             graph.add_edge(name, targets[0])
         else:
@@ -68,16 +70,26 @@ def _jumps(own: Addition, last_row: list[str], entries: dict[str, str]) -> dict[
     return declared | {END: end, "finish": end}
 
 
-def _edge(router: Router, ways: dict[str, str], jumps: dict[str, str]) -> Router:
-    """The router, with its choice turned into the first node of that row."""
+@dataclass(eq=False)
+class _Edge(Runnable[State, str]):
+    """A router, with its choice turned into the first node of that row.
 
-    def edge(state: State) -> str:
-        if state.resume_at in jumps.values():
-            return state.resume_at
-        return ways.get("") or ways.get(router(state), "route")  # A deploy may remove a node.
+    Given a plain function, LangGraph would start a thread and a trace for each choice.
+    """
 
-    edge.__name__ = router.__name__
-    return edge
+    router: Router
+    ways: dict[str, str]
+    jumps: dict[str, str]
+    name: str | None
+
+    def invoke(self, input: State, config: RunnableConfig | None = None, **_: Any) -> str:
+        if input.resume_at in self.jumps.values():
+            return input.resume_at
+        # A deploy may have removed the node at which a run left off.
+        return self.ways.get("") or self.ways.get(self.router(input), "route")
+
+    async def ainvoke(self, input: State, config: RunnableConfig | None = None, **_: Any) -> str:
+        return self.invoke(input)
 
 
 def _declared(function: Any) -> tuple[str, ...]:

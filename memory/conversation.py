@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import BaseMessage
 
 from surestep.memory.history import OWN_ID, History
 from surestep.memory.turns import Turn
@@ -106,10 +106,11 @@ def _with_their_results(messages: Sequence[BaseMessage]) -> list[list[BaseMessag
     groups: list[list[BaseMessage]] = []
     callers: dict[str | None, list[BaseMessage]] = {}
     for message in messages:
-        if isinstance(message, ToolMessage) and message.tool_call_id in callers:
-            callers.pop(message.tool_call_id).append(message)
+        fields = vars(message)
+        if message.type == "tool" and fields["tool_call_id"] in callers:
+            callers.pop(fields["tool_call_id"]).append(message)
             continue
         groups.append([message])
-        for call in message.tool_calls if isinstance(message, AIMessage) else ():
+        for call in fields.get("tool_calls", ()):
             callers[call["id"]] = groups[-1]
     return groups

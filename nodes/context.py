@@ -296,6 +296,7 @@ def _prompt(before: list[dict[str, Any]], messages: Sequence[BaseMessage]) -> di
 def _plain(message: BaseMessage) -> dict[str, Any]:
     fields = message.__dict__
     extra = {name: fields[name] for name in ("tool_calls", "tool_call_id") if fields.get(name)}
-    attached = "".join(f"\n[{block['type']}]" for block in attachments_of(message))
-    content = message.text + attached if attached else message.content
+    content = message.content
+    if blocks := attachments_of(message):  # Their bytes are on the record already.
+        content = "\n".join([message.text, *(f"[{block['type']}]" for block in blocks)])
     return {"role": message.type, "content": content, **extra}

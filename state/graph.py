@@ -51,8 +51,11 @@ def _or_default(value: Any, validate: Any) -> Any:
 
 def merge_messages(held: Any, updates: Sequence[Any]) -> list[BaseMessage]:
     """Appends, replaces by id, or removes, as `add_messages` does. It never raises."""
-    messages: dict[str | None, BaseMessage] = {}
-    for update in (held, *updates):
+    try:
+        messages: dict[str | None, BaseMessage] = {message.id: message for message in held}
+    except (TypeError, AttributeError):  # A client's `Overwrite` holds anything.
+        messages, updates = {}, [held, *updates]
+    for update in updates:
         for given in update if isinstance(update, list) else [update]:
             if given is None:
                 continue
