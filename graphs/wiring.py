@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from inspect import isroutine
 from itertools import pairwise
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
@@ -16,6 +17,7 @@ from surestep.nodes.binding import Node, Router, bind
 from surestep.nodes.context import Setup
 from surestep.nodes.custom import custom_node
 from surestep.state.graph import Input, Output, State, own_fields
+from surestep.tools.schema import unwrapped
 
 Graph = StateGraph[Any, Any, Any, Any]
 Wiring = Mapping[Node, Router]
@@ -96,7 +98,8 @@ def _declared(function: Any) -> tuple[str, ...]:
     """The nodes that a return annotation names, as `Literal[...]` or `Command[Literal[...]]`."""
     kinds = []
     with suppress(NameError, TypeError):
-        kinds = [get_type_hints(function).get("return")]
+        plain = unwrapped(function)
+        kinds = [get_type_hints(plain if isroutine(plain) else type(plain).__call__).get("return")]
     for kind in kinds:
         if get_origin(kind) is Literal:
             return get_args(kind)

@@ -108,7 +108,7 @@ def _with_their_results(messages: Sequence[BaseMessage]) -> list[list[BaseMessag
     for message in messages:
         fields = vars(message)
         if message.type == "tool" and fields["tool_call_id"] in callers:
-            callers.pop(fields["tool_call_id"]).append(message)
+            callers[fields["tool_call_id"]].append(message)
             continue
         groups.append([message])
         for call in fields.get("tool_calls", ()):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
 from operator import itemgetter
+from typing import Any, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
@@ -13,6 +14,7 @@ from surestep.models.replies import as_message
 from surestep.state import events as e
 from surestep.state.base import digest, portable, to_json
 from surestep.state.calls import Reply
+from surestep.state.goal import SCOPE
 from surestep.state.record import Record
 from surestep.state.run import describe_call
 
@@ -43,6 +45,7 @@ class History:
         self._messages: dict[int, Callable[[], BaseMessage]] = {}
         self._fingerprints: dict[str | None, tuple[object, str]] = {}
         self._keys: dict[str, str] = {}
+        self._proposed = 0
         self._forks: list[tuple[int, int]] = []
         self._position = -1
         self._goal = self._reply = self._last = Turn("", 0)
@@ -67,6 +70,7 @@ class History:
                 calls = [record.calls[call.id] for call in reply.calls]
                 self._reply = Turn(reply.stream_id or key, at, reply=reply, calls=calls)
                 self._add(self._reply, partial(_calling, reply))
+                self._proposed = at
             case e.Proposed(reply=reply) if reply.text.strip():
                 self._reply = self._note(Turn(reply.stream_id or key, at, reply=reply))
             case e.Answered():
@@ -88,6 +92,11 @@ class History:
     def message_at(self, position: int) -> BaseMessage | None:
         """The message that an event stands for in the graph's state."""
         return make() if (make := self._messages.get(position)) else None
+
+    @property
+    def proposal(self) -> AIMessage:
+        """The message of the last reply that had calls."""
+        return cast(AIMessage, self._messages[self._proposed]())
 
     def fingerprint(self, message: BaseMessage) -> str:
         """A hash of all that a model can read of a message. Empty for one of the framework's."""
@@ -131,8 +140,7 @@ class History:
         self._goal = turn = Turn(OWN_ID + event.trace_id, self._position, note=news)
         turn.said, turn.attachments, turn.today = goal_text(event), event.attachments, event.today
         self.heard |= dict.fromkeys(event.heard, (self._position, turn))
-        blocks = [{"type": "text", "text": event.goal.task}, *event.attachments]
-        self._add(turn, lambda: HumanMessage([*blocks] if event.attachments else event.goal.task))
+        self._add(turn, partial(_goal, event))
 
     def _forked(self, event: e.Forked, key: str, record: Record) -> None:
         """The model is told of the writes that its messages no longer show."""
@@ -196,6 +204,14 @@ def goal_text(started: e.Started) -> str:
 def _content(message: BaseMessage) -> object:
     fields = vars(message)
     return message.type, message.content, fields.get("tool_calls"), fields.get("tool_call_id")
+
+
+def _goal(started: e.Started) -> BaseMessage:
+    """Its scope goes with it, so that it binds the next agent of a parent graph too."""
+    text, scope = started.goal.task, started.goal.model_dump(include=SCOPE, exclude_defaults=True)
+    blocks: list[Any] = [{"type": "text", "text": text}, *started.attachments]
+    about = {"surestep_scope": portable(scope)} if scope else {}
+    return HumanMessage(blocks if started.attachments else text, response_metadata=about)
 
 
 def _calling(reply: Reply) -> BaseMessage:

@@ -175,7 +175,9 @@ def _as_given(messages: list[BaseMessage], sizes: Sizes) -> list[BaseMessage]:
     texts = {vars(result)["tool_call_id"]: _content(result.text, (), each) for result in results}
     reply = _trimmed(Reply(text=first.text, calls=tuple(calls)), each if calls else sizes.turn, 0)
     answers = (ToolMessage(texts.get(c.id, render(_NO_RESULT)), tool_call_id=c.id) for c in calls)
-    return [as_message(reply), *answers]
+    files = [block for result in results for block in attachments_of(result)]
+    shown = [HumanMessage(_content("[system] The results hold these.", files, sizes.message))]
+    return [as_message(reply), *answers, *(shown if files else [])]
 
 
 def _trimmed(reply: Reply, tokens: int, most: int) -> Reply:

@@ -10,6 +10,7 @@ from surestep.kernel import read_decision
 from surestep.nodes import wire
 from surestep.nodes.access import require_access, require_context
 from surestep.nodes.context import Context, HandBack, always
+from surestep.nodes.edits import follow_edits
 from surestep.nodes.performing import hold_to_the_state
 from surestep.nodes.turns import close_turn
 from surestep.state.errors import DecisionError, UsageError
@@ -20,6 +21,8 @@ from surestep.state.requests import Request
 
 @always
 async def approve(state: State, ctx: Context) -> Update:
+    if not ctx.run.halted:
+        await follow_edits(ctx)
     hold_to_the_state(ctx)
     goes_on = await wait_for_decisions(state, ctx)
     hold_to_the_state(ctx)

@@ -54,7 +54,7 @@ def bind(node: Node, setup: Setup, router: Router | None = None) -> GraphNode:
             ctx.updates.catch_up()
             ctx.updates.mirror()
             update |= ctx.update(goal=None)
-            return as_commands(update, ctx.updates.from_tools, setup.state_schema)
+            return as_commands(update, ctx.updates.from_tools, state)
 
     bound.__name__ = node.__name__
     return bound

@@ -15,15 +15,18 @@ from surestep.kernel import Halt
 from surestep.nodes.additions import Addition
 from surestep.nodes.binding import Node
 from surestep.nodes.context import Context, always
-from surestep.nodes.decide import adopt_reply
-from surestep.nodes.inputs import with_id
+from surestep.nodes.decide import propose
+from surestep.nodes.edits import follow_edits, unknown_reply
+from surestep.nodes.inputs import BY_A_NODE, with_id
 from surestep.nodes.own_fields import checked
+from surestep.nodes.reading import conversation
 from surestep.state.base import to_json
 from surestep.state.errors import UsageError
 from surestep.state.events import Halted, Judged, Moved
-from surestep.state.graph import State, Update
+from surestep.state.graph import Output, State, Update
 from surestep.tools import invoke
 
+_FROM_THE_RECORD = (*sorted(Output.model_fields.keys() - {"messages", "plan"}), "open_calls")
 MOST_IDLE = 1_000
 QUESTION = "node:"
 """Starts the subject of a question that a node asked with `interrupt()`."""
@@ -37,8 +40,7 @@ def custom_node(own: Addition, ways: Mapping[str, str]) -> Node:
     async def node(state: State, ctx: Context) -> Update:
         if ctx.progress.idle > MOST_IDLE and not state.halt_reason:
             raise Halt(Halted(rule="loop", reason=f"No progress: {name} keeps coming back."))
-        if any(request.subject == QUESTION + name for request in ctx.record.pending.values()):
-            await ctx.thread.collect()
+        await _take_the_answer(ctx)
         try:
             work = _call(own.action, state, ctx)
             returned = await (work if ctx.thread.limit() else ctx.thread.bounded(work))
@@ -46,15 +48,16 @@ def custom_node(own: Addition, ways: Mapping[str, str]) -> Node:
             if ctx.caller.session:
                 await _ask(ctx, interrupted.args[0][0].value)
             raise
-        update, goto = _read(returned, type(state))
+        update, goto = _read(returned, state)
         if goto and goto not in ways:
             raise UsageError(f"It goes to {goto}. Declare that, as in -> Command[Literal[...]].")
-        ends = goto in (END, "finish")
-        said = update.pop("messages", None) or []
-        ctx.updates.post(*map(with_id, said if isinstance(said, list) else [said]))
+        _post(ctx, update.pop("messages", None) or [])
         ctx.updates.set(**{key: update.pop(key) for key in update.keys() & State.model_fields})
-        if not (ctx.run.halted or ctx.run.finished):
-            await _follow_up(ctx, ends, replaces)
+        if ctx.run.halted or ctx.run.finished:
+            goto = ""
+        else:
+            await _follow_up(ctx, goto, replaces)
+        conversation(ctx)  # What it has added is free text, and never the next goal.
         return update | ctx.update(resume_at=ways.get(goto, ""))
 
     node.__name__ = name
@@ -80,7 +83,7 @@ async def _call(action: Any, state: State, ctx: Context) -> Any:
     return ended.value
 
 
-def _read(returned: Any, schema: type[State]) -> tuple[Update, str]:
+def _read(returned: Any, state: State) -> tuple[Update, str]:
     update, goto = returned, ""
     if isinstance(returned, Command):
         update, goto = returned.update, returned.goto or ""  # type: ignore[assignment]
@@ -90,22 +93,55 @@ def _read(returned: Any, schema: type[State]) -> tuple[Update, str]:
         update = dict(update)
     if not isinstance(update, Mapping | None):
         raise UsageError(f"It must return a dict of changes, not {type(update).__name__}.")
-    return checked(update or {}, schema), goto
+    valid = checked(update or {}, state)
+    if shown := [k for k in _FROM_THE_RECORD if k in valid and valid[k] != getattr(state, k)]:
+        how = "To change the answer or a call, change draft_answer or the call's message."
+        raise UsageError(f"{shown[0]} shows the kernel's record, so it cannot be set. {how}")
+    return valid, goto
 
 
-async def _follow_up(ctx: Context, ends: bool, replaces: str | None) -> None:
+def _post(ctx: Context, said: Any) -> None:
+    """Adds a node's messages. A new one is marked, so that no lane takes it for the user's."""
+    held = {message.id for message in ctx.state.messages}
+    for message in map(with_id, said if isinstance(said, list) else [said]):
+        about = message.response_metadata | ({} if message.id in held else {BY_A_NODE: ctx.node})
+        ctx.updates.post(message.model_copy(update={"response_metadata": about}))
+
+
+async def _follow_up(ctx: Context, goto: str, replaces: str | None) -> None:
     """Gives what a node has said or left undone its meaning for the run."""
-    is_cut_short = ends and bool(ctx.run.open_calls)
-    if is_cut_short:
-        await ctx.thread.close_calls(f"The node {ctx.node} ended the run.")
+    given, reason = ctx.state.halt_reason, f"The node {ctx.node} ended the run."
+    if given or goto in (END, "finish"):
+        is_cut_short = given or ctx.run.open_calls
+        await ctx.thread.close_calls(reason)
+        if (reply := unknown_reply(ctx)) and not reply.calls:
+            await propose(ctx, reply)
+        if is_cut_short or ctx.state.draft_answer is None:
+            ctx.add(Halted(rule="node", reason=given or reason))
+        return
+    await follow_edits(ctx, trusted=True)
+    if goto in ("plan", "route", "decide"):  # The model is to have another turn.
+        ctx.updates.set(draft_answer=None, last_verdict=None, needs_plan=goto == "plan")
     if replaces == "plan":
         ctx.updates.set(needs_plan=False)
-    if ends or (replaces == "decide" and ctx.is_models_turn):
-        await adopt_reply(ctx, required=not ends)
-    if replaces == "judge" and ctx.state.draft_answer is not None:
+    elif replaces == "judge" and ctx.state.draft_answer is not None:
         ctx.add(ctx.state.last_verdict or Judged())
-    if is_cut_short or (ends and ctx.state.draft_answer is None):
-        ctx.add(Halted(rule="node", reason=f"The node {ctx.node} ended the run."))
+    elif replaces == "decide" and ctx.is_models_turn:
+        ctx.require_a_turn()
+        if not (reply := unknown_reply(ctx)):
+            raise UsageError("In place of decide, it must add an AIMessage to the messages.")
+        await propose(ctx, reply)
+
+
+async def _take_the_answer(ctx: Context) -> None:
+    """Closes the question that the node asked, if it was decided. A rejection ends the run."""
+    asked = [r for r in ctx.record.pending.values() if r.subject == QUESTION + ctx.node]
+    if asked:
+        await ctx.thread.collect()
+    for outcome in filter(None, (ctx.record.outcomes.get(request.id) for request in asked)):
+        if outcome.decision.type == "reject":
+            reason = f"The question was rejected. {outcome.decision.message}".strip()
+            raise Halt(Halted(rule="rejected", reason=reason))
 
 
 async def _ask(ctx: Context, value: Any) -> None:

@@ -1,7 +1,7 @@
 """Runs one write, or the reads before it side by side."""
 
 from surestep.nodes.context import Context, HandBack
-from surestep.nodes.decide import adopt_edited_calls
+from surestep.nodes.edits import follow_edits
 from surestep.nodes.performing import performer
 from surestep.nodes.turns import close_turn
 from surestep.state.graph import State, Update
@@ -9,7 +9,7 @@ from surestep.state.graph import State, Update
 
 async def execute(state: State, ctx: Context) -> Update:
     ctx.require_budget()
-    if await adopt_edited_calls(ctx) and not ctx.run.open_calls:
+    if await follow_edits(ctx) and not ctx.run.open_calls:
         return ctx.update()
     if controls := [call for call in ctx.run.open_calls if call.call.tool in ctx.caller.controls]:
         raise HandBack(controls)

@@ -1,13 +1,15 @@
 """Ends the run with a true status, and with what it has so far."""
 
+from surestep.memory.history import History
 from surestep.nodes.context import Context, always
 from surestep.nodes.remembering import remember
 from surestep.nodes.shortfall import not_done
 from surestep.nodes.verdicts import FALSE_CLAIM
 from surestep.state.base import digest
-from surestep.state.events import Finished, Halted, Proposed
+from surestep.state.events import Finished, Halted, Judged, Proposed, Started
 from surestep.state.graph import State, Update
 
+_UNANSWERED = Halted(rule="unanswered", reason="It came to finish with no answer.")
 _UNJUDGED = Halted(rule="unverified", reason="Not verified: the answer was not judged.")
 _UNSIGNED = Halted(rule="unverified", reason="Not verified: nobody signed this answer off.")
 
@@ -21,9 +23,8 @@ async def finish(state: State, ctx: Context) -> Update:
 
 
 def can_end(state: State, ctx: Context) -> bool:
-    """False while there is no answer or something is still open, and once ended."""
-    is_open = ctx.run.open_calls or ctx.run.open_children or ctx.record.waiting
-    is_due = ctx.run.halted or not (is_open or state.draft_answer is None)
+    """False once it has ended, while it waits for a person, and after input that was refused."""
+    is_due = ctx.run.halted or not (ctx.record.waiting or state.halt_reason)
     return bool(is_due) and not ctx.run.finished
 
 
@@ -42,12 +43,22 @@ async def end_run(state: State, ctx: Context) -> None:
 def _unproven(ctx: Context, draft: str) -> Halted | None:
     """Why the record does not show a goal's acceptance, whatever the state says."""
     run, goal = ctx.run, ctx.run.goal
-    if (goal.must_run or goal.checks or goal.criteria or goal.output) and not ctx.progress.accepted:
+    if ctx.state.draft_answer is None or run.open_calls or run.open_children:
+        return _UNANSWERED
+    if (goal.must_run or goal.checks or goal.criteria or goal.output) and not _is_accepted(ctx):
         return _UNJUDGED
     asked = (r for r in run.requests if r.kind == "approval" and r.args == {"answer": draft})
     outcomes = (ctx.record.outcomes.get(request.id) for request in asked if not request.tool)
     is_signed = any(outcome and outcome.decision.type == "approve" for outcome in outcomes)
     return _UNSIGNED if goal.sign_off and not is_signed else None
+
+
+def _is_accepted(ctx: Context) -> bool:
+    """Whether the judge passed the model's last reply on this branch of the thread."""
+    events, branch = ctx.record.events, ctx.record.view(History).branch()
+    earlier = (events[place] for span in reversed(branch) for place in reversed(span))
+    last = next(event for event in earlier if isinstance(event, Judged | Proposed | Started))
+    return isinstance(last, Judged) and not last.missing
 
 
 def _may_stand(state: State, halted: Halted) -> bool:

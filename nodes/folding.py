@@ -9,6 +9,7 @@ from surestep.memory.conversation import Conversation
 from surestep.memory.results import head
 from surestep.memory.turns import Sizes
 from surestep.nodes.context import Context
+from surestep.nodes.reading import task
 from surestep.state.events import Folded, Pinned
 from surestep.state.tokens import count_tokens
 
@@ -35,7 +36,7 @@ async def fold(ctx: Context, conversation: Conversation, start: int, sizes: Size
     changes: dict[str, Any] = {"start": start, "first": conversation.turns[start].key}
     room = min(ctx.setup.models.window("summarize") // 2, _READ_TOKENS)
     told = _told(conversation, start, room)
-    parts = [f"Task: {head(ctx.run.goal.task, tokens)}", f"Summary: {before.summary}", *told]
+    parts = [f"Task: {head(task(ctx), tokens)}", f"Summary: {before.summary}", *told]
     prompt = [SystemMessage(PROMPT.format(words=tokens // 3)), HumanMessage("\n".join(parts))]
     said = await ctx.consult("summarize", "summary", prompt, SCHEMA)
     if said and said["summary"].strip():

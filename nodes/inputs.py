@@ -14,11 +14,13 @@ from surestep.nodes.context import Context, Setup
 from surestep.nodes.lanes import is_inside_a_graph
 from surestep.state import limits, references
 from surestep.state.attachments import attachments_of, require_usable
-from surestep.state.base import clean, depth, digest, require_storable
+from surestep.state.base import clean, depth, digest, require_storable, to_json
 from surestep.state.errors import UsageError
 from surestep.state.goal import Goal
 from surestep.state.graph import UNREADABLE
 
+BY_A_NODE = "surestep_node"
+"""In the metadata of a message that a user's node has added."""
 _SHAPE = 'Each message must look like {"role": "user", "content": "..."}.'
 
 
@@ -40,7 +42,7 @@ def new_input(ctx: Context) -> NewInput | None:
     history = ctx.record.view(History)
     unseen = [message for _, message in Conversation(history, state.messages).unseen]
     _require_readable(unseen)
-    users = [message for message in unseen if message.type == "human"]
+    users = [m for m in unseen if m.type == "human" and BY_A_NODE not in m.response_metadata]
     if caller.user:  # What came before a refusal may be anyone's.
         since = takewhile(lambda m: not str(m.id).startswith(REFUSAL_ID), reversed(state.messages))
         ids = {message.id for message in since}
@@ -87,11 +89,8 @@ def with_id(given: Any) -> BaseMessage:
 def without_repeats(given: Sequence[BaseMessage], held: Sequence[BaseMessage]) -> list[BaseMessage]:
     """Leaves out the start of a conversation that is sent whole to the thread which holds it."""
     last = max(place for place, message in enumerate(given) if message.type == "human")
-    rest, new = ((message.type, message.text) for message in held), []
-    known = {(message.type, message.text) for message in held}
-    for message in given[:last]:
-        if (said := (message.type, message.text)) not in known or said not in rest:
-            new.append(message)
+    rest, known = map(_said, held), set(map(_said, held))
+    new = [m for m in given[:last] if (said := _said(m)) not in known or said not in rest]
     return [*new, *given[last:]]
 
 
@@ -134,6 +133,11 @@ def _in_message(message: BaseMessage) -> NewInput:
     if attachments_of(message) and not text.strip():
         text = "See what is attached."
     return NewInput(text, (message_key(message),), message)
+
+
+def _said(message: BaseMessage) -> str:
+    calls = [(call["name"], call["args"]) for call in vars(message).get("tool_calls", ())]
+    return digest(to_json([message.type, message.text, attachments_of(message), calls]))
 
 
 def _is_a_pair(given: tuple[Any, ...]) -> bool:

@@ -3,6 +3,7 @@
 import uuid
 from datetime import date
 from itertools import takewhile
+from typing import Any
 
 from langchain_core.messages import BaseMessage
 
@@ -19,7 +20,7 @@ from surestep.state.base import digest
 from surestep.state.calls import ATTACHED
 from surestep.state.errors import UsageError
 from surestep.state.events import InputTaken, Moved, Resumed, Started, TriggerInput
-from surestep.state.goal import Goal
+from surestep.state.goal import SCOPE, Goal
 from surestep.state.graph import State, Update
 from surestep.state.requests import Decision, Request
 
@@ -49,6 +50,8 @@ async def intake(state: State, ctx: Context) -> Update:
         _see(ctx, new, sent)
         return ctx.update(error=error, resume_at="approve")
     started = await opening(ctx, goal, isinstance(new.given, Goal), new.heard)
+    if new.message and (scope := new.message.response_metadata.get("surestep_scope")):
+        started = _within(started, scope)
     await ctx.thread.begin(started.model_copy(update={"attachments": attachments, "root": root}))
     ctx.updates.catch_up(len(ctx.record.events) - 1)
     ctx.updates.move_last(*sent)
@@ -58,12 +61,30 @@ async def intake(state: State, ctx: Context) -> Update:
     return ctx.update(error="", resume_at="")
 
 
+def _within(started: Started, scope: Any) -> Started:
+    """The run, narrowed to the scope that another agent was given with the same message."""
+    own, other = (
+        started.goal,
+        Goal.parse({"task": "any", **scope} if isinstance(scope, dict) else 0),
+    )
+    allowed = own.allowed_tools if other.allowed_tools is None else other.allowed_tools
+    narrowed = {
+        "scope": own.scope or other.scope,
+        "allowed_tools": allowed and tuple(filter(own.allows, allowed)),
+        "forbidden_tools": tuple(dict.fromkeys(own.forbidden_tools + other.forbidden_tools)),
+    }
+    return started.model_copy(update={"goal": own.model_copy(update=narrowed)})
+
+
 async def _join(ctx: Context, new: NewInput | None) -> list[BaseMessage]:
     """Joins the state to the journal. Gives the messages that are to follow the thread's own."""
     record, history, sent = ctx.record, ctx.record.view(History), list(unknown_tail(ctx))
     last = ctx.updates.state.messages[-len(sent) - 1 :][:1]
     if last and not ctx.caller.session and (known := history.find(last[0])):
         skip_to(ctx, known[0])
+    elif new and record.runs and is_inside_a_graph(ctx):  # The parent's messages are all there is.
+        skip_to(ctx, len(record.events) - 1)
+        ctx.updates.set(open_calls=[])
     status = record.status if record.runs else "running"
     # An unfinished run is never left behind for a state that is only stale.
     is_stale = status == "running" or (status == "paused" and is_inside_a_graph(ctx))
@@ -153,8 +174,7 @@ async def _take_as_answer(
 async def opening(ctx: Context, goal: Goal, explicit: bool, heard: tuple[str, ...]) -> Started:
     setup, trace_id = ctx.setup, uuid.uuid4().hex
     if ctx.record.runs and not explicit:  # A follow-up cannot widen the goal's scope.
-        scope = {"scope", "allowed_tools", "forbidden_tools", "kind"}
-        goal = goal.model_copy(update=ctx.run.goal.model_dump(include=scope))
+        goal = goal.model_copy(update=ctx.run.goal.model_dump(include={*SCOPE, "kind"}))
     about = await open_context(setup, ctx.session, ctx.caller, ctx.caller)
     # A plain dict that comes with a call of the graph may be meant for a parent graph alone.
     is_stray = about.context is ctx.runtime.context and isinstance(about.context, dict)

@@ -14,6 +14,7 @@ from surestep.models.words import keywords, spaced
 from surestep.nodes.constraining import guesses, takes_no_arguments
 from surestep.nodes.context import Context
 from surestep.nodes.planner import MOST_LOOKUPS, Steps, menu_by_effect, planning_prompt
+from surestep.nodes.reading import task
 from surestep.nodes.replanning import guessed_write, writes_left
 from surestep.state.plan import Step, open_steps
 from surestep.tools.contract import Tool
@@ -62,9 +63,7 @@ async def ask_what_is_next(ctx: Context, tools: Sequence[Tool]) -> Steps | None:
 
 async def _has_a_condition(ctx: Context) -> bool:
     """Whether the request depends on a result. With results in sight, any request seems to."""
-    request = HumanMessage(
-        f"Request: {head(ctx.run.goal.task, ctx.setup.models.window('plan') // 3)}"
-    )
+    request = HumanMessage(f"Request: {head(task(ctx), ctx.setup.models.window('plan') // 3)}")
     said = await _ask(ctx, [SystemMessage(CONDITION), request], {"condition": _SENTENCE})
     return bool(said) and said["condition"].strip().lower() not in ("", "none")
 

@@ -1,10 +1,12 @@
 """Updates of the fields that a user's `state_schema` adds."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from functools import lru_cache
 from typing import Any
 
-from langgraph.channels import BaseChannel
+from langgraph.channels import BaseChannel, BinaryOperatorAggregate
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command
 from pydantic import TypeAdapter, ValidationError
 
@@ -26,42 +28,59 @@ def check_schema(schema: Any) -> type[State]:
     return schema
 
 
-def checked(update: Mapping[str, Any], schema: type[State]) -> Update:
+def checked(update: Mapping[str, Any], state: State) -> Update:
     """Raises `UsageError` for what LangGraph would drop in silence, or save and never load."""
+    schema = type(state)
+    if unknown := [name for name in update if name not in schema.model_fields]:
+        known = ", ".join([*own_fields(schema), "messages"])
+        raise UsageError(f"The state has no field {shorten(str(unknown[0]), 80)}. It has: {known}.")
     valid = {}
     for name, value in update.items():
-        if name not in schema.model_fields:
-            known = ", ".join([*own_fields(schema), "messages"])
-            raise UsageError(f"The state has no field {shorten(str(name), 80)}. It has: {known}.")
         try:
-            valid[name] = _adapter(schema, name).validate_python((value,))[0]
-        except ValidationError as error:
-            if not _has_reducer(schema, name):
-                raise UsageError(
-                    f"{name} does not fit the state: {error.errors()[0]['msg']}."
-                ) from None
-            valid[name] = value  # A reducer may take another type than it gives.
+            valid[name] = _fitted(state, name, value)
+        except Exception as error:
+            why = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+            raise UsageError(f"{name} does not fit the state: {why}") from None
     return valid
 
 
+def _fitted(state: State, name: str, value: Any) -> Any:
+    """The value in its field's type. A reducer may take another type than it gives."""
+    adapter, reducer = _adapter(type(state), name), _reducer(type(state), name)
+    try:
+        (value,) = adapter.validate_python((value,))
+    except ValidationError:
+        if not reducer:
+            raise
+    if name in own_fields(type(state)):
+        JsonPlusSerializer().dumps_typed(value)
+        if callable(reducer):
+            channel = BinaryOperatorAggregate(object, reducer)
+            channel = channel.from_checkpoint(deepcopy(getattr(state, name)))
+            channel.update([value])
+            adapter.validate_python((channel.get(),))
+    return value
+
+
 def as_commands(
-    update: Update, further: Sequence[Update], schema: type[State]
+    update: Update, further: Sequence[Update], state: State
 ) -> Update | list[Command[Any]]:
     """A node's update and its tools', so that each reducer sees every value in turn."""
     commands: list[Command[Any]] = []
     for each in further:
-        own = {name: value for name, value in each.items() if name in own_fields(schema)}
-        for name, value in checked(own, schema).items():
-            if _has_reducer(schema, name):
+        own = {name: value for name, value in each.items() if name in own_fields(type(state))}
+        for name, value in checked(own, state).items():
+            if _reducer(type(state), name):
                 commands.append(Command(update={name: value}))
             else:
                 update[name] = value
     return [*commands, Command(update=update)] if commands else update
 
 
-def _has_reducer(schema: type[State], name: str) -> bool:
-    metadata = schema.model_fields[name].metadata
-    return any(callable(part) or isinstance(part, BaseChannel) for part in metadata)
+def _reducer(schema: type[State], name: str) -> Any:
+    last = next(reversed(schema.model_fields[name].metadata), None)
+    is_function = callable(last) and not isinstance(last, type)
+    return last if is_function or isinstance(last, BaseChannel) else None
 
 
 @lru_cache(maxsize=1024)

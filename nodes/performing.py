@@ -12,7 +12,6 @@ from typing import Any, get_args, get_origin
 from langchain_core.messages import BaseMessage, ToolMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.channels import BinaryOperatorAggregate
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 from langgraph.runtime import Runtime, get_runtime
@@ -265,17 +264,10 @@ def _result(state: State, tool: Tool, output: ToolOutput) -> invoke.HostResult:
 
 def _storable_update(state: State, name: str, value: Any) -> Any:
     """A field's update as JSON. Raises if the state could not take it, now or after a crash."""
-    schema = type(state)
-    if name not in own_fields(schema):
+    if name not in own_fields(type(state)):
         raise ValueError("it is not a field that state_schema adds")
     require_storable(value := to_jsonable_python(value))
     if (stored := invoke.as_result(invoke.Ended(value))).cut:
         raise ValueError("it is too large")
-    new = checked({name: stored.data}, schema)[name]
-    reducer = next(reversed(schema.model_fields[name].metadata), None)
-    if callable(reducer) and not isinstance(reducer, type):
-        held = deepcopy(getattr(state, name))
-        channel = BinaryOperatorAggregate(object, reducer).from_checkpoint(held)
-        channel.update([new])
-        schema.model_validate(dict(state) | {name: channel.get()})
+    checked({name: stored.data}, state)
     return stored.data

@@ -34,7 +34,7 @@ def conversation(ctx: Context, earlier: Collection[str | None] = ()) -> Conversa
 def edited_task(ctx: Context) -> str:
     """The user's latest message as the state has it, if that is not the run's goal."""
     turns = [turn for turn in conversation(ctx).held if turn.is_users]
-    if not turns or any(turn.key.endswith(ctx.run.started.trace_id) for turn in turns):
+    if not turns or any(t.said and t.key.endswith(ctx.run.started.trace_id) for t in turns):
         return ""
     return turns[-1].said or turns[-1].given[0].text
 

@@ -6,6 +6,7 @@ from langchain_core.messages import HumanMessage, SystemMessage
 
 from surestep.memory.digests import progress
 from surestep.nodes.context import Context
+from surestep.nodes.reading import task
 from surestep.nodes.turns import drop, step_of
 from surestep.state.base import shorten
 from surestep.state.calls import Failure
@@ -101,7 +102,7 @@ async def _by_model(ctx: Context, missed: list[CallState]) -> Reflected | None:
     if asked >= run.started.budget.reflections:
         return None
     plan = "; ".join(f"{step} [{step.status}]" for step in ctx.state.plan) or "none"
-    account = f"Task: {shorten(run.goal.task, 2000)}\nPlan: {plan}\nCalls:\n{progress(run)}"
+    account = f"Task: {shorten(task(ctx), 2000)}\nPlan: {plan}\nCalls:\n{progress(run)}"
     prompt = [SystemMessage(PROMPT), HumanMessage(account)]
     if not (said := await ctx.consult("reflect", "reflection", prompt, SCHEMA)):
         return None

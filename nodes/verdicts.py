@@ -8,9 +8,9 @@ from surestep.memory.digests import earlier_messages, progress
 from surestep.models.structured import object_schema
 from surestep.nodes.claims import Claims
 from surestep.nodes.context import Context
+from surestep.nodes.reading import task
 from surestep.state.base import shorten
 from surestep.state.plan import open_steps
-from surestep.state.record import RunState
 from surestep.state.run import describe_call
 
 FALSE_CLAIM, UNDONE = "false_claim", "undone"
@@ -63,7 +63,7 @@ def _question(
     ctx: Context, draft: str, names: list[str], about_the_rest: bool
 ) -> tuple[list[BaseMessage], dict[str, Any]]:
     """The prompt and its schema. An answer alone is enough for a tool that has never run."""
-    run, tools = ctx.run, ctx.setup.tools
+    tools = ctx.setup.tools
     what = " or ".join(f"{name} ({tools[name].summary})" for name in names if name in tools)
     made = [s.call for s in ctx.record.writes.values() if s.state == "done"]
     made = [call for call in made if call.tool in names]
@@ -73,15 +73,15 @@ def _question(
     fields: dict[str, Any] = {"says_done": {"type": "boolean"}}
     if about_the_rest:
         asked.append(UNDONE_PROMPT)
-        account += [earlier_messages(ctx.record), *_task_and_calls(run)]
+        account += [earlier_messages(ctx.record), *_task_and_calls(ctx)]
         fields["left_undone"] = {"type": "boolean", "default": False}
     answer = "Answer: " * bool(account) + shorten(draft, _ANSWER_CHARS)
     prompt = [SystemMessage("\n".join(asked)), HumanMessage("\n".join([*account, answer]).strip())]
     return prompt, object_schema(fields)
 
 
-def _task_and_calls(run: RunState) -> list[str]:
-    return [f"Task: {shorten(run.goal.task, 4000)}", f"Calls:\n{progress(run) or 'none'}"]
+def _task_and_calls(ctx: Context) -> list[str]:
+    return [f"Task: {shorten(task(ctx), 4000)}", f"Calls:\n{progress(ctx.run) or 'none'}"]
 
 
 def _criteria(ctx: Context) -> tuple[str, ...]:
@@ -89,11 +89,11 @@ def _criteria(ctx: Context) -> tuple[str, ...]:
 
 
 async def _unmet_criteria(ctx: Context, draft: str, unverified: list[str]) -> dict[str, str]:
-    run, criteria = ctx.run, _criteria(ctx)
+    criteria = _criteria(ctx)
     if not criteria:
         return {}
     account = [
-        *_task_and_calls(run),
+        *_task_and_calls(ctx),
         f"Answer: {shorten(draft, _ANSWER_CHARS)}",
         "Criteria:",
         *(f"{number}. {text}" for number, text in enumerate(criteria, 1)),

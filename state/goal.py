@@ -29,6 +29,10 @@ Check = Annotated[Callable[..., Any] | str, WithJsonSchema({"type": "string"})]
 Output = Annotated[type[BaseModel] | str | dict[str, Any], WithJsonSchema({"type": "object"})]
 
 
+SCOPE = {"scope", "allowed_tools", "forbidden_tools"}
+"""The fields that say what a goal may touch."""
+
+
 class Goal(Frozen):
     """A task with its scope, its output format and its acceptance criteria."""
 

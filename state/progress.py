@@ -28,8 +28,6 @@ class RunProgress(BaseModel):
     routed: e.Routed | None = None
     cut_off: bool = False
     """The model's last reply ran out of tokens."""
-    accepted: bool = False
-    """The judge found nothing missing in that reply."""
     stumbled: bool = False
     """A call has failed or been turned away, or an answer has been judged."""
     reflections: list[e.Reflected] = []
@@ -58,7 +56,7 @@ class RunProgress(BaseModel):
                 self.routed = event
             case e.Proposed(reply=reply):
                 self.calls += len(reply.calls)
-                self.cut_off, self.accepted, self.idle = reply.cut_off, False, 0
+                self.cut_off, self.idle = reply.cut_off, 0
             case e.Answered():
                 self.stumbled |= event.result.status != "ok"
             case e.Reflected():
@@ -66,7 +64,7 @@ class RunProgress(BaseModel):
                 self.misses += not event.expected
             case e.Judged():
                 self.judgements.append(event)
-                self.accepted, self.stumbled = not event.missing, True
+                self.stumbled = True
 
 
 class _ByRun:

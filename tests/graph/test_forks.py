@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 from carts import Cart, pay
 from graphing import THREAD, approving, before, calling, saved, saying, texts
-from langchain_core.messages import HumanMessage, RemoveMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from shop import LOOK_UP, MOVE, REFUND, TASK, approve, steps
@@ -214,3 +214,33 @@ def test_a_host_without_the_checkpoint_neither_hides_that_nor_pays_a_default():
     saved(agent).invoke(saying("Pay") | {"total": 70}, THREAD)
     run = approve(agent, agent.get("t"))
     assert (run.writes, "lacks the state's total" in run.warnings[0]) == ([], True)
+
+
+def note_after(proposal):
+    other = calling(call("set_address", order_id="A-1042", address="5 Elm"), id=proposal.id)
+    return [other, HumanMessage("I shortened it.")]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda proposal: [RemoveMessage(proposal.id)],
+        lambda proposal: [AIMessage("I will leave it.", id=proposal.id)],
+        lambda proposal: [ToolMessage("Not today.", tool_call_id=proposal.tool_calls[0]["id"])],
+        note_after,
+    ],
+    ids=["removed", "stripped", "answered", "edited with a note"],
+)
+def test_a_call_that_the_state_no_longer_shows_is_not_run(shop, edit):
+    graph = saved(shop.agent(MOVE, "I left it."), interrupt_before_nodes=["execute"])
+    proposal = graph.invoke(saying(TASK), THREAD)["messages"][-1]
+    graph.update_state(THREAD, {"messages": edit(proposal)})
+    assert graph.invoke(None, THREAD)["status"] != "running"
+    assert ("A-1042", "5 Elm Street") not in shop.addresses
+
+
+def test_a_verdict_on_another_branch_accepts_nothing(shop):
+    graph = saved(shop.agent("Moved.", MOVE, "It is moved."))
+    graph.invoke({"goal": {"task": TASK, "must_run": "set_address"}}, THREAD)
+    fork = graph.update_state(before(graph, "judge"), None, "judge")
+    assert graph.invoke(None, fork)["status"] == "stopped"

@@ -5,7 +5,7 @@ import json
 import pytest
 from apis import Responses
 from graphing import calling
-from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from shop import LOOK_UP, MOVE, REFUND, approve
 
 from surestep import Agent, UsageError, call
@@ -40,6 +40,14 @@ def test_a_conversation_that_is_sent_whole_each_time_is_shown_once(shop):
     agent.run(first, thread_id="t")
     run = agent.run([*first, ("assistant", "Hello."), ("user", "Hi")], thread_id="t")
     assert [m.text for m in run.state.messages] == ["Hi", "Hello.", "Hi", "Goodbye."]
+
+
+def test_a_history_that_differs_only_in_an_image_is_not_taken_for_a_repeat(shop):
+    agent, other = shop.agent("Hello.", "Goodbye."), IMAGE | {"base64": "b3RoZXI="}
+    agent.run([HumanMessage([IMAGE]), ("user", "Hi")], thread_id="t")
+    result = ToolMessage([other], tool_call_id="own-call")
+    agent.run([calling(LOOK_UP), result, ("user", "And this?")], thread_id="t")
+    assert "b3RoZXI=" in str(shop.prompts()[-1].messages)
 
 
 def test_a_call_in_the_history_is_not_run_and_gets_a_result(shop):

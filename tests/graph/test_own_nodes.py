@@ -13,7 +13,7 @@ from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 from shop import LOOK_UP, MOVE, REFUND, TASK, approve
 
-from surestep import State, UsageError, call
+from surestep import Budget, State, UsageError, call
 from surestep.graphs.routers import after_approve, after_decide, after_execute
 from surestep.nodes.approve import approve as approve_node
 from surestep.nodes.decide import decide
@@ -142,6 +142,8 @@ def test_a_node_that_raises_fails_the_run_and_is_not_skipped_on_resume(shop):
     [
         ({"artcles": []}, "no field artcles"),
         ({"articles": 5}, "articles does not fit"),
+        ({"visits": [1]}, "visits does not fit"),
+        ({"status": "done"}, "cannot be set"),
         ("decide", "dict of changes"),
         (Command(goto="execute"), "Declare that"),
     ],
@@ -161,6 +163,33 @@ def test_a_node_that_only_comes_back_to_itself_is_stopped(shop, monkeypatch):
 
     monkeypatch.setattr("surestep.nodes.custom.MOST_IDLE", 10)
     assert "No progress" in shop.agent().add_node(spin, before="decide").run("Hello").reason
+
+
+def test_a_checker_that_always_sends_the_answer_back_ends_with_the_budget(shop):
+    class Checker:
+        def __call__(self, state) -> Command[Literal["decide"]]:
+            return Command(goto="decide")
+
+    agent = shop.agent(*["Hello."] * 9, budget=Budget(steps=3))
+    run = agent.add_node("check", Checker(), before="finish").run("Hello")
+    assert (run.reason, len(shop.prompts())) == ("The budget of 3 steps is used up.", 3)
+
+
+@pytest.mark.parametrize(
+    ("update", "place", "reason"),
+    [
+        ({"halt_reason": "Not on Sundays."}, {"after": "decide"}, "Not on Sundays."),
+        ({"draft_answer": None}, {"before": "finish"}, "It came to finish with no answer."),
+    ],
+)
+def test_a_node_that_leaves_no_way_on_stops_the_run(shop, update, place, reason):
+    run = shop.agent("Hello.").add_node("own", lambda state: update, **place).run("Hello")
+    assert (run.status, run.reason) == ("stopped", reason)
+
+
+def test_a_nodes_question_can_be_rejected(shop):
+    agent = shop.agent(state_schema=Ticket).add_node(ask_size, after="intake")
+    assert approve(agent, agent.run("A shirt"), "reject").status == "stopped"
 
 
 def ask_size(state):
