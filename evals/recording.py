@@ -35,7 +35,7 @@ def case_from(family: Family, mask: Mask, id: str | None = None) -> dict[str, An
     case = {
         "id": id or record.thread_id,
         "input": said[0],
-        "goal": None if record.runs[0].flow else terms,
+        "goal": None if record.runs[0].by_code else terms,
         "tenant": first.tenant,
         "user": first.user,
         "roles": first.roles,

@@ -67,7 +67,7 @@ def _moves(events: Iterable[e.Event]) -> Iterator[Move]:
         wave += isinstance(event, Advanced) or (bool(wave) and isinstance(event, e.Finished))
         for told in narrator.tell(event):
             if told.kind in _KINDS and not (told.kind == "end" and _is_imposed(narrator.halted)):
-                step = event.step if isinstance(event, Stepped) else _step_of(told.about, wave)
+                step = event.key if isinstance(event, Stepped) else _step_of(told.about, wave)
                 move = Move(kind=told.kind, name=told.name, args=told.args or {}, text=told.text)
                 found.append((wave, step, move))
     return (move for *_, move in sorted(found, key=lambda placed: placed[:2]))

@@ -50,7 +50,7 @@ class Tape:
                 if isinstance(event, e.ModelCalled):
                     self._queues[thread_id, event.role, event.purpose].append(event)
                 elif isinstance(event, Stepped):
-                    self._queues[event.step].append(event)
+                    self._queues[event.key].append(event)
                 elif isinstance(event, e.Gated) and event.rule == "precheck":
                     self._objections[thread_id, event.call] = event.why
 

@@ -42,7 +42,7 @@ def wire(wiring: Wiring, setup: Setup) -> Graph:
             graph.add_conditional_edges(name, edge, targets)
 
     for node, router in wiring.items():
-        row, ways = rows[node.__name__], {to: entries[to] for to in _declared(router)}
+        row, ways = rows[node.__name__], {to: entries[to] for to in declared_ways(router)}
         if row[0] == "intake":
             # A new run passes the nodes added after intake. Any other goes to where it left off.
             row = [*row[1:], entries["plan"]]
@@ -68,7 +68,7 @@ def _jumps(own: Addition, last_row: list[str], entries: dict[str, str]) -> dict[
     end = entries["finish"]
     if own.name in last_row:
         end = END if last_row.index(own.name) > last_row.index("finish") else "finish"
-    declared = {to: entries[to] for to in _declared(own.action) if to in entries}
+    declared = {to: entries[to] for to in declared_ways(own.action) if to in entries}
     return declared | {END: end, "finish": end}
 
 
@@ -94,7 +94,7 @@ class _Edge(Runnable[State, str]):
         return self.invoke(input)
 
 
-def _declared(function: Any) -> tuple[str, ...]:
+def declared_ways(function: Any) -> tuple[str, ...]:
     """The nodes that a return annotation names, as `Literal[...]` or `Command[Literal[...]]`."""
     kinds = []
     with suppress(NameError, TypeError):

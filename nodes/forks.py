@@ -17,7 +17,7 @@ from surestep.state.base import digest, to_json
 from surestep.state.graph import own_fields
 from surestep.state.progress import progress_of
 
-_ENDED_BY_A_PERSON = ("stop", "undo", "gave_up")
+ENDED_BY_A_PERSON = ("stop", "undo", "gave_up")
 
 
 async def join_journal(ctx: Context, may_fork: bool = True, reopens: bool = True) -> None:
@@ -83,7 +83,7 @@ def _went_back(ctx: Context) -> bool:
         return False
     moved, halted = ctx.record.events[found], ctx.run.halted
     assert isinstance(moved, e.Moved)
-    is_final = halted and halted.rule in _ENDED_BY_A_PERSON
+    is_final = halted and halted.rule in ENDED_BY_A_PERSON
     return bool(moved.by) and set(moved.by).isdisjoint(ctx.task_marks) and not is_final
 
 

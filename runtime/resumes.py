@@ -35,7 +35,7 @@ def with_own_resumes(graph: Graph) -> Graph:
 def _with_sent(input: Any, config: RunnableConfig | None) -> RunnableConfig:
     """Notes what the caller sent. Inside another graph, resumes come by way of that one."""
     settings = ensure_config(config).get("configurable", {})
-    if _is_inside_a_task():
+    if is_inside_a_task():
         return {**(config or {}), "configurable": settings | {SENT: None}}
     resume = input.resume if isinstance(input, Command) else None
     by_interrupt = resume.values() if isinstance(resume, dict) else ()
@@ -45,7 +45,7 @@ def _with_sent(input: Any, config: RunnableConfig | None) -> RunnableConfig:
     return {**(config or {}), "configurable": settings | emptied | {SENT: (resume, *by_interrupt)}}
 
 
-def _is_inside_a_task() -> bool:
+def is_inside_a_task() -> bool:
     try:
         return getattr(get_runtime(), "execution_info", None) is not None
     except RuntimeError:

@@ -4,39 +4,32 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import (
-    Any,
-    Generic,
-    Literal,
-    Self,
-    TypedDict,
-    Unpack,
-    get_args,
-    get_origin,
-    get_type_hints,
-)
+from typing import Any, Generic, Self, TypedDict, Unpack, get_args
 
 from langchain_core.tools import BaseTool
 from langgraph.graph import StateGraph
 from pydantic import BaseModel
 
+from surestep.graphs.wiring import declared_ways
 from surestep.graphs.workflow import RESERVED, workflow_graph
 from surestep.models.roles import ModelOptions, ModelSpec
 from surestep.nodes.workflow.agents import hand_over
 from surestep.nodes.workflow.asking import get_approval
 from surestep.nodes.workflow.calls import use_tool
 from surestep.nodes.workflow.chart import Branch, Chart, WorkflowStep
-from surestep.nodes.workflow.decisions import Question, make_decision
-from surestep.nodes.workflow.turn import CODE_SECONDS
+from surestep.nodes.workflow.decisions import FieldQuestion, make_decision
+from surestep.nodes.workflow.tries import CODE_SECONDS, StepTry
 from surestep.nodes.workflow.values import S, Schema, without_none
 from surestep.runtime.agent import Agent
-from surestep.runtime.runner import Runner
+from surestep.runtime.runner import Graph, Runner
 from surestep.runtime.setups import as_tool, by_name, require_prices, set_up
 from surestep.runtime.workers import tools_of, worker_for
+from surestep.runtime.workflow_graph import as_a_workflow
 from surestep.state.errors import UsageError
 from surestep.state.goal import Goal
+from surestep.state.run import Run
 from surestep.state.usage import Budget
 from surestep.tools.contract import Tool, ToolContext
 
@@ -54,9 +47,9 @@ class Workflow(Runner, Generic[S]):
     """Code steers, and a model makes only the judgment calls.
 
     Args:
-        state: A Pydantic model. Its fields with no default are the input.
+        state: A Pydantic model or a `TypedDict`. Its required fields are the input.
         model: For decisions, as for `Agent`. With none, a person makes them.
-        input_schema: A model of the fields that a caller may set, if those are others.
+        input_schema: The fields that a caller may set, if those are others.
         budget: Limits for each run. Each try at a step is one of its `steps`, 100 by default.
 
     The other arguments are those of `Agent`.
@@ -69,7 +62,7 @@ class Workflow(Runner, Generic[S]):
         *,
         name: str = "workflow",
         context: Callable[[ToolContext], Any] | None = None,
-        input_schema: type[BaseModel] | None = None,
+        input_schema: type | None = None,
         budget: Budget | None = None,
         approvals_expire: float | timedelta | None = None,
         model_options: ModelOptions | None = None,
@@ -78,6 +71,7 @@ class Workflow(Runner, Generic[S]):
     ) -> None:
         self._chart, self._wired = Chart(Schema(state, input_schema)), False
         self._given: dict[str, Tool | BaseTool] = {}
+        self._needed: dict[str, list[str]] = {}
         setup, _ = set_up(
             name,
             model,
@@ -99,13 +93,14 @@ class Workflow(Runner, Generic[S]):
 
     def add_node(
         self,
-        node: str | Callable[[S], Any],
-        action: Callable[[S], Any] | None = None,
+        node: str | Callable[[Any], Any],
+        action: Callable[[Any], Any] | None = None,
         *,
+        destinations: Sequence[str] = (),
         timeout: float = CODE_SECONDS,
         **recovery: Unpack[Recovery],
     ) -> Self:
-        """A function, sync or async, from the state to a dict of changes.
+        """A function, sync or async, from the state to a dict of changes or a `Command`.
 
         It runs again if a crash cuts it short, so side effects belong in tools.
         """
@@ -117,12 +112,16 @@ class Workflow(Runner, Generic[S]):
             raise UsageError("add_node takes a function of the state, after a name if you like.")
         if not isinstance(timeout, int | float) or not 0 < timeout < 1e10:
             raise UsageError(f"The timeout of {name} must be a positive number of seconds.")
-        return self._add(WorkflowStep(name, lambda turn: turn.run(function, timeout), **recovery))
+        ways: tuple[str, ...] | None = tuple(destinations) or declared_ways(function)
+        if not ways and "Command" in getattr(getattr(function, "__code__", None), "co_names", ()):
+            ways = None
+        work = partial(StepTry.run, function=function, seconds=timeout)
+        return self._add(WorkflowStep(name, work, destinations=ways, **recovery))
 
     def add_tool(
         self,
         tool: Tool | BaseTool,
-        args: Callable[[S], Mapping[str, Any]] | None = None,
+        args: Callable[[Any], Mapping[str, Any]] | None = None,
         *,
         into: str | None = None,
         name: str | None = None,
@@ -130,20 +129,19 @@ class Workflow(Runner, Generic[S]):
     ) -> Self:
         """A call through the gate and the ledger, whose result goes `into` a field.
 
-        Without `args`, the tool's parameters take the state's fields of the same names.
+        Without `args`, the tool's parameters take the fields of the same names, from the state
+        or from a `Send`.
         """
         made, schema = as_tool(tool), self._chart.schema
         if self._given.setdefault(made.name, tool) is not tool:
             raise UsageError(f"Two tools are named {made.name}. Rename one with name=...")
         if not (args is None or callable(args)):
             raise UsageError(f"The args of {made.name} must be a function of the state.")
-        needed = [] if args else made.parameters.schema.get("required", [])
-        schema.require(needed, f"With no args, {made.name}")
         schema.require([into] if into else [], f"The step {name or made.name}")
-        shared = [each for each in made.parameters.names if each in schema.fields]
-        work = partial(use_tool, made, args or (lambda s: {n: getattr(s, n) for n in shared}), into)
+        work = partial(use_tool, made, args or partial(_same_names, made), into)
         asks = made.effect == "danger" or bool(made.approval)
-        self._add(WorkflowStep(name or made.name, work, asks=asks, **recovery))
+        self._add(WorkflowStep(name or made.name, work, asks=asks, once=made.writes, **recovery))
+        self._needed[name or made.name] = [] if args else made.parameters.schema.get("required", [])
         self.setup.tools[made.name] = made
         return self
 
@@ -161,7 +159,9 @@ class Workflow(Runner, Generic[S]):
         If it is unsure or gives no valid answer, the question goes to a person.
         """
         self._chart.schema.require([into], f"The step {name}")
-        asked = Question(question, self._paths(name, sees), into, self._chart.schema.fields[into])
+        asked = FieldQuestion(
+            question, self._paths(name, sees), into, self._chart.schema.fields[into]
+        )
         work, free = partial(make_decision, asked), not asked.is_closed
         return self._add(WorkflowStep(name, work, otherwise=otherwise, asks=True, improvises=free))
 
@@ -170,7 +170,7 @@ class Workflow(Runner, Generic[S]):
     ) -> Self:
         """A person sees some fields, and approves or rejects going on."""
         work = partial(get_approval, question, self._paths(name, shows))
-        return self._add(WorkflowStep(name, work, otherwise=otherwise, asks=True))
+        return self._add(WorkflowStep(name, work, otherwise=otherwise, asks=True, once=True))
 
     def add_agent(
         self,
@@ -191,6 +191,7 @@ class Workflow(Runner, Generic[S]):
         name, schema = name or agent.name, self._chart.schema
         schema.require([into] if into else [], f"The step {name}")
         kind = without_none(schema.fields[into].annotation) if into else str
+        kind = next(iter(get_args(kind)), str) if into in schema.reducers else kind
         if kind is not str and not (isinstance(kind, type) and issubclass(kind, BaseModel)):
             raise UsageError(f"An agent answers with text or a Pydantic model. {into} is neither.")
         goal = Goal(task=task, output=None if kind is str else kind)
@@ -198,7 +199,7 @@ class Workflow(Runner, Generic[S]):
         require_prices(self.setup.budget, agent.setup.models)
         worker = worker_for(agent)
         work = partial(hand_over, worker, goal, self._paths(name, sees), into)
-        self._add(WorkflowStep(name, work, asks=True, improvises=bool(into), **recovery))
+        self._add(WorkflowStep(name, work, asks=True, improvises=bool(into), once=True, **recovery))
         self.setup.tools.update(tools)
         self._given = tools | self._given
         self.workers += (agent,)
@@ -209,7 +210,10 @@ class Workflow(Runner, Generic[S]):
         sources = tuple(start) if isinstance(start, list | tuple) else (start,)
         if not (sources and all(isinstance(name, str) for name in (*sources, end))):
             raise UsageError('An edge takes the names of steps: add_edge("look_up", "pay").')
-        self._open().edges.append((tuple(map(str, sources)), end))
+        if sources[1:]:
+            self._open().joins.append((tuple(map(str, sources)), end))
+        else:
+            self._open().edges.append((str(sources[0]), end))
         return self
 
     def add_conditional_edges(
@@ -218,13 +222,10 @@ class Workflow(Runner, Generic[S]):
         path: Callable[[S], Any],
         path_map: Mapping[Any, str] | Sequence[str] | None = None,
     ) -> Self:
-        """`path` gives the next step, a list of them, or a key of `path_map`."""
+        """`path` gives the next step, a `Send`, a list of those, or a key of `path_map`."""
         if not callable(path):
             raise UsageError(f"The path after {source} must be a function of the state.")
-        returns = None
-        with suppress(NameError, TypeError):
-            returns = get_type_hints(path).get("return")
-        ways = path_map or (get_args(returns) if get_origin(returns) is Literal else ())
+        ways = path_map or declared_ways(path)
         targets = ways if isinstance(ways, Mapping) else {name: name for name in ways}
         self._open().branches.append(Branch(source, path, targets))
         return self
@@ -253,8 +254,21 @@ class Workflow(Runner, Generic[S]):
 
     def _wire(self) -> StateGraph[Any, Any, Any, Any]:
         by_name(self.setup.tools.values())
+        for _, step in self._chart.edges + self._chart.joins:  # A `Send` brings its own fields.
+            self._chart.schema.require(self._needed.get(step, ()), f"With no args, {step}")
         graph, self._wired = workflow_graph(self._chart, self.setup), True
         return graph
+
+    @cached_property
+    def graph(self) -> Graph:
+        return as_a_workflow(super().graph, self._chart)
+
+    def _with_state(self, run: Run, values: Mapping[str, Any]) -> Run:
+        if isinstance(run.output, dict):
+            with suppress(ValueError):  # The class has changed since.
+                run = run.model_copy(update={"output": self._chart.schema.load(run.output)})
+        vars(run)["state"] = run.output
+        return run
 
     def _accept(self, goal: Any) -> str:
         if isinstance(goal, Goal):
@@ -264,3 +278,9 @@ class Workflow(Runner, Generic[S]):
         text = self._chart.schema.as_text(goal)
         self._chart.schema.start(text)
         return text
+
+
+def _same_names(tool: Tool, given: Any) -> dict[str, Any]:
+    if not isinstance(given, Mapping | BaseModel):
+        raise UsageError(f"With no args, {tool.name} must be sent a dict or a model.")
+    return {name: value for name, value in dict(given).items() if name in tool.parameters.names}

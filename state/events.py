@@ -12,7 +12,7 @@ from surestep.state.delegation import Delegated as Delegated
 from surestep.state.delegation import EvidenceShared as EvidenceShared
 from surestep.state.delegation import Returned as Returned
 from surestep.state.errors import ModelFault
-from surestep.state.flow import Advanced, Stepped
+from surestep.state.flow import Advanced, Branched, Stepped
 from surestep.state.goal import Goal
 from surestep.state.memories import Memory
 from surestep.state.messages import Sent
@@ -386,6 +386,7 @@ Event = (
     | Reflected
     | Judged
     | Stepped
+    | Branched
     | Advanced
     | Noted
     | Pinned

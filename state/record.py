@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from surestep.state import events as e
 from surestep.state.calls import Call, Mark, Origin, Result
 from surestep.state.delegation import Child, SharedResult, SharedText, Standing
-from surestep.state.flow import Advanced, Flow, Stepped
+from surestep.state.flow import Advanced, Stepped
 from surestep.state.goal import Goal
 from surestep.state.memories import Memory
 from surestep.state.requests import Outcome, Request
@@ -86,7 +86,6 @@ class RunState(BaseModel):
     """The model's last turn before a client went back. A repeat since then is no loop."""
     waits: bool = False
     """It has stopped work to wait for a person."""
-    flow: Flow | None = None
     by_code: bool = False
     """Code proposes its calls, each for itself, and no model does."""
 
@@ -323,8 +322,7 @@ def _advance(run: RunState, event: e.Event) -> None:
             for tool in event.among:
                 run.intent[tool] = run.intent.get(tool) or tool in event.called_for
         case Stepped() | Advanced():
-            run.flow, run.by_code = run.flow or Flow(), True
-            run.flow.apply(event)
+            run.by_code = True
             run.usage += Usage(steps=int(isinstance(event, Stepped)))
         case e.Moved():
             run.waits = event.waits
@@ -340,5 +338,3 @@ def _advance(run: RunState, event: e.Event) -> None:
                 run.started = run.started.model_copy(update={"budget": event.budget})
             if run.finished:
                 run.halted = run.finished = None
-                if run.flow:
-                    run.flow.resume()

@@ -9,6 +9,7 @@ from surestep.state import references
 from surestep.state.base import Frozen, shorten, to_json
 from surestep.state.calls import Result
 from surestep.state.events import Status
+from surestep.state.flow import Flow
 from surestep.state.plan import Step
 from surestep.state.progress import progress_of
 from surestep.state.record import Record, RunState
@@ -126,8 +127,8 @@ def run_of(record: Record, run: RunState | None = None) -> Run:
 
 def output_of(record: Record, run: RunState) -> Any:
     """A workflow's state, or the data of the answer that was last judged, as JSON."""
-    if run.flow:
-        return run.flow.values
+    if run.by_code:
+        return record.view(Flow).outputs[run.number]
     judgements = progress_of(record, run).judgements
     return judgements[-1].output if judgements else None
 

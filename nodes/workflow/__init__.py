@@ -1,1 +1,1 @@
-"""A workflow's nodes. The journal says which steps are due, and holds what each returned."""
+"""A workflow's nodes. LangGraph runs them, and each is held against the journal."""

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from surestep.nodes.workflow.turn import Missed, StepTry, Waiting
-from surestep.nodes.workflow.values import pick
+from surestep.nodes.workflow.tries import Missed, StepTry, Waiting
 from surestep.state.requests import Decision, Kind, Request
+
+FOREIGN = "A client edited the state, jumped or forked, and nobody has approved that."
 
 
 async def get_approval(question: str, shows: Sequence[str], turn: StepTry) -> None:
-    """The state cannot change while the request waits, so what was shown is what goes on."""
+    """An edit of the state withdraws the request, so what was shown is what goes on."""
     if not (request := request_of(turn)):
-        raise put(turn, "approval", question, pick(turn.flow.values, shows))
+        raise put(turn, "approval", question, turn.pick(shows))
     decision_on(turn, request)
+    turn.approved = None if turn.now.due[turn.task] else tuple(shows)
 
 
 def request_of(turn: StepTry) -> Request | None:

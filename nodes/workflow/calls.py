@@ -6,9 +6,11 @@ from typing import Any
 
 from surestep.kernel import Halt
 from surestep.nodes.performing import performer
-from surestep.nodes.workflow.turn import Missed, StepTry, Waiting
+from surestep.nodes.workflow.asking import FOREIGN
+from surestep.nodes.workflow.tries import Missed, StepTry, Waiting
 from surestep.state.calls import Call, Reply
 from surestep.state.errors import UsageError
+from surestep.state.flow import Flow
 from surestep.state.record import CallState
 from surestep.tools.arguments import canonical
 from surestep.tools.contract import Tool
@@ -22,10 +24,10 @@ async def use_tool(
         args = _written_before(turn)
         state = _propose(turn, tool, await turn.call(arguments) if args is None else args)
     while state.result is None:
-        async with turn.writing if tool.writes else nullcontext():
+        async with ctx.session.writing if tool.writes else nullcontext():
             if halted := ctx.thread.limit():
                 raise Halt(halted)
-            if ctx.record.blocks(state.call) or turn.flow.failure:
+            if ctx.record.blocks(state.call) or turn.now.failure or ctx.run.halted:
                 raise Waiting
             work = ctx.thread.run(state, performer(ctx))
             await (work if tool.writes else ctx.thread.bounded(work))
@@ -35,12 +37,12 @@ async def use_tool(
     if into and state.result.cut:
         raise Missed(state.result.note, final=True)
     vouched_for = tool.writes and state.result.is_only_a_note
-    return {into: state.result.data} if into and not vouched_for else {}
+    return turn.schema.into(into, state.result.data) if into and not vouched_for else {}
 
 
 def _written_before(turn: StepTry) -> dict[str, Any] | None:
     """If an earlier try may have taken effect, new arguments would make a second write."""
-    for number in range(turn.flow.tries.get(turn.name, 0)):
+    for number in range(turn.now.tries.get(turn.task, 0)):
         earlier = turn.ctx.record.calls.get(f"{turn.visit}-{number}")
         if earlier and earlier.state not in (None, "failed"):
             return earlier.call.args
@@ -53,6 +55,8 @@ def _propose(turn: StepTry, tool: Tool, args: Any) -> CallState:
         raise UsageError(f"Its args must give a dict, not {type(args).__name__}.")
     call = Call(id=turn.key, tool=tool.name, args=canonical(dict(args)))
     (state,) = turn.ctx.thread.propose(Reply(calls=(call,)))
-    if turn.flow.improvised:
+    if turn.ctx.record.view(Flow).improvised:
         turn.ctx.thread.trace(state)
+    if turn.now.foreign:
+        turn.ctx.thread.distrust(state, FOREIGN)
     return state

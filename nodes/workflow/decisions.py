@@ -12,8 +12,8 @@ from pydantic.fields import FieldInfo
 from pydantic_core import from_json
 
 from surestep.nodes.workflow.asking import decision_on, put, request_of
-from surestep.nodes.workflow.turn import StepTry
-from surestep.nodes.workflow.values import pick, without_none
+from surestep.nodes.workflow.tries import StepTry
+from surestep.nodes.workflow.values import without_none
 from surestep.state.base import problems, shorten, to_json
 from surestep.state.events import ModelCalled
 
@@ -28,7 +28,7 @@ UNCLEAR = "unclear"
 
 
 @dataclass(frozen=True)
-class Question:
+class FieldQuestion:
     text: str
     sees: Sequence[str]
     into: str
@@ -85,8 +85,8 @@ class Question:
         return dict(self.reply.model_validate({"answer": answer}))["answer"]
 
 
-async def make_decision(question: Question, turn: StepTry) -> dict[str, Any]:
-    facts = pick(turn.flow.values, question.sees)
+async def make_decision(question: FieldQuestion, turn: StepTry) -> dict[str, Any]:
+    facts = turn.pick(question.sees)
     if request := request_of(turn):
         said = decision_on(turn, request).message
         answer, doubt = question.read(said), f"{to_json(shorten(said, 80))} does not fit."
@@ -98,11 +98,13 @@ async def make_decision(question: Question, turn: StepTry) -> dict[str, Any]:
     return {question.into: answer}
 
 
-async def _consult(question: Question, facts: dict[str, Any], turn: StepTry) -> tuple[Any, str]:
+async def _consult(
+    question: FieldQuestion, facts: dict[str, Any], turn: StepTry
+) -> tuple[Any, str]:
     """The model's answer, or else `None` and why there is none."""
     told = PROMPT.format(question=question.text, kind=question.kind, unclear=UNCLEAR)
     prompt = [SystemMessage(told), HumanMessage(to_json(facts))]
-    said = await turn.ctx.consult("decide", turn.name, prompt, question.offered)
+    said = await turn.ctx.consult("decide", turn.task, prompt, question.offered)
     if said is None:
         called = turn.ctx.record.events[-1]
         assert isinstance(called, ModelCalled)

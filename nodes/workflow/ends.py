@@ -1,25 +1,30 @@
-"""How a workflow's run starts, carries on and ends."""
+"""How a workflow's run starts, waits and ends. Each node says which is next, or `STEPS`."""
 
 from langgraph.constants import END, START
 
+from surestep.nodes.approve import wait_for_decisions
 from surestep.nodes.context import Context
 from surestep.nodes.forks import join_journal
 from surestep.nodes.inputs import new_input
 from surestep.nodes.intake import opening, require_owner, resumption
 from surestep.nodes.lanes import ledger_to_share
+from surestep.nodes.workflow.audit import enter
+from surestep.nodes.workflow.channels import Arrival, Phase
 from surestep.nodes.workflow.chart import Chart
-from surestep.nodes.workflow.turn import Missed, call_on
-from surestep.nodes.workflow.wave import follow
+from surestep.nodes.workflow.tries import Missed, call_on
 from surestep.state.attachments import attachments_of
 from surestep.state.base import to_json
 from surestep.state.errors import UsageError
-from surestep.state.events import Finished, InputTaken, Moved
-from surestep.state.flow import Advanced, Flow
+from surestep.state.events import Finished, Halted, InputTaken, Moved
+from surestep.state.flow import Advanced, Flow, Superstep, step_of
 from surestep.state.goal import Goal
 from surestep.state.run import run_of
 
+STEPS = "<steps>"
+"""The tasks of the journal's latest superstep."""
 
-async def intake(chart: Chart, ctx: Context) -> str:
+
+async def intake(chart: Chart, ctx: Context, arrival: Arrival) -> str:
     """New input never cuts a process off halfway. The same input again carries it on."""
     state = ctx.updates.state
     if not ctx.caller.session and state.goal not in (None, ""):
@@ -30,7 +35,7 @@ async def intake(chart: Chart, ctx: Context) -> str:
     root = await ledger_to_share(ctx)
     await join_journal(ctx)
     ctx.updates.set(error="")
-    if ctx.record.runs and not ctx.run.flow:
+    if ctx.record.runs and not ctx.run.by_code:
         raise UsageError(f"Thread {ctx.record.thread_id} is an agent's, not a workflow's.")
     if given is None:
         return await _carry_on(chart, ctx)
@@ -44,29 +49,47 @@ async def intake(chart: Chart, ctx: Context) -> str:
         return await _carry_on(chart, ctx)
     try:
         values = await call_on(chart.schema.start, text)
-        due, arrived = await follow(chart, values, [START], {})
+        due = await chart.follow(START, START, values)
     except Missed as error:
         raise UsageError(str(error).removeprefix("UsageError: ")) from None
-    first = due[0] if due else "finish"
-    goal = Goal(task=text, output=chart.schema.model)
-    started = await opening(ctx, goal, True, heard)
+    started = await opening(ctx, Goal(task=text, output=chart.schema.model), True, heard)
     await ctx.thread.begin(started.model_copy(update={"root": root}))
-    ctx.add(
-        Advanced(changes=values, due=tuple(due), arrived=arrived),
-        Moved(node="intake", next=first),
-    )
-    return first
+    first = step_of(next(iter(due), "finish"))
+    ctx.add(Advanced(changes=values, due=due), Moved(node="intake", next=first))
+    return STEPS if due else "finish"
 
 
-async def finish(ctx: Context) -> str:
-    run = ctx.run
-    assert run.flow
-    if run.finished or (run.flow.due and not run.halted):
-        return END
+async def approve(chart: Chart, ctx: Context, arrival: Arrival) -> str:
+    """Waits for a person, and then starts the tasks that the journal has open.
+
+    So it is also where a graph with no current checkpoint joins its run.
+    """
+    is_held = arrival.cursor.phase != Phase.ENDED
+    if is_held and not await _took(chart, ctx, arrival) and ctx.record.waiting:
+        return "approve"  # A decision that came with the edit is not taken either.
+    if ctx.record.view(Flow).now.failure:
+        return "finish"
+    if await wait_for_decisions(ctx.state, ctx):
+        return STEPS if ctx.record.view(Flow).now.due else "finish"
+    return "approve"
+
+
+async def finish(chart: Chart, ctx: Context, arrival: Arrival) -> str:
+    if arrival.cursor.phase != Phase.HELD:
+        await _took(chart, ctx, arrival)
+    run, now = ctx.run, ctx.record.view(Flow).now
+    if (failure := now.failure) and not run.halted:
+        failed = Halted(
+            status="failed", rule="step", reason=f"{failure.step} failed: {failure.error}"
+        )
+        rejected = Halted(rule="rejected", reason=f"{failure.step}: {failure.error}")
+        ctx.add(rejected if failure.rejected else failed)
+    if run.finished or (now.due and not run.halted):
+        return END if run.finished else "approve"
     if not run.halted:
-        answer = run.flow.values.get("answer")
-        answer = answer if isinstance(answer, str) else to_json(run.flow.values)
-        ctx.add(Finished(status="done", answer=answer, reason=_not_done(run.flow)))
+        answer = now.values.get("answer")
+        answer = answer if isinstance(answer, str) else to_json(now.values)
+        ctx.add(Finished(status="done", answer=answer, reason=_not_done(now)))
     elif run.halted.rule in ("step", "rejected"):
         await ctx.thread.close_work(run.halted)
         reversals = await ctx.thread.undo(run.number, None) if _can_undo(ctx) else []
@@ -78,21 +101,29 @@ async def finish(ctx: Context) -> str:
     return END
 
 
+async def _took(chart: Chart, ctx: Context, arrival: Arrival) -> bool:
+    """Puts the state on the journal. An edit that cannot be taken is put back, and named."""
+    try:
+        await enter(chart, ctx, arrival)
+    except UsageError as error:
+        ctx.updates.set(error=f"{error} The edit was put back.")
+        return False
+    return True
+
+
 async def _carry_on(chart: Chart, ctx: Context) -> str:
     if not ctx.record.runs:
         raise UsageError("There is nothing to do: send the workflow's input as goal.")
-    run = ctx.run
-    assert run.flow
-    resumed = resumption(ctx)
+    run, resumed = ctx.run, resumption(ctx)
     # Later steps would build on writes that no longer stand.
     if run.finished and (not resumed or (run.finished.status == "failed" and _can_undo(ctx))):
         await ctx.thread.collect()
         return "finish"
-    if gone := [name for name in run.flow.due if name not in chart.steps]:
-        raise UsageError(f"The run is at the step {gone[0]}, which this workflow does not have.")
+    if gone := set(map(step_of, ctx.record.view(Flow).now.due)) - chart.steps.keys():
+        raise UsageError(f"The run is at the step {min(gone)}, which this workflow does not have.")
     if resumed:
         ctx.add(resumed)
-    return "approve" if ctx.record.waiting else run.flow.due[0] if run.flow.due else "finish"
+    return "approve"
 
 
 def _can_undo(ctx: Context) -> bool:
@@ -100,7 +131,7 @@ def _can_undo(ctx: Context) -> bool:
     return any(tool.undo for name, tool in ctx.setup.tools.items() if name in made)
 
 
-def _not_done(flow: Flow) -> str:
-    missed = {end.step: f"{end.step} ({end.error.rstrip('.')})" for end in flow.missed}
-    listed = "; ".join([*missed.values(), *flow.arrived])
+def _not_done(last: Superstep) -> str:
+    missed = (f"{end.step} ({end.error.rstrip('.')})" for end in last.missed)
+    listed = "; ".join([*dict.fromkeys(missed), *last.began.arrived])
     return f"Not done: {listed}." if listed else ""

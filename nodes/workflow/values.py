@@ -1,54 +1,74 @@
-"""The user's Pydantic state, to and from the JSON that the journal keeps of it."""
+"""The user's state, to and from the JSON that the journal and the checkpoints keep of it."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial, reduce
 from operator import or_
 from types import NoneType, UnionType
-from typing import Any, Generic, TypeVar, Union, get_args, get_origin
+from typing import (
+    Annotated,
+    Any,
+    Generic,
+    NotRequired,
+    Required,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+)
 
-from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+from langchain_core.messages import AnyMessage
+from langgraph.graph import add_messages
+from langgraph.types import Overwrite
+from pydantic import BaseModel, BeforeValidator, PydanticUserError, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import from_json, to_json, to_jsonable_python
+from typing_extensions import TypedDict, get_type_hints, is_typeddict
 
+from surestep.nodes.inputs import with_id
 from surestep.state import limits
-from surestep.state.base import clean, depth, problems, shorten
+from surestep.state.base import clean, depth, portable, problems, shorten
 from surestep.state.errors import UsageError
-from surestep.state.flow import joined
+from surestep.state.flow import Json, joined
 
-S = TypeVar("S", bound=BaseModel)
-Json = dict[str, Any]
+S = TypeVar("S")
+OVERWRITE = "__overwrite__"
+"""LangGraph's key for an update that passes by the reducer."""
+UNSET: Json = {"__unset__": True}
 _BY_NAME: dict[str, Any] = {"by_name": True, "by_alias": False, "strict": False}
+_typed_dict: Any = TypedDict
+_plain = partial(to_jsonable_python, by_alias=False, round_trip=True)
 
 
 class Schema(Generic[S]):
-    def __init__(self, model: type[S], input_schema: type[BaseModel] | None) -> None:
-        for given in filter(None, [model, input_schema]):
-            if not (isinstance(given, type) and issubclass(given, BaseModel)):
-                raise UsageError(f"A workflow's state is a Pydantic model class, not {given!r}.")
-            try:
-                given.model_json_schema()
-            except PydanticUserError as error:
-                reason = str(error).splitlines()[0]
-                raise UsageError(f"{given.__name__} must hold JSON-like types. {reason}") from None
-        self.model, self.fields, self._input_schema = model, model.model_fields, input_schema
+    def __init__(self, state: type[S], input_schema: type | None) -> None:
+        self.fields, self._adapter = _read(state)
+        self.name, self.model = state.__name__, state if issubclass(state, BaseModel) else None
         required = {name: field for name, field in self.fields.items() if field.is_required()}
-        self.inputs = input_schema.model_fields if input_schema else required
+        self.inputs, self._input = (
+            required if required or self.model else self.fields,
+            self._adapter,
+        )
+        if input_schema:
+            self.inputs, self._input = _read(input_schema)
         self.require(self.inputs, "input_schema")
-        if absent := required.keys() - self.inputs.keys():
+        if self.model and (absent := required.keys() - self.inputs.keys()):
             raise UsageError(f"{min(absent)} has no default, so input_schema must have it.")
-        self._reducers: dict[str, tuple[Callable[[Any, Any], Any], TypeAdapter[Any]]] = {
-            name: (reducer, TypeAdapter(field.annotation or object))
+        self.reducers: dict[str, Callable[[Any, Any], Any]] = {
+            name: reducer
             for name, field in self.fields.items()
             for reducer in field.metadata
             if inspect.isroutine(reducer) or isinstance(reducer, partial)
         }
+        self._kinds = {n: TypeAdapter[Any](self.fields[n].annotation or Any) for n in self.reducers}
 
     def require(self, names: Iterable[str], who: str) -> None:
         for name in names:
             if name not in self.fields:
                 raise UsageError(
                     f"{who} names {shorten(str(name), 100)}, which is not a field of "
-                    f"{self.model.__name__}. It has: {', '.join(self.fields)}."
+                    f"{self.name}. It has: {', '.join(self.fields)}."
                 )
 
     def as_text(self, given: Any) -> str:
@@ -74,47 +94,87 @@ class Schema(Generic[S]):
     def start(self, text: str) -> Json:
         """The first state, defaults included, so that no default factory runs twice."""
         try:
-            first = (self._input_schema or self.model).model_validate_json(text, **_BY_NAME)
-            return self.dump(self._valid(dict(first)) if self._input_schema else first)
+            first = self._input.validate_json(text, **_BY_NAME)
+            if self._input is self._adapter and self.model:
+                return self.dump(first)
+            return self.dump(self._valid(self._empty | dict(first)))
         except ValueError as error:
-            said = problems(error) if isinstance(error, ValidationError) else error
-            raise UsageError(f"Bad input: {said}") from None
+            raise UsageError(f"Bad input: {self.said(error)}") from None
 
-    def load(self, values: Json) -> S:
+    def load(self, values: Json) -> Any:
         """A copy that shares nothing with the journal's."""
-        return self.model.model_validate_json(to_json(values), **_BY_NAME)
+        return self._adapter.validate_json(to_json(values), **_BY_NAME)
 
-    def dump(self, state: BaseModel) -> Json:
-        values: Json = state.model_dump(mode="json", by_alias=False, round_trip=True)
+    def dump(self, state: Any) -> Json:
+        values: Json = self._adapter.dump_python(
+            state, mode="json", by_alias=False, round_trip=True
+        )
         _require_same(state, self.load(values))
         return values
+
+    def storable(self, values: Json) -> Json:
+        """As any checkpointer can hold them. Postgres keeps plain text where no NUL can be."""
+        return {
+            k: v.replace("\0", "") if type(v) is str else v for k, v in portable(values).items()
+        }
+
+    def stored(self, name: str, held: Any, value: Any) -> Any:
+        """A field of the graph's state after a write. What does not fit is refused when read."""
+        with suppress(Exception):
+            return portable(_plain(self._reduced(name, held, value)))
+        return value
+
+    def edits(self, values: Json, held: Json) -> Json:
+        """The fields of the graph's state that are not as in `values`."""
+        if held == (stored := self.storable(values)):
+            return {}
+        try:
+            was, now = dict(self.load(stored)), self.load(stored | held)
+            return {k: v for k, v in self.dump(now).items() if was.get(k, UNSET) != dict(now)[k]}
+        except ValueError as error:
+            raise UsageError(f"The edited state does not fit: {self.said(error)}.") from None
+
+    def into(self, name: str, result: Any) -> Json:
+        """The update that puts a result in a field. A list with a reducer takes it as an item."""
+        kind = self.fields[name].annotation
+        if name in self.reducers and (get_origin(kind) or kind) is list:
+            try:
+                self._kinds[name].validate_python(result, **_BY_NAME)
+            except ValidationError:
+                return {name: [result]}
+        return {name: result}
 
     def checked(self, values: Json, update: Any) -> Json:
         """A step's update as JSON, if the state can take it."""
         if not isinstance(update, Mapping | None):
             raise UsageError(f"It must return a dict of changes, not {type(update).__name__}.")
-        self.require(update := update or {}, "Its update")
+        self.require(update := dict(update or {}), "Its update")
+        for name, value in update.items():
+            if isinstance(value, Overwrite):
+                update[name] = {OVERWRITE: value.value}
+            elif self.reducers.get(name) is add_messages:  # It would make up other ids each time.
+                update[name] = _with_ids(value)
         try:
-            plain = to_jsonable_python(dict(update), by_alias=False, round_trip=True)
+            plain = _plain(update)
             _require_same(self.merged(values, [update]), self.merged(values, [plain]))
         except ValidationError as error:
             raise UsageError(f"Its update does not fit the state: {problems(error)}") from None
+        except TypeError as error:
+            raise UsageError(f"Its update does not fit a reducer: {error}") from None
         if len(text := to_json(plain)) > limits.RESULT_CHARS:
             raise UsageError(f"Its update has more than {limits.RESULT_CHARS:,} bytes.")
         return dict(from_json(text))
 
-    def merged(self, values: Json, updates: Iterable[Mapping[str, Any]]) -> S:
+    def merged(self, values: Json, updates: Iterable[Mapping[str, Any]]) -> Any:
+        """The state that LangGraph is expected to make of some updates."""
         state, written = dict(self.load(values)), set()
         for name, value in (item for update in updates for item in update.items()):
-            if name in self._reducers:
-                reducer, kind = self._reducers[name]
-                value = reducer(state[name], kind.validate_python(value, **_BY_NAME))
-            elif name in written:
+            if name in written and name not in self.reducers:
                 raise UsageError(
                     f"Two parallel steps wrote {name}. Give it a reducer, such as "
                     "Annotated[list[str], operator.add]."
                 )
-            state[name] = value
+            state[name] = self._reduced(name, state.get(name, UNSET), value)
             written.add(name)
         return self._valid(state)
 
@@ -124,14 +184,38 @@ class Schema(Generic[S]):
         for name, value in after.items():
             if name in before and _is_identical(before[name], value):
                 continue
-            if name in self._reducers and (new := _growth(before.get(name), value)):
+            if name in self.reducers and (new := _growth(before.get(name), value)):
                 added[name] = new
             else:
                 changes[name] = value
         return changes, added
 
-    def _valid(self, state: Json) -> S:
-        return self.model.model_validate(state, **_BY_NAME)
+    @staticmethod
+    def said(error: Exception) -> str:
+        return problems(error) if isinstance(error, ValidationError) else str(error)
+
+    def _reduced(self, name: str, held: Any, value: Any) -> Any:
+        if isinstance(value, Overwrite) or (type(value) is dict and value.keys() == {OVERWRITE}):
+            return value.value if isinstance(value, Overwrite) else value[OVERWRITE]
+        if name not in self.reducers or held is UNSET or (type(value) is dict and value == UNSET):
+            return value
+        typed = partial(self._kinds[name].validate_python, **_BY_NAME)
+        with suppress(ValidationError):  # A reducer may take another type than it gives.
+            value = typed(value)
+        return self.reducers[name](typed(held), value)
+
+    @property
+    def _empty(self) -> Json:
+        """As in LangGraph, the reducers of a `TypedDict` start from `[]`, `0` and the like."""
+        empty = {}
+        for name in () if self.model else self.reducers:
+            kind: Any = self.fields[name].annotation
+            with suppress(TypeError, ValueError):
+                empty[name] = (get_origin(kind) or kind)()
+        return empty
+
+    def _valid(self, state: Json) -> Any:
+        return self._adapter.validate_python(state, **_BY_NAME)
 
     def _parsed(self, text: str) -> Any:
         text = clean(text).removeprefix("\ufeff").strip()
@@ -147,17 +231,53 @@ class Schema(Generic[S]):
         return ", ".join(self.inputs) or "no fields"
 
 
-def pick(values: Json, paths: Iterable[str]) -> Json:
-    """Fields, or parts of them such as `ticket.text`. A part of `None` is `None`."""
-    picked = {}
-    for path in paths:
-        value: Any = values
-        for part in path.split("."):
-            if value is not None and not (isinstance(value, dict) and part in value):
-                raise UsageError(f"The state has no {path}.")
-            value = value and value[part]
-        picked[path] = value
-    return picked
+def _read(schema: Any) -> tuple[dict[str, FieldInfo], TypeAdapter[Any]]:
+    """The fields of a model or a `TypedDict`, and its validator. A key may always be absent."""
+    if not (is_typeddict(schema) or (isinstance(schema, type) and issubclass(schema, BaseModel))):
+        raise UsageError(
+            f"A workflow's state is a Pydantic model class or a TypedDict, not {schema!r}."
+        )
+    try:
+        if is_typeddict(schema):
+            hints = {name: _for_pydantic(hint) for name, hint in _hints(schema).items()}
+            fields = {
+                name: FieldInfo.from_annotated_attribute(hint, ... if is_required else None)
+                for name, hint in hints.items()
+                for is_required in [name in schema.__required_keys__]
+            }
+            adapter = TypeAdapter[Any](_typed_dict(schema.__name__, hints, total=False))
+        else:
+            fields, adapter = schema.model_fields, TypeAdapter(schema)
+        adapter.json_schema()
+    except PydanticUserError as error:
+        reason = str(error).splitlines()[0]
+        raise UsageError(f"{schema.__name__} must hold JSON-like types. {reason}") from None
+    return fields, adapter
+
+
+def _hints(schema: Any) -> Json:
+    hints: Json = get_type_hints(schema, include_extras=True)
+    marks: Any = (Required, NotRequired)
+    return {n: get_args(h)[0] if get_origin(h) in marks else h for n, h in hints.items()}
+
+
+def _for_pydantic(kind: Any, within: tuple[Any, ...] = ()) -> Any:
+    """A type that Pydantic takes. Before Python 3.12 it refuses `typing.TypedDict`."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is Annotated and add_messages in parts:
+        return Annotated[list[AnyMessage], BeforeValidator(_with_ids), add_messages]
+    if is_typeddict(kind) and kind not in within:
+        hints = {n: _for_pydantic(hint, (*within, kind)) for n, hint in _hints(kind).items()}
+        optional = {name: NotRequired[hints[name]] for name in kind.__optional_keys__}
+        return _typed_dict(kind.__name__, hints | optional)
+    if (changed := tuple(_for_pydantic(part, within) for part in parts)) == parts:
+        return kind
+    generic: Any = Union if origin is UnionType else origin
+    return generic[changed]
+
+
+def _with_ids(messages: Any) -> list[Any]:
+    return [with_id(each) for each in (messages if isinstance(messages, list) else [messages])]
 
 
 def without_none(kind: Any) -> Any:
@@ -181,9 +301,10 @@ def _is_identical(one: Any, other: Any) -> bool:
     return to_json(one) == to_json(other)
 
 
-def _require_same(state: BaseModel, stored: BaseModel) -> None:
-    for name in type(state).model_fields:
-        if getattr(state, name) != getattr(stored, name):
+def _require_same(state: Any, stored: Any) -> None:
+    back = dict(stored)
+    for name, value in dict(state).items():
+        if value != back[name]:
             raise UsageError(
                 f"{name} would not come back the same from JSON. Give it an exact type, and keep "
                 "secrets and connections out of the state."
