@@ -120,7 +120,8 @@ def _own_node(work: Work, chart: Chart, setup: Setup) -> Callable[..., Awaitable
             state, runtime
         )
         assert isinstance(changed, dict)
-        absent = {n: v for n, v in _DEFAULTS.items() if keys[n] not in values}
+        # With no write at all, LangGraph would give the caller no state.
+        absent = {n: v for n, v in _DEFAULTS.items() if keys[n] not in values or n == "goal"}
         update = {keys[name]: value for name, value in (absent | changed).items()}
         if not reached:  # It was refused or halted.
             update[CURSOR] = list(given.cursor.kept())
