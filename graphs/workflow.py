@@ -1,7 +1,7 @@
 """A workflow's graph: the user's steps between intake and finish, with approve beside them."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, Self, cast
@@ -33,6 +33,10 @@ class _Deferred(LastValueAfterFinish[Any]):
 
     def from_checkpoint(self, checkpoint: Any) -> Self:
         return super().from_checkpoint((None, True) if checkpoint in (None, START) else checkpoint)
+
+    def update(self, values: Sequence[Any]) -> bool:
+        """A client's jump to a node that is next already would put it off, and hide its request."""
+        return not (self.is_available() and values == [START]) and super().update(values)
 
 
 class _Builder(StateGraph[Any, Any, Any, Any]):

@@ -64,11 +64,12 @@ async def approve(chart: Chart, ctx: Context, arrival: Arrival) -> str:
 
     So it is also where a graph with no current checkpoint joins its run.
     """
-    is_held = arrival.cursor.phase != Phase.ENDED
-    if is_held and not await _took(chart, ctx, arrival) and ctx.record.waiting:
-        return "approve"  # A decision that came with the edit is not taken either.
     if ctx.record.view(Flow).now.failure:
         return "finish"
+    # It asks only on the state that the steps saw, and takes no decision with a refused edit.
+    is_ready = arrival.cursor.phase != Phase.ENDED and await _took(chart, ctx, arrival)
+    if ctx.record.waiting and not is_ready:
+        return "approve"
     if await wait_for_decisions(ctx.state, ctx):
         return STEPS if ctx.record.view(Flow).now.due else "finish"
     return "approve"
