@@ -1,7 +1,7 @@
 """The agent's graph."""
 
 from surestep.graphs import routers
-from surestep.graphs.wiring import Graph, Wiring, wire
+from surestep.graphs.wiring import Graph, Labels, Wiring, wire
 from surestep.nodes import approve, decide, execute, finish, intake, judge, plan, reflect, route
 from surestep.nodes.context import Setup
 
@@ -16,7 +16,34 @@ WIRING: Wiring = {
     judge.judge: routers.after_judge,
     finish.finish: routers.after_finish,
 }
+LABELS: Labels = {
+    "plan": {"approve": "confirm first"},
+    "route": {"plan": "results call for a new plan"},
+    "decide": {
+        "execute": "gate says run",
+        "approve": "gate says ask",
+        "decide": "sent back or refused",
+        "route": "off the plan",
+        "judge": "answer",
+    },
+    "approve": {
+        "execute": "approved",
+        "approve": "no valid decision",
+        "decide": "rejected or answered",
+        "route": "plan confirmed",
+        "plan": "plan rejected",
+        "finish": "signed off",
+    },
+    "execute": {
+        "execute": "more calls",
+        "decide": "on course",
+        "reflect": "a miss, or a step ended",
+        "approve": "outcome unknown",
+    },
+    "reflect": {"route": "retry or next step", "plan": "off plan"},
+    "judge": {"route": "something missing", "approve": "sign-off", "finish": "met"},
+}
 
 
 def agent_graph(setup: Setup) -> Graph:
-    return wire(WIRING, setup)
+    return wire(WIRING, setup, LABELS)

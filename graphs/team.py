@@ -4,7 +4,7 @@ from functools import partial, update_wrapper
 from typing import Literal
 
 from surestep.graphs import routers
-from surestep.graphs.wiring import Graph, Wiring, wire
+from surestep.graphs.wiring import Graph, Labels, Wiring, wire
 from surestep.nodes.approve import approve
 from surestep.nodes.context import Setup
 from surestep.nodes.intake import intake
@@ -14,6 +14,13 @@ from surestep.nodes.team.execute import execute
 from surestep.nodes.team.plan import plan, route
 from surestep.state.graph import State
 from surestep.state.plan import open_steps
+
+LABELS: Labels = {
+    "route": {"execute": "tasks", "plan": "a task came back", "decide": "merge"},
+    "execute": {"route": "tasks ended", "approve": "a worker asks"},
+    "approve": {"execute": "decided", "route": "answer rejected", "finish": "signed off"},
+    "judge": {"route": "something missing", "approve": "sign-off", "finish": "met"},
+}
 
 
 def team_graph(setup: Setup, crew: Crew) -> Graph:
@@ -27,7 +34,7 @@ def team_graph(setup: Setup, crew: Crew) -> Graph:
         judge: routers.after_judge,
         finish: routers.after_finish,
     }
-    return wire(wiring, setup)
+    return wire(wiring, setup, LABELS)
 
 
 def back_to_route(state: State) -> Literal["route", "finish"]:

@@ -21,9 +21,11 @@ from surestep.tools.schema import unwrapped
 
 Graph = StateGraph[Any, Any, Any, Any]
 Wiring = Mapping[Node, Router]
+Labels = Mapping[str, Mapping[str, str]]
+"""What a drawing says on each edge, by the nodes that it leads from and to."""
 
 
-def wire(wiring: Wiring, setup: Setup) -> Graph:
+def wire(wiring: Wiring, setup: Setup, labels: Labels) -> Graph:
     """Each built-in node and those added around it form a row, whose last takes the router."""
     graph = StateGraph(setup.state_schema, **_schemas(setup.state_schema))
     rows = {node.__name__: _row(node.__name__, setup.additions) for node in wiring}
@@ -33,13 +35,14 @@ def wire(wiring: Wiring, setup: Setup) -> Graph:
 
     def add(name: str, node: Node, router: Router, ways: dict[str, str]) -> None:
         jumps = _jumps(added[name], rows["finish"], entries) if name in added else {}
-        edge = _Edge(router, ways, jumps, router.__name__)
+        said = {ways[to]: text for to, text in labels.get(node.__name__, {}).items() if to in ways}
+        edge = _Edge(router, ways, jumps, said, router.__name__)
         node = custom_node(added[name], jumps) if name in added else node
-        graph.add_node(name, bind(node, setup, edge.invoke), input_schema=setup.state_schema)
+        graph.add_node(name, bind(node, setup, edge.choose), input_schema=setup.state_schema)
         if len(targets := list(dict.fromkeys([*ways.values(), *jumps.values()]))) == 1:
             graph.add_edge(name, targets[0])
         else:
-            graph.add_conditional_edges(name, edge, targets)
+            graph.add_conditional_edges(name, edge, {said.get(to, to): to for to in targets})
 
     for node, router in wiring.items():
         row, ways = rows[node.__name__], {to: entries[to] for to in declared_ways(router)}
@@ -82,13 +85,17 @@ class _Edge(Runnable[State, str]):
     router: Router
     ways: dict[str, str]
     jumps: dict[str, str]
+    labels: dict[str, str]
     name: str | None
 
-    def invoke(self, input: State, config: RunnableConfig | None = None, **_: Any) -> str:
-        if input.resume_at in self.jumps.values():
-            return input.resume_at
+    def choose(self, state: State) -> str:
+        if state.resume_at in self.jumps.values():
+            return state.resume_at
         # A deploy may have removed the node at which a run left off.
-        return self.ways.get("") or self.ways.get(self.router(input), "route")
+        return self.ways.get("") or self.ways.get(self.router(state), "route")
+
+    def invoke(self, input: State, config: RunnableConfig | None = None, **_: Any) -> str:
+        return self.labels.get(chosen := self.choose(input), chosen)
 
     async def ainvoke(self, input: State, config: RunnableConfig | None = None, **_: Any) -> str:
         return self.invoke(input)
@@ -110,9 +117,12 @@ def declared_ways(function: Any) -> tuple[str, ...]:
 def _schemas(schema: type[State]) -> dict[str, Any]:
     """Input and output are narrower than the state. Both have the user's own fields."""
 
+    fields: dict[str, Any] = {name: (f.annotation, f) for name, f in own_fields(schema).items()}
+    config = schema.model_config | {"use_attribute_docstrings": False}
+
     def with_own(base: type[BaseModel]) -> type[BaseModel]:
-        fields = {name: (field.annotation, field) for name, field in own_fields(schema).items()}
-        made: Any = create_model
-        return made(base.__name__, __base__=base, __config__=schema.model_config, **fields)  # type: ignore[no-any-return]
+        if not fields:
+            return base
+        return create_model(base.__name__, __base__=base, __config__=config, **fields)
 
     return {"input_schema": with_own(Input), "output_schema": with_own(Output)}

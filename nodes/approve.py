@@ -45,7 +45,7 @@ async def wait_for_decisions(state: State, ctx: Context) -> bool:
     # The state must show what is asked before a client can answer.
     if waits and [request.id for request in shown] == list(record.pending):
         await _ask(ctx, list(record.pending.values()))
-    elif not ctx.caller.session and _has_a_decision():
+    if not ctx.caller.session and _has_a_decision():
         ctx.updates.set(error=_too_late(ctx, shown))
     return not (record.waiting or ctx.run.halted or ctx.run.finished)
 

@@ -98,13 +98,14 @@ def halting(ctx: Context) -> Iterator[None]:
 
 
 def _move(ctx: Context, router: Router | None) -> Moved:
-    state = ctx.state
+    # A worker's time between nodes is its parent's or a peer's.
+    state, own_seconds = ctx.state, time.monotonic() - ctx.thread.began
     ctx.updates.mirror()
     return Moved(
         node=ctx.node,
         next=router(state) if router else "",
         waits=state.status == "paused",
-        seconds=time.monotonic() - ctx.thread.began,
+        seconds=own_seconds if ctx.session.parent else ctx.session.seconds_in_node,
         by=ctx.task_marks,
     )
 

@@ -30,14 +30,16 @@ def can_end(state: State, ctx: Context) -> bool:
 
 async def end_run(state: State, ctx: Context) -> None:
     draft = state.draft_answer or ""
-    proposed = (e.reply.text for e in reversed(ctx.record.events) if isinstance(e, Proposed))
-    if draft and draft != next(proposed, ""):
+    replies = (e.reply.text for e in reversed(ctx.record.events) if isinstance(e, Proposed))
+    if draft == (proposed := next(replies, "")).replace("\0", ""):  # No checkpoint holds a NUL.
+        answer = proposed
+    elif answer := draft:
         ctx.thread.saw(digest(draft), draft, "an edited answer")
     if halted := ctx.run.halted or _unproven(ctx, draft):
-        await ctx.thread.halt(halted, draft if _may_stand(state, halted) else "")
+        await ctx.thread.halt(halted, answer if _may_stand(state, halted) else "")
     else:
         reason = not_done(ctx.run, state.plan, ctx.setup.tools)
-        ctx.add(Finished(status="done", answer=draft, reason=reason))
+        ctx.add(Finished(status="done", answer=answer, reason=reason))
 
 
 def _unproven(ctx: Context, draft: str) -> Halted | None:

@@ -28,6 +28,18 @@ def check_schema(schema: Any) -> type[State]:
     return schema
 
 
+def classes_in(schema: type[State]) -> set[type]:
+    """The classes that the user's fields are made of, which a checkpoint may therefore load."""
+    parts: list[Any] = [_adapter(schema, name).core_schema for name in own_fields(schema)]
+    found: set[type] = set()
+    for part in parts:
+        if isinstance(part, dict):
+            found |= {part["cls"]} if isinstance(part.get("cls"), type) else set()
+        if isinstance(part, dict | list | tuple):
+            parts += part.values() if isinstance(part, dict) else part
+    return found
+
+
 def checked(update: Mapping[str, Any], state: State) -> Update:
     """Raises `UsageError` for what LangGraph would drop in silence, or save and never load."""
     schema = type(state)

@@ -14,7 +14,6 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphDrained
 from langgraph.graph import StateGraph
-from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import RunControl
 from langgraph.types import Command
 from pydantic import BaseModel
@@ -23,13 +22,12 @@ from surestep.kernel import Reversal, read_decision
 from surestep.nodes.callers import calling, require_tenant
 from surestep.nodes.context import Caller, Setup
 from surestep.nodes.custom import QUESTION
+from surestep.nodes.own_fields import classes_in
 from surestep.nodes.surroundings import context_of, open_context
 from surestep.runtime import control, draining, portal, registry
+from surestep.runtime.compiled import Graph, for_any_caller, for_the_runner
 from surestep.runtime.drafts import Drafts, Text
-from surestep.runtime.resumes import with_own_resumes
 from surestep.runtime.setups import require_prices
-from surestep.runtime.tenancy import with_tenants_apart
-from surestep.runtime.traces import with_masked_traces
 from surestep.state.calls import ToolProgress
 from surestep.state.errors import DecisionError, Interrupted, UsageError
 from surestep.state.events import Event, Halted
@@ -46,7 +44,6 @@ Decisions = Mapping[str, Decision | str | Mapping[str, Any]]
 Task = Goal | str | Sequence[Any] | BaseModel | Mapping[str, Any]
 """Text, messages or a goal for an agent; its input for a workflow."""
 Accepted = Goal | str | tuple[BaseMessage, ...]
-Graph = CompiledStateGraph[Any, Any, Any, Any]
 _NODES_A_RUN = 1_000_000  # Budgets end a run, not LangGraph's recursion limit.
 
 
@@ -84,10 +81,7 @@ class Runner(ABC):
         """Compile a graph of this agent's nodes, with masked traces and its callers checked."""
         options.setdefault("name", self.name)
         graph = builder.compile(**options)
-        graph = with_masked_traces(
-            graph.with_config(recursion_limit=_NODES_A_RUN), self.setup.database
-        )
-        return with_tenants_apart(with_own_resumes(graph), self.setup.database)
+        return for_any_caller(graph.with_config(recursion_limit=_NODES_A_RUN), self.setup.database)
 
     def run(
         self,
@@ -383,9 +377,9 @@ class Runner(ABC):
     def _compile(self) -> Graph:
         with self._compiling:
             if self._durable is None:
-                saver = open_checkpointer(self.setup.database)
+                saver = open_checkpointer(self.setup.database, classes_in(self.setup.state_schema))
                 graph = self._wire().compile(saver, store=self.setup.store, name=self.name)
-                self._durable = with_masked_traces(graph, self.setup.database)
+                self._durable = for_the_runner(graph, self.setup.database)
             return self._durable
 
 

@@ -1,55 +1,24 @@
 """Masks what LangSmith is sent of a graph's runs, whoever calls the graph."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing
 from typing import Any
 
 from langchain_core.callbacks import AsyncCallbackManager, BaseCallbackHandler
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tracers import LangChainTracer
-from langgraph.graph.state import CompiledStateGraph
 
-from surestep.runtime import portal
 from surestep.state import marks
 from surestep.state.mask import Mask, plain
 from surestep.storage import journal
 from surestep.storage.database import Database
 
-Graph = CompiledStateGraph[Any, Any, Any, Any]
-_END = object()
 _MASKED = ("name", "inputs", "outputs", "error", "extra", "events", "tags", "serialized")
 
 
-def with_masked_traces(graph: Graph, database: Database) -> Graph:
-    """A subclass, since servers copy a graph and make their own config for each run."""
-
-    class Masked(Graph):
-        async def astream(
-            self, input: Any, config: RunnableConfig | None = None, **options: Any
-        ) -> AsyncGenerator[Any, None]:
-            config = await _masking(config, database, learner := marks.current())
-            stream: Any = super().astream(input, config, **options)
-            async with aclosing(stream):
-                while True:
-                    with marks.learning(learner):  # Each chunk may be asked for by another task.
-                        if (chunk := await anext(stream, _END)) is _END:
-                            return
-                    yield chunk
-
-        def stream(
-            self, input: Any, config: RunnableConfig | None = None, **options: Any
-        ) -> Iterator[Any]:
-            """The nodes are async. This serves `invoke` too."""
-            return portal.iterate(self.astream(input, config, **options))
-
-    return Masked(**{name: part for name, part in vars(graph).items() if name != "__orig_class__"})
-
-
-async def _masking(
+async def masking(
     config: RunnableConfig | None, database: Database, learner: marks.Learner
 ) -> RunnableConfig | None:
-    """LangChain adds a tracer of its own only to callbacks that hold none."""
+    """The config with each tracer masked. LangChain adds its own only where there is none."""
     given = (config or {}).get("callbacks") or ensure_config().get("callbacks")
     manager = AsyncCallbackManager.configure(given)
     tracers = [each for each in manager.handlers if isinstance(each, LangChainTracer)]

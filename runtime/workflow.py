@@ -23,7 +23,8 @@ from surestep.nodes.workflow.decisions import FieldQuestion, make_decision
 from surestep.nodes.workflow.tries import CODE_SECONDS, StepTry
 from surestep.nodes.workflow.values import S, Schema, without_none
 from surestep.runtime.agent import Agent
-from surestep.runtime.runner import Graph, Runner
+from surestep.runtime.compiled import Graph
+from surestep.runtime.runner import Runner
 from surestep.runtime.setups import as_tool, by_name, require_prices, set_up
 from surestep.runtime.workers import tools_of, worker_for
 from surestep.runtime.workflow_graph import as_a_workflow

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from surestep.nodes.workflow.channels import built_in_keys
 from surestep.nodes.workflow.chart import Chart
 from surestep.nodes.workflow.values import Schema
-from surestep.runtime.resumes import Graph, is_inside_a_task
+from surestep.runtime.compiled import Graph, as_subclass, is_inside_a_task
 
 
 def as_a_workflow(graph: Graph, chart: Chart) -> Graph:
@@ -28,7 +28,7 @@ def as_a_workflow(graph: Graph, chart: Chart) -> Graph:
         async def aget_graph(self, *given: Any, **options: Any) -> Drawing:
             return _as_declared(await super().aget_graph(*given, **options), graph, chart)
 
-    return WorkflowGraph(**{k: part for k, part in vars(graph).items() if k != "__orig_class__"})
+    return as_subclass(graph, WorkflowGraph)
 
 
 def _as_goal(schema: Schema[Any], given: Any) -> Any:

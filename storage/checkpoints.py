@@ -3,10 +3,12 @@
 import asyncio
 import copy
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from functools import cache
+from typing import Any, cast
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from sqlalchemy import Connection
 
@@ -15,9 +17,9 @@ from surestep.storage.database import Database
 _SETUP_LOCK = 0x436865636B
 
 
-def open_checkpointer(database: Database) -> BaseCheckpointSaver[str]:
-    """A checkpointer that loads plain values and messages, and no other class."""
-    serde = JsonPlusSerializer(allowed_msgpack_modules=None)
+def open_checkpointer(database: Database, classes: Collection[type]) -> BaseCheckpointSaver[str]:
+    """A checkpointer that loads plain values, messages and these classes, and no other."""
+    serde = JsonPlusSerializer(allowed_msgpack_modules=list(classes) or None)
     saver = database.read(_sqlite if database.is_sqlite else _postgres, serde)
     return _Checkpointer(database, saver)
 
@@ -46,7 +48,44 @@ def _driver(connection: Connection) -> Any:
     return connection.connection.driver_connection
 
 
-class _Checkpointer(BaseCheckpointSaver[str]):
+def with_async_methods(saver: BaseCheckpointSaver[Any]) -> BaseCheckpointSaver[Any]:
+    """The same checkpointer for async code, which a sync one such as `SqliteSaver` refuses."""
+    if isinstance(saver, InMemorySaver | _InThreads):
+        return saver
+    twin = object.__new__(_in_threads(cast(type, type(saver))))
+    twin.__dict__ = saver.__dict__
+    return twin
+
+
+@cache
+def _in_threads(kind: type) -> type["_InThreads"]:
+    return type(kind.__name__, (_InThreads, kind), {})
+
+
+class _InThreads(BaseCheckpointSaver[str]):
+    """Serves each async method by the sync one."""
+
+    async def aget_tuple(self, *args: Any, **kwargs: Any) -> Any:
+        return await asyncio.to_thread(self.get_tuple, *args, **kwargs)
+
+    async def alist(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        for item in await asyncio.to_thread(lambda: list(self.list(*args, **kwargs))):
+            yield item
+
+    async def aget_delta_channel_history(self, **kwargs: Any) -> Any:
+        return await asyncio.to_thread(self.get_delta_channel_history, **kwargs)
+
+    async def aput(self, *args: Any, **kwargs: Any) -> Any:
+        return await asyncio.to_thread(self.put, *args, **kwargs)
+
+    async def aput_writes(self, *args: Any, **kwargs: Any) -> None:
+        await asyncio.to_thread(self.put_writes, *args, **kwargs)
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await asyncio.to_thread(self.delete_thread, thread_id)
+
+
+class _Checkpointer(_InThreads):
     """Lends a sync saver one of the database's connections for each call.
 
     LangGraph's savers keep theirs, which ties them to one process and, if async, to one loop.
@@ -85,22 +124,3 @@ class _Checkpointer(BaseCheckpointSaver[str]):
 
     def delete_thread(self, thread_id: str) -> None:
         self._database.write(self._lent("delete_thread"), thread_id)
-
-    async def aget_tuple(self, *args: Any, **kwargs: Any) -> Any:
-        return await asyncio.to_thread(self.get_tuple, *args, **kwargs)
-
-    async def alist(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        for item in await self._database.aread(self._lent("list"), *args, **kwargs):
-            yield item
-
-    async def aget_delta_channel_history(self, **kwargs: Any) -> Any:
-        return await asyncio.to_thread(self.get_delta_channel_history, **kwargs)
-
-    async def aput(self, *args: Any, **kwargs: Any) -> Any:
-        return await asyncio.to_thread(self.put, *args, **kwargs)
-
-    async def aput_writes(self, *args: Any, **kwargs: Any) -> None:
-        await asyncio.to_thread(self.put_writes, *args, **kwargs)
-
-    async def adelete_thread(self, thread_id: str) -> None:
-        await asyncio.to_thread(self.delete_thread, thread_id)

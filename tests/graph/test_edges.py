@@ -10,6 +10,7 @@ from shop import LOOK_UP, MOVE, REFUND, TASK, Shop, steps
 
 from surestep import Goal, call
 
+PAGE = (Path(__file__).parents[2] / "docs" / "concepts.md").read_text("utf-8")
 MISS = call("get_order", order_id="Z-1")
 NO = {"type": "reject", "message": "Not like that."}
 PLANS = [steps("get_order", "refund")] * 4
@@ -21,8 +22,7 @@ def always(edge):
 
 
 def diagram():
-    page = (Path(__file__).parents[2] / "docs" / "concepts.md").read_text("utf-8")
-    chart = re.search(r"```mermaid\n(.*?)```", page, re.S)[1]
+    chart = re.search(r"```mermaid\n(.*?)```", PAGE, re.S)[1]
     lines = (re.sub(r"-- .*? -->", "-->", line) for line in chart.splitlines()[1:])
     return {edge for line in lines for edge in pairwise(re.findall(r"\w+", line))}
 
@@ -40,6 +40,10 @@ def taken(thread, agent, *decisions, goal=TASK):
 def test_the_diagram_has_the_graphs_edges(shop):
     drawn = {(edge.source, edge.target) for edge in saved(shop.agent()).get_graph().edges}
     drawn -= {("__start__", "intake"), ("finish", "__end__")}
+    labelled = {
+        (e.source, e.data, e.target) for e in shop.agent().graph.get_graph().edges if e.data
+    }
+    assert labelled == set(re.findall(r"(\w+) -- (.+) --> (\w+)", PAGE))
     assert diagram() <= drawn
     assert all(map(always, drawn - diagram()))
 

@@ -7,6 +7,7 @@ from carts import Cart, pay
 from graphing import THREAD, approving, before, calling, saved, saying, texts
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command
 from shop import LOOK_UP, MOVE, REFUND, TASK, approve, steps
 
@@ -130,6 +131,13 @@ def test_removed_messages_leave_the_prompt(shop):
     graph.update_state(THREAD, {"messages": [RemoveMessage(m.id) for m in first]})
     graph.invoke(saying("What is my word?"), THREAD)
     assert "zebra" not in shop.prompts()[-1].text
+
+
+def test_the_first_message_can_be_sent_again_to_a_thread_that_was_cleared(shop):
+    graph = saved(shop.agent("Hello.", "Hello again."))
+    graph.invoke(saying("Hi"), THREAD)
+    graph.update_state(THREAD, {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES)]})
+    assert texts(graph.invoke(saying("Hi"), THREAD)) == ["Hi", "Hello again."]
 
 
 def test_a_run_can_be_stepped_through_node_by_node(shop):

@@ -7,6 +7,7 @@ from command import surestep
 from graphing import THREAD, approving, saying, texts
 from langchain_core.messages import RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.types import Send
 from shop import MOVE, REFUND, TASK, approve
@@ -149,3 +150,13 @@ def test_a_lane_brings_back_nothing_that_its_parent_has_removed(shop):
     graph.update_state(THREAD, {"messages": [RemoveMessage(message.id) for message in first]})
     assert texts(graph.invoke(saying("My word?"), THREAD)) == ["My word?", "No idea."]
     assert "zebra" not in shop.prompts()[-1].text
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_sync_checkpointer_serves_a_sync_call(shop, nested):
+    agent = shop.agent(REFUND, "Refunded.")
+    with SqliteSaver.from_conn_string("own.db") as saver:
+        graph = parent((START, "agent"), agent=agent) if nested else agent.graph
+        graph = graph.copy({"checkpointer": saver})
+        state = graph.invoke(approving(graph.invoke(saying(BOTH), THREAD)), THREAD)
+    assert (texts(state)[-1], len(shop.refunds)) == ("Refunded.", 1)

@@ -36,7 +36,7 @@ def retrieve(state: Ticket):
     return {"articles": [Article(title="Refunds")], "visits": ["retrieve"], "messages": [found]}
 
 
-def test_a_node_adds_to_the_prompt_and_its_fields_outlast_a_pause(database, shop):
+def test_a_node_adds_to_the_prompt_and_its_fields_outlast_a_pause(database, shop, caplog):
     def agent(*replies):
         return shop.agent(*replies, state_schema=Ticket).add_node(retrieve, before="decide")
 
@@ -45,6 +45,7 @@ def test_a_node_adds_to_the_prompt_and_its_fields_outlast_a_pause(database, shop
     run = approve(later := agent("Refunded."), paused)
     assert (run.status, run.state.articles) == ("done", [Article(title="Refunds")])
     assert later.get(run.thread_id).state.visits == ["retrieve"] * 3
+    assert "Blocked" not in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from itertools import takewhile
 from pathlib import Path
 
 import httpx2
@@ -36,7 +37,8 @@ MESSAGE = {"messages": [{"role": "user", "content": TASK}]}
 def model(request):
     if not request.get("tools"):
         return {"steps": [{"tool": "get_order", "needs": []}, {"tool": "refund", "needs": [1]}]}
-    turns = sum(message["role"] == "assistant" for message in request["messages"])
+    since = takewhile(lambda message: TASK not in str(message), reversed(request["messages"]))
+    turns = sum(message["role"] == "assistant" for message in since)
     return (LOOK_UP, REFUND, "已退款。")[min(turns, 2)]
 
 

@@ -40,7 +40,7 @@ class Parent(Agent):
             return "approve" if state.status == "paused" else "plan"
 
         wiring = {intake: after_intake, plan: onward, approve_node: onward, finish: after_finish}
-        return wire(wiring, self.setup)
+        return wire(wiring, self.setup, {})
 
 
 def test_a_childs_request_is_pending_and_decided_on_the_parents_thread(shop):
