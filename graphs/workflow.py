@@ -1,7 +1,7 @@
 """A workflow's graph: the user's steps between intake and finish, with approve beside them."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, Self, cast
@@ -9,23 +9,17 @@ from typing import Any, Self, cast
 from langgraph.channels import LastValueAfterFinish
 from langgraph.constants import END, START
 from langgraph.graph import StateGraph
-from langgraph.runtime import Runtime
-from langgraph.types import Command
 from pydantic import create_model
 
-from surestep.nodes.binding import bind
-from surestep.nodes.context import Context, Setup, always
+from surestep.nodes.context import Setup
 from surestep.nodes.workflow import channels, ends
-from surestep.nodes.workflow.channels import CURSOR, Arrival, Cursor, Phase
 from surestep.nodes.workflow.chart import Chart
+from surestep.nodes.workflow.own_nodes import own_node
 from surestep.nodes.workflow.step import step_node
 from surestep.nodes.workflow.values import Schema
-from surestep.state.flow import Flow, Superstep, step_of
-from surestep.state.graph import Input, Output, State, Update
+from surestep.state.graph import Input, Output, State
 
 RESERVED = ("intake", "approve", "finish", START, END)
-_DEFAULTS = Output().model_dump(mode="json", exclude={"messages"})
-Work = Callable[[Chart, Context, Arrival], Awaitable[str]]
 
 
 class _Deferred(LastValueAfterFinish[Any]):
@@ -43,9 +37,8 @@ class _Builder(StateGraph[Any, Any, Any, Any]):
     def compile(self, *given: Any, **options: Any) -> Any:
         graph = super().compile(*given, **options)
         for key, channel in graph.channels.items():
-            graph.channels[key] = (
-                _Deferred(Any) if type(channel) is LastValueAfterFinish else channel
-            )
+            if isinstance(channel, LastValueAfterFinish):
+                graph.channels[key] = _Deferred(Any)
         graph.stream_channels = graph.output_channels
         return graph
 
@@ -63,12 +56,12 @@ def workflow_graph(chart: Chart, setup: Setup) -> StateGraph[Any, Any, Any, Any]
             graph.add_conditional_edges(name, partial(_after_update_state, chart, name))
 
     asking = {name: "" for name, step in chart.steps.items() if step.asks}
-    add("intake", _own_node(ends.intake, chart, setup), chart.after(START))
+    add("intake", own_node(ends.intake, chart, setup), chart.after(START))
     for name, step in chart.steps.items():
         ways = chart.after(name) | ({"approve": ""} if step.asks else {})
         add(name, step_node(chart, step, setup), ways)
-    add("approve", _own_node(ends.approve, chart, setup), asking, defer=True)
-    add("finish", _own_node(ends.finish, chart, setup), {END: ""}, defer=True)
+    add("approve", own_node(ends.approve, chart, setup), asking, defer=True)
+    add("finish", own_node(ends.finish, chart, setup), {END: ""}, defer=True)
     for sources, target in chart.joins:
         graph.add_edge(list(sources), "finish" if target == END else target)
     return graph.add_edge(START, "intake")
@@ -82,69 +75,10 @@ def _after_update_state(chart: Chart, name: str, state: dict[str, Any]) -> list[
     if name == "approve":
         return [name]
     source = START if name == "intake" else name
-    with ThreadPoolExecutor(1) as thread:
-        tasks = thread.submit(
-            asyncio.run, chart.follow(source, source, given.values or {})
-        ).result()
+    following = chart.follow(source, source, given.values or {})
+    with ThreadPoolExecutor(1) as thread:  # A router may be async, and update_state is not.
+        tasks = thread.submit(asyncio.run, following).result()
     return channels.gotos(tasks, given.cursor, given.values) or ["finish"]
-
-
-def _own_node(work: Work, chart: Chart, setup: Setup) -> Callable[..., Awaitable[Command[Any]]]:
-    """Intake, approve or finish. Each leaves the user's fields as the journal has them."""
-    keys = channels.built_in_keys(chart.schema)
-
-    def router(state: State) -> str:
-        if state.halt_reason:
-            return "finish" if work is ends.approve else END
-        return state.resume_at or "finish"
-
-    async def node(values: Any, runtime: Runtime[Any]) -> Command[Any]:
-        given, values = (
-            channels.arrival(chart.schema, values),
-            values if type(values) is dict else {},
-        )
-        state = State.model_validate({n: values[key] for n, key in keys.items() if key in values})
-        if work is ends.finish and state.resume_at == "approve":
-            return Command()  # Approve runs beside it, and leads back here.
-        if work is not ends.intake and given.cursor.has_sends:
-            return Command(update={CURSOR: list(given.cursor.kept())}, goto=work.__name__)
-        reached: list[tuple[str, Superstep, str]] = []
-
-        @always
-        async def worked(state: State, ctx: Context) -> Update:
-            async with ctx.session.entering:
-                to = await work(chart, ctx, given)
-            now = ctx.record.view(Flow).now
-            to = "finish" if (ctx.run.halted or ctx.run.finished) and to != END else to
-            reached.append((to, now, ctx.record.thread_id))
-            return ctx.update(resume_at=step_of(next(iter(now.due))) if to == ends.STEPS else to)
-
-        worked.__name__ = work.__name__
-        changed = await bind(worked, setup, lambda state: state.resume_at or "finish")(
-            state, runtime
-        )
-        assert isinstance(changed, dict)
-        # With no write at all, LangGraph would give the caller no state.
-        absent = {n: v for n, v in _DEFAULTS.items() if keys[n] not in values or n == "goal"}
-        update = {keys[name]: value for name, value in (absent | changed).items()}
-        if not reached:  # It was refused or halted.
-            update[CURSOR] = list(given.cursor.kept())
-            return Command(update=update, goto=router(state.model_copy(update=changed)))
-        to, now, thread = reached[0]
-        phase = Phase.DUE if to in (ends.STEPS, END) else Phase.HELD
-        cursor = Cursor(
-            channels.graph_step(),
-            True,
-            now.place,
-            phase,
-            thread,
-            to == ends.STEPS and any(now.due.values()),
-        )
-        update |= channels.restoring(chart.schema, given.values or {}, now.values)
-        goto = channels.gotos(now.due, cursor) if to == ends.STEPS else to
-        return Command(update=update | {CURSOR: list(cursor)}, goto=goto)
-
-    return node
 
 
 def _input(schema: Schema[Any]) -> Any:

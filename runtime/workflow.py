@@ -20,8 +20,9 @@ from surestep.nodes.workflow.asking import get_approval
 from surestep.nodes.workflow.calls import use_tool
 from surestep.nodes.workflow.chart import Branch, Chart, WorkflowStep
 from surestep.nodes.workflow.decisions import FieldQuestion, make_decision
+from surestep.nodes.workflow.fields import without_none
 from surestep.nodes.workflow.tries import CODE_SECONDS, StepTry
-from surestep.nodes.workflow.values import S, Schema, without_none
+from surestep.nodes.workflow.values import S, Schema
 from surestep.runtime.agent import Agent
 from surestep.runtime.compiled import Graph
 from surestep.runtime.runner import Runner

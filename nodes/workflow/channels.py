@@ -10,8 +10,8 @@ from langgraph.channels import BinaryOperatorAggregate, LastValue
 from langgraph.config import get_config
 from langgraph.types import Send
 from pydantic import TypeAdapter
-from typing_extensions import TypedDict
 
+from surestep.nodes.workflow.fields import typed_dict
 from surestep.nodes.workflow.sends import from_a_client
 from surestep.nodes.workflow.values import OVERWRITE, UNSET, Schema
 from surestep.state.base import portable
@@ -118,8 +118,7 @@ def state_schema(schema: Schema[Any], built_in: Sequence[str], *, cursor: bool =
     }
     fields |= {keys[name]: hints[name] for name in built_in}
     fields |= {CURSOR: Annotated[Any, _Furthest]} if cursor else {}
-    make: Any = TypedDict
-    return make(f"{schema.name}{'State' if cursor else 'Output'}", fields, total=False)
+    return typed_dict(f"{schema.name}{'State' if cursor else 'Output'}", fields, total=False)
 
 
 def _cursor(value: Any) -> Cursor:

@@ -12,8 +12,8 @@ from pydantic.fields import FieldInfo
 from pydantic_core import from_json
 
 from surestep.nodes.workflow.asking import decision_on, put, request_of
+from surestep.nodes.workflow.fields import without_none
 from surestep.nodes.workflow.tries import StepTry
-from surestep.nodes.workflow.values import without_none
 from surestep.state.base import problems, shorten, to_json
 from surestep.state.events import ModelCalled
 

@@ -68,11 +68,11 @@ async def approve(chart: Chart, ctx: Context, arrival: Arrival) -> str:
         return "finish"
     # It asks only on the state that the steps saw, and takes no decision with a refused edit.
     is_ready = arrival.cursor.phase != Phase.ENDED and await _took(chart, ctx, arrival)
-    if ctx.record.waiting and not is_ready:
+    if ctx.record.waiting and not (is_ready or ctx.run.halted or ctx.run.finished):
         return "approve"
     if await wait_for_decisions(ctx.state, ctx):
         return STEPS if ctx.record.view(Flow).now.due else "finish"
-    return "approve"
+    return "finish" if ctx.run.halted or ctx.run.finished else "approve"
 
 
 async def finish(chart: Chart, ctx: Context, arrival: Arrival) -> str:
@@ -124,7 +124,7 @@ async def _carry_on(chart: Chart, ctx: Context) -> str:
         raise UsageError(f"The run is at the step {min(gone)}, which this workflow does not have.")
     if resumed:
         ctx.add(resumed)
-    return "approve"
+    return "finish" if run.halted else "approve"
 
 
 def _can_undo(ctx: Context) -> bool:

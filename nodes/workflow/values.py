@@ -3,30 +3,20 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import partial, reduce
-from operator import or_
-from types import NoneType, UnionType
+from functools import partial
 from typing import (
-    Annotated,
     Any,
     Generic,
-    NotRequired,
-    Required,
     TypeVar,
-    Union,
-    get_args,
     get_origin,
 )
 
-from langchain_core.messages import AnyMessage
 from langgraph.graph import add_messages
 from langgraph.types import Overwrite
-from pydantic import BaseModel, BeforeValidator, PydanticUserError, TypeAdapter, ValidationError
-from pydantic.fields import FieldInfo
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json, to_jsonable_python
-from typing_extensions import TypedDict, get_type_hints, is_typeddict
 
-from surestep.nodes.inputs import with_id
+from surestep.nodes.workflow.fields import read_fields, with_ids
 from surestep.state import limits
 from surestep.state.base import clean, depth, portable, problems, shorten
 from surestep.state.errors import UsageError
@@ -37,13 +27,12 @@ OVERWRITE = "__overwrite__"
 """LangGraph's key for an update that passes by the reducer."""
 UNSET: Json = {"__unset__": True}
 _BY_NAME: dict[str, Any] = {"by_name": True, "by_alias": False, "strict": False}
-_typed_dict: Any = TypedDict
 _plain = partial(to_jsonable_python, by_alias=False, round_trip=True)
 
 
 class Schema(Generic[S]):
     def __init__(self, state: type[S], input_schema: type | None) -> None:
-        self.fields, self._adapter = _read(state)
+        self.fields, self._adapter = read_fields(state)
         self.name, self.model = state.__name__, state if issubclass(state, BaseModel) else None
         required = {name: field for name, field in self.fields.items() if field.is_required()}
         self.inputs, self._input = (
@@ -51,7 +40,7 @@ class Schema(Generic[S]):
             self._adapter,
         )
         if input_schema:
-            self.inputs, self._input = _read(input_schema)
+            self.inputs, self._input = read_fields(input_schema)
         self.require(self.inputs, "input_schema")
         if self.model and (absent := required.keys() - self.inputs.keys()):
             raise UsageError(f"{min(absent)} has no default, so input_schema must have it.")
@@ -153,7 +142,7 @@ class Schema(Generic[S]):
             if isinstance(value, Overwrite):
                 update[name] = {OVERWRITE: value.value}
             elif self.reducers.get(name) is add_messages:  # It would make up other ids each time.
-                update[name] = _with_ids(value)
+                update[name] = with_ids(value)
         try:
             plain = _plain(update)
             _require_same(self.merged(values, [update]), self.merged(values, [plain]))
@@ -229,61 +218,6 @@ class Schema(Generic[S]):
     @property
     def _listed(self) -> str:
         return ", ".join(self.inputs) or "no fields"
-
-
-def _read(schema: Any) -> tuple[dict[str, FieldInfo], TypeAdapter[Any]]:
-    """The fields of a model or a `TypedDict`, and its validator. A key may always be absent."""
-    if not (is_typeddict(schema) or (isinstance(schema, type) and issubclass(schema, BaseModel))):
-        raise UsageError(
-            f"A workflow's state is a Pydantic model class or a TypedDict, not {schema!r}."
-        )
-    try:
-        if is_typeddict(schema):
-            hints = {name: _for_pydantic(hint) for name, hint in _hints(schema).items()}
-            fields = {
-                name: FieldInfo.from_annotated_attribute(hint, ... if is_required else None)
-                for name, hint in hints.items()
-                for is_required in [name in schema.__required_keys__]
-            }
-            adapter = TypeAdapter[Any](_typed_dict(schema.__name__, hints, total=False))
-        else:
-            fields, adapter = schema.model_fields, TypeAdapter(schema)
-        adapter.json_schema()
-    except PydanticUserError as error:
-        reason = str(error).splitlines()[0]
-        raise UsageError(f"{schema.__name__} must hold JSON-like types. {reason}") from None
-    return fields, adapter
-
-
-def _hints(schema: Any) -> Json:
-    hints: Json = get_type_hints(schema, include_extras=True)
-    marks: Any = (Required, NotRequired)
-    return {n: get_args(h)[0] if get_origin(h) in marks else h for n, h in hints.items()}
-
-
-def _for_pydantic(kind: Any, within: tuple[Any, ...] = ()) -> Any:
-    """A type that Pydantic takes. Before Python 3.12 it refuses `typing.TypedDict`."""
-    origin, parts = get_origin(kind), get_args(kind)
-    if origin is Annotated and add_messages in parts:
-        return Annotated[list[AnyMessage], BeforeValidator(_with_ids), add_messages]
-    if is_typeddict(kind) and kind not in within:
-        hints = {n: _for_pydantic(hint, (*within, kind)) for n, hint in _hints(kind).items()}
-        optional = {name: NotRequired[hints[name]] for name in kind.__optional_keys__}
-        return _typed_dict(kind.__name__, hints | optional)
-    if (changed := tuple(_for_pydantic(part, within) for part in parts)) == parts:
-        return kind
-    generic: Any = Union if origin is UnionType else origin
-    return generic[changed]
-
-
-def _with_ids(messages: Any) -> list[Any]:
-    return [with_id(each) for each in (messages if isinstance(messages, list) else [messages])]
-
-
-def without_none(kind: Any) -> Any:
-    if get_origin(kind) in (Union, UnionType):
-        return reduce(or_, [part for part in get_args(kind) if part is not NoneType])
-    return kind
 
 
 def _growth(old: Any, new: Any) -> Any:
