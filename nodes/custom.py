@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -66,21 +67,27 @@ def custom_node(own: Addition, ways: Mapping[str, str]) -> Node:
 
 async def _call(action: Any, state: State, ctx: Context) -> Any:
     """Calls a node as LangGraph would, with the run's context in its `runtime`."""
-    runtime, state = ctx.runtime.override(context=ctx.session.context), state.model_copy()
+    state = state.model_copy()
     if isinstance(action, Runnable):
         shared = getattr(action, "channels", None)
         given = {k: v for k, v in state if k in shared} if shared else state
         returned = await action.ainvoke(given, get_config())
         return {k: v for k, v in returned.items() if k in dict(state)} if shared else returned
-    offered = {"runtime": runtime, "config": get_config(), "store": runtime.store}
-    offered |= {"writer": runtime.stream_writer}
-    wanted = {
-        name: offered[name] for name in inspect.signature(action).parameters if name in offered
-    }
-    ended = await invoke.start(partial(action, state), wanted)
+    ended = await invoke.start(partial(action, state), injected(action, ctx))
     if ended.error is not None:
         raise ended.error
     return ended.value
+
+
+def injected(action: Any, ctx: Context) -> dict[str, Any]:
+    """What LangGraph gives a node by the names of its parameters."""
+    runtime = ctx.runtime.override(context=ctx.session.context)
+    offered = {"runtime": runtime, "config": get_config(), "store": runtime.store}
+    offered |= {"writer": runtime.stream_writer}
+    with suppress(ValueError):  # A built-in function may have no signature.
+        names = list(inspect.signature(action).parameters)[1:]
+        return {name: offered[name] for name in names if name in offered}
+    return {}
 
 
 def _read(returned: Any, state: State) -> tuple[Update, str]:

@@ -95,8 +95,8 @@ class Workflow(Runner, Generic[S]):
 
     def add_node(
         self,
-        node: str | Callable[[Any], Any],
-        action: Callable[[Any], Any] | None = None,
+        node: str | Callable[..., Any],
+        action: Callable[..., Any] | None = None,
         *,
         destinations: Sequence[str] = (),
         timeout: float = CODE_SECONDS,

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from surestep.nodes.context import Context
+from surestep.nodes.custom import injected
 from surestep.nodes.workflow.sends import unpacked
 from surestep.nodes.workflow.values import Schema
 from surestep.state.errors import UsageError
@@ -71,7 +72,7 @@ class StepTry:
     async def run(self, function: Callable[[Any], Any], seconds: float) -> Any:
         """A step's own function. It may read real systems, so a replay serves what it gave."""
         if not self.ctx.setup.recording:
-            return await self.call(function, seconds)
+            return await self.call(partial(function, **injected(function, self.ctx)), seconds)
         return self.ctx.setup.recording.step(self.task)
 
     async def call(self, function: Callable[[Any], Any], seconds: float = CODE_SECONDS) -> Any:

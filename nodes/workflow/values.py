@@ -115,7 +115,8 @@ class Schema(Generic[S]):
 
     def edits(self, values: Json, held: Json) -> Json:
         """The fields of the graph's state that are not as in `values`."""
-        if held == (stored := self.storable(values)):
+        stored = {k: v for k, v in self.storable(values).items() if k in self.fields}
+        if held == stored:
             return {}
         try:
             was, now = dict(self.load(stored)), self.load(stored | held)

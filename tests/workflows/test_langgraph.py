@@ -13,7 +13,7 @@ from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.types import Command, Overwrite, Send
 from pydantic import BaseModel
 
-from surestep import Budget, ScriptedModel, UsageError, Workflow, tool
+from surestep import Agent, Budget, ScriptedModel, UsageError, Workflow, call, tool
 from surestep.evals.replay import replay
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -112,6 +112,33 @@ def test_a_command_updates_goes_on_and_sends_typed_input():
 )
 def test_a_command_that_cannot_be_followed_fails_its_step(step, said):
     assert said in chain(Workflow(Case).add_node("a", step), "a").run("A-1").reason
+
+
+def test_a_function_gets_the_runs_context_from_its_runtime():
+    flow = Workflow(Case).add_node("a", lambda state, runtime: {"note": runtime.context["ward"]})
+    assert chain(flow, "a").run("A-1", context={"ward": "east"}).output.note == "east"
+
+
+def test_a_branch_that_ends_early_does_not_end_the_sends_of_another():
+    bank, flow = Bank(), Workflow(Case).add_node("leaf", logs("leaf")).add_node("each", logs("x"))
+    flow.add_node("fan", lambda s: Command(goto=[Send("each", 1), Send("each", 2)]))
+    chain(chain(flow.add_tool(bank.write("bill")), "leaf"), "fan").add_edge("each", "bill")
+    assert (flow.run("A-1").output.log, bank.effects) == (["leaf", "x", "x"], ["bill"])
+    assert [
+        (e.target, e.conditional) for e in flow.graph.get_graph().edges if e.source == "each"
+    ] == [("bill", False)]
+
+
+def test_an_agent_that_a_client_jumps_to_needs_a_person():
+    bank, model = Bank(), ScriptedModel([call("bill", order_id="A-1"), "Billed."])
+    agent = Agent(model, [bank.write("bill")], strategy="react", memory=False, embeddings="none")
+    flow = Workflow(Case).add_approval("review", "Go on?", shows=[])
+    graph = served(chain(flow.add_agent(agent, "Bill.", sees=["order_id"]), "review", "agent"))
+    send(graph, {"goal": "A-1"}, interrupt_before=["review"])
+    graph.update_state(THREAD, None, "review")
+    state = send(graph, None)
+    assert ("Start agent?" in state["pending"][0]["why"], bank.effects) == (True, [])
+    assert (approve_all(graph, state)["status"], bank.effects) == ("done", ["bill"])
 
 
 def test_messages_with_their_reducer_are_trusted_state():
