@@ -118,7 +118,8 @@ class Updates:
                 self.set(offered_tools=event, needs_plan=False)
             case e.Proposed(reply=reply):
                 draft = None if reply.calls else reply.text
-                self.set(open_calls=list(reply.calls), draft_answer=draft, last_verdict=None)
+                beside = state.open_calls if self._record.run.by_code else []
+                self.set(open_calls=[*beside, *reply.calls], draft_answer=draft, last_verdict=None)
             case e.Answered():
                 left = [call for call in state.open_calls if call.id != event.call]
                 if with_updates and event.result.update and left != state.open_calls:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from surestep.kernel import Halt
+from surestep.nodes.context import Context
 from surestep.nodes.performing import performer
 from surestep.nodes.workflow.asking import FOREIGN
 from surestep.nodes.workflow.tries import Missed, StepTry, Waiting
@@ -13,7 +15,7 @@ from surestep.state.errors import UsageError
 from surestep.state.flow import Flow
 from surestep.state.record import CallState
 from surestep.tools.arguments import canonical
-from surestep.tools.contract import Tool
+from surestep.tools.contract import Hook, Tool
 
 
 async def use_tool(
@@ -29,7 +31,7 @@ async def use_tool(
                 raise Halt(halted)
             if ctx.record.blocks(state.call) or turn.now.failure or ctx.run.halted:
                 raise Waiting
-            work = ctx.thread.run(state, performer(ctx))
+            work = ctx.thread.run(state, partial(_perform, ctx))
             await (work if tool.writes else ctx.thread.bounded(work))
     if error := state.result.error:
         passing = error.kind in ("transient", "unexpected")
@@ -38,6 +40,12 @@ async def use_tool(
         raise Missed(state.result.note, final=True)
     vouched_for = tool.writes and state.result.is_only_a_note
     return turn.schema.into(into, state.result.data) if into and not vouched_for else {}
+
+
+def _perform(ctx: Context, tool: Tool, call: CallState) -> Hook:
+    """A step's state has no messages to take in, least of all those of many siblings."""
+    ctx.updates.set(journal_position=len(ctx.record.events))
+    return performer(ctx)(tool, call)
 
 
 def _written_before(turn: StepTry) -> dict[str, Any] | None:

@@ -40,7 +40,6 @@ def step_node(chart: Chart, step: WorkflowStep, setup: Setup) -> Callable[..., A
             async with ctx.session.entering:
                 if not (await _is_admitted(ctx) and await enter(chart, ctx, given)):
                     return Command(update={CURSOR: list(given.cursor.kept())}, goto="finish")
-            ctx.updates.set(journal_position=len(ctx.record.events))
             turn = StepTry(ctx, chart.schema, given.task)
             with halting(ctx), suppress(Waiting):
                 await _run(chart, step, turn)

@@ -78,6 +78,7 @@ def test_the_graph_takes_its_fields_as_input_and_keeps_the_users_names(database)
     graph = served(payroll(paid := [], "danger"))
     state = approve_all(graph, send(graph, {"shifts": SHIFTS}))
     assert (state["status"], state["run_status"], len(paid)) == ("3 paid", "done", 3)
+    assert [message.type for message in state["messages"]].count("tool") == 3
     assert "slips is not an input" in send(graph, {"shifts": [], "slips": ["x"]})["error"]
     again = send(graph, {"shifts": []})
     assert (again["slips"], "status" in again) == ([], False)
