@@ -16,7 +16,7 @@ from surestep.explain.masking import Family, family_mask, masked, read_family
 from surestep.explain.why import run_number
 from surestep.kernel import identify
 from surestep.models.roles import ModelSpec
-from surestep.nodes.context import Setup
+from surestep.nodes.hosting.setup import Setup
 from surestep.runtime import portal
 from surestep.runtime.runner import Runner
 from surestep.state import events as e

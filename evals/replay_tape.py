@@ -9,8 +9,8 @@ from typing import Any
 from surestep.kernel import Halt
 from surestep.models.embeddings import Embedder
 from surestep.models.faults import after_spending
-from surestep.nodes.context import Setup
-from surestep.nodes.recording import OFF_THE_RECORD
+from surestep.nodes.hosting.recording import OFF_THE_RECORD
+from surestep.nodes.hosting.setup import Setup
 from surestep.state import events as e
 from surestep.state.base import digest
 from surestep.state.calls import Reply, Result

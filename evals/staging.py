@@ -15,8 +15,8 @@ from surestep.evals.faults import InjectedFault
 from surestep.evals.matching import is_call
 from surestep.evals.world import World
 from surestep.memory.store import Memories
-from surestep.nodes.context import Setup
-from surestep.nodes.performing import in_parts
+from surestep.nodes.hosting.performing import in_parts
+from surestep.nodes.hosting.setup import Setup
 from surestep.runtime.runner import Runner
 from surestep.state.base import digest
 from surestep.state.settings import load_settings

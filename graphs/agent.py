@@ -3,7 +3,7 @@
 from surestep.graphs import routers
 from surestep.graphs.wiring import Graph, Labels, Wiring, wire
 from surestep.nodes import approve, decide, execute, finish, intake, judge, plan, reflect, route
-from surestep.nodes.context import Setup
+from surestep.nodes.hosting.setup import Setup
 
 WIRING: Wiring = {
     intake.intake: routers.after_intake,

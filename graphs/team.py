@@ -6,7 +6,7 @@ from typing import Literal
 from surestep.graphs import routers
 from surestep.graphs.wiring import Graph, Labels, Wiring, wire
 from surestep.nodes.approve import approve
-from surestep.nodes.context import Setup
+from surestep.nodes.hosting.setup import Setup
 from surestep.nodes.intake import intake
 from surestep.nodes.team.crew import Crew
 from surestep.nodes.team.decide import decide, finish, judge

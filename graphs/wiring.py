@@ -12,10 +12,10 @@ from langgraph.constants import END, START
 from langgraph.graph import StateGraph
 from pydantic import BaseModel, create_model
 
-from surestep.nodes.additions import Addition
-from surestep.nodes.binding import Node, Router, bind
-from surestep.nodes.context import Setup
 from surestep.nodes.custom import custom_node
+from surestep.nodes.hosting.additions import Addition
+from surestep.nodes.hosting.binding import Node, Router, bind
+from surestep.nodes.hosting.setup import Setup
 from surestep.state.graph import Input, Output, State, own_fields
 from surestep.tools.schema import unwrapped
 

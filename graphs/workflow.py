@@ -11,7 +11,7 @@ from langgraph.constants import END, START
 from langgraph.graph import StateGraph
 from pydantic import create_model
 
-from surestep.nodes.context import Setup
+from surestep.nodes.hosting.setup import Setup
 from surestep.nodes.workflow import channels, ends
 from surestep.nodes.workflow.chart import Chart
 from surestep.nodes.workflow.own_nodes import own_node

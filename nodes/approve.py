@@ -7,12 +7,12 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt, interrupt
 
 from surestep.kernel import read_decision
-from surestep.nodes import wire
-from surestep.nodes.access import require_access, require_context
-from surestep.nodes.context import Context, HandBack, always
-from surestep.nodes.edits import follow_edits
-from surestep.nodes.performing import hold_to_the_state
-from surestep.nodes.turns import close_turn
+from surestep.nodes.deciding.edits import follow_edits
+from surestep.nodes.hosting import wire
+from surestep.nodes.hosting.access import require_access, require_context
+from surestep.nodes.hosting.context import Context, HandBack, always
+from surestep.nodes.hosting.performing import hold_to_the_state
+from surestep.nodes.planning.turns import close_turn
 from surestep.state.errors import DecisionError, UsageError
 from surestep.state.events import Halted, Noted
 from surestep.state.graph import State, Update

@@ -13,14 +13,14 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Command
 
 from surestep.kernel import Halt
-from surestep.nodes.additions import Addition
-from surestep.nodes.binding import Node
-from surestep.nodes.context import Context, always
-from surestep.nodes.decide import propose
-from surestep.nodes.edits import follow_edits, unknown_reply
-from surestep.nodes.inputs import BY_A_NODE, with_id
-from surestep.nodes.own_fields import checked
-from surestep.nodes.reading import conversation
+from surestep.nodes.deciding.edits import follow_edits, unknown_reply
+from surestep.nodes.deciding.proposals import propose
+from surestep.nodes.hosting.additions import Addition
+from surestep.nodes.hosting.binding import Node
+from surestep.nodes.hosting.context import Context, always
+from surestep.nodes.hosting.inputs import BY_A_NODE, with_id
+from surestep.nodes.hosting.own_fields import checked
+from surestep.nodes.hosting.reading import conversation
 from surestep.state.base import to_json
 from surestep.state.errors import UsageError
 from surestep.state.events import Halted, Judged, Moved

@@ -13,11 +13,12 @@ from typing import Any
 from langgraph.graph.state import CompiledStateGraph
 
 from surestep.kernel import Halt
-from surestep.nodes.callers import calling
-from surestep.nodes.context import Caller, Context, HandBack, Setup
+from surestep.nodes.hosting.callers import Caller, calling
+from surestep.nodes.hosting.context import Context, HandBack
+from surestep.nodes.hosting.recording import OFF_THE_RECORD
+from surestep.nodes.hosting.setup import Setup
 from surestep.nodes.intake import opening
-from surestep.nodes.recording import OFF_THE_RECORD
-from surestep.nodes.remembering import recall_for_goal
+from surestep.nodes.planning.remembering import recall_for_goal
 from surestep.state.base import digest
 from surestep.state.delegation import Child
 from surestep.state.errors import UsageError

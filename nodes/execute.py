@@ -1,9 +1,9 @@
 """Runs one write, or the reads before it side by side."""
 
-from surestep.nodes.context import Context, HandBack
-from surestep.nodes.edits import follow_edits
-from surestep.nodes.performing import performer
-from surestep.nodes.turns import close_turn
+from surestep.nodes.deciding.edits import follow_edits
+from surestep.nodes.hosting.context import Context, HandBack
+from surestep.nodes.hosting.performing import performer
+from surestep.nodes.planning.turns import close_turn
 from surestep.state.graph import State, Update
 
 

@@ -1,10 +1,10 @@
 """Ends the run with a true status, and with what it has so far."""
 
 from surestep.memory.history import History
-from surestep.nodes.context import Context, always
-from surestep.nodes.remembering import remember
-from surestep.nodes.shortfall import not_done
-from surestep.nodes.verdicts import FALSE_CLAIM
+from surestep.nodes.hosting.context import Context, always
+from surestep.nodes.judging.shortfall import not_done
+from surestep.nodes.judging.verdicts import FALSE_CLAIM
+from surestep.nodes.planning.remembering import remember
 from surestep.state.base import digest
 from surestep.state.events import Finished, Halted, Judged, Proposed, Started
 from surestep.state.graph import State, Update

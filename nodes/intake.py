@@ -8,13 +8,19 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from surestep.memory.history import History
-from surestep.nodes.context import Context
-from surestep.nodes.forks import join_journal, skip_to, unknown_tail
-from surestep.nodes.inputs import NewInput, new_input, output_schema, valid_goal, without_repeats
-from surestep.nodes.lanes import is_inside_a_graph, ledger_to_share
-from surestep.nodes.reading import conversation
-from surestep.nodes.remembering import recall_for_goal
-from surestep.nodes.surroundings import instructions_for, open_context
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.forks import join_journal, skip_to, unknown_tail
+from surestep.nodes.hosting.inputs import (
+    NewInput,
+    new_input,
+    output_schema,
+    valid_goal,
+    without_repeats,
+)
+from surestep.nodes.hosting.lanes import is_inside_a_graph, ledger_to_share
+from surestep.nodes.hosting.reading import conversation
+from surestep.nodes.hosting.surroundings import instructions_for, open_context
+from surestep.nodes.planning.remembering import recall_for_goal
 from surestep.state.attachments import attachments_of
 from surestep.state.base import digest
 from surestep.state.calls import ATTACHED

@@ -5,11 +5,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from surestep.models.text import read_json
-from surestep.nodes import verdicts
-from surestep.nodes.context import Context
-from surestep.nodes.shortfall import failed_writes, is_an_outage, not_done
-from surestep.nodes.turns import drop
-from surestep.nodes.wording import asks_the_user
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.judging import verdicts
+from surestep.nodes.judging.shortfall import failed_writes, is_an_outage, not_done
+from surestep.nodes.judging.wording import asks_the_user
+from surestep.nodes.planning.turns import drop
 from surestep.state import references
 from surestep.state.base import problems, shorten, to_json
 from surestep.state.events import Halted, Judged, Noted

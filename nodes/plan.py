@@ -6,12 +6,12 @@ from surestep.memory.digests import users_words
 from surestep.memory.recall import shown
 from surestep.memory.recipes import steps_of
 from surestep.models.words import keywords
-from surestep.nodes.context import Context
-from surestep.nodes.next_change import ask_what_is_next
-from surestep.nodes.planner import MENU_TOOLS, Steps, ask_for_steps, menu
-from surestep.nodes.reading import edited_task, task
-from surestep.nodes.remembering import find_recipe
-from surestep.nodes.replanning import is_out_of_date
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.reading import edited_task, task
+from surestep.nodes.planning.next_change import ask_what_is_next
+from surestep.nodes.planning.planner import MENU_TOOLS, Steps, ask_for_steps, menu
+from surestep.nodes.planning.remembering import find_recipe
+from surestep.nodes.planning.replanning import is_out_of_date
 from surestep.nodes.route import candidates
 from surestep.state.base import shorten
 from surestep.state.events import IntentJudged, Noted, Planned

@@ -5,9 +5,9 @@ from typing import Any, Literal
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from surestep.memory.digests import progress
-from surestep.nodes.context import Context
-from surestep.nodes.reading import task
-from surestep.nodes.turns import drop, step_of
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.reading import task
+from surestep.nodes.planning.turns import drop, step_of
 from surestep.state.base import shorten
 from surestep.state.calls import Failure
 from surestep.state.events import Noted, Reflected

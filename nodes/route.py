@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from langchain_core.messages import HumanMessage, SystemMessage
 
-from surestep.nodes.context import Context
-from surestep.nodes.reading import task
-from surestep.nodes.replanning import is_out_of_date
-from surestep.nodes.verdicts import FALSE_CLAIM
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.reading import task
+from surestep.nodes.judging.verdicts import FALSE_CLAIM
+from surestep.nodes.planning.replanning import is_out_of_date
 from surestep.state.base import shorten
 from surestep.state.calls import Result
 from surestep.state.events import Answered, Event, Grouped, Planned, Routed

@@ -13,11 +13,11 @@ from langgraph.store.base import BaseStore
 
 from surestep.graphs.agent import WIRING, agent_graph
 from surestep.models.roles import ModelOptions, ModelSpec
-from surestep.nodes.additions import Addition
-from surestep.nodes.binding import GraphNode, Node, bind
-from surestep.nodes.context import Instructions
-from surestep.nodes.inputs import valid_input
-from surestep.nodes.own_fields import check_schema
+from surestep.nodes.hosting.additions import Addition
+from surestep.nodes.hosting.binding import GraphNode, Node, bind
+from surestep.nodes.hosting.inputs import valid_input
+from surestep.nodes.hosting.own_fields import check_schema
+from surestep.nodes.hosting.setup import Instructions
 from surestep.runtime.runner import Accepted, Runner
 from surestep.runtime.setups import set_up, sort_tools
 from surestep.state.errors import UsageError

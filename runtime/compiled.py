@@ -15,8 +15,8 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import get_runtime
 from langgraph.types import Command
 
-from surestep.nodes.access import refusal
-from surestep.nodes.callers import SENT, require_tenant, tenant_of
+from surestep.nodes.hosting.access import refusal
+from surestep.nodes.hosting.callers import SENT, require_tenant, tenant_of
 from surestep.runtime import portal
 from surestep.runtime.traces import masking
 from surestep.state import marks

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Literal
 
 from surestep.kernel import Evidence
-from surestep.nodes import wording
-from surestep.nodes.claims import Claims
-from surestep.nodes.context import Setup
+from surestep.nodes.hosting.setup import Setup
+from surestep.nodes.judging import wording
+from surestep.nodes.judging.claims import Claims
 from surestep.state import events as e
 from surestep.state.base import Frozen
 from surestep.state.record import Record

@@ -19,11 +19,11 @@ from langgraph.types import Command
 from pydantic import BaseModel
 
 from surestep.kernel import Reversal, read_decision
-from surestep.nodes.callers import calling, require_tenant
-from surestep.nodes.context import Caller, Setup
 from surestep.nodes.custom import QUESTION
-from surestep.nodes.own_fields import classes_in
-from surestep.nodes.surroundings import context_of, open_context
+from surestep.nodes.hosting.callers import Caller, calling, require_tenant
+from surestep.nodes.hosting.own_fields import classes_in
+from surestep.nodes.hosting.setup import Setup
+from surestep.nodes.hosting.surroundings import context_of, open_context
 from surestep.runtime import control, draining, portal, registry
 from surestep.runtime.compiled import Graph, for_any_caller, for_the_runner
 from surestep.runtime.drafts import Drafts, Text

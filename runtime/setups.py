@@ -12,7 +12,7 @@ from langchain_core.tools import BaseTool
 from surestep.memory.store import Memories
 from surestep.models.embeddings import Embedder
 from surestep.models.roles import ModelOptions, Models, ModelSpec
-from surestep.nodes.context import Instructions, Setup
+from surestep.nodes.hosting.setup import Instructions, Setup
 from surestep.runtime.control import valid_name
 from surestep.runtime.registry import defining_file
 from surestep.state.errors import UsageError

@@ -9,8 +9,8 @@ from langgraph.graph import StateGraph
 
 from surestep.graphs.team import team_graph
 from surestep.models.roles import ModelOptions, ModelSpec
-from surestep.nodes.context import Instructions
-from surestep.nodes.inputs import valid_input
+from surestep.nodes.hosting.inputs import valid_input
+from surestep.nodes.hosting.setup import Instructions
 from surestep.nodes.team.controls import CONTROLS
 from surestep.nodes.team.crew import Crew
 from surestep.runtime import control

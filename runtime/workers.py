@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from surestep.graphs.agent import agent_graph
-from surestep.nodes.context import Setup
 from surestep.nodes.delegation import Worker
+from surestep.nodes.hosting.setup import Setup
 from surestep.runtime.agent import Agent
 from surestep.state.errors import UsageError
 from surestep.tools.contract import Tool

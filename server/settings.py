@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field, SecretStr
 
-from surestep.nodes.callers import APPROVER
+from surestep.nodes.hosting.callers import APPROVER
 from surestep.state.base import Frozen
 from surestep.state.errors import UsageError
 from surestep.state.keys import note_key

@@ -2,8 +2,8 @@
 
 from itertools import takewhile
 
-from surestep.nodes.context import Context
-from surestep.nodes.reading import background
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.reading import background
 from surestep.nodes.team.crew import RESULTS, SUMMARY_CHARS, Crew, sent
 from surestep.state import limits
 from surestep.state.base import shorten

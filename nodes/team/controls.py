@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from surestep.nodes.context import Context
 from surestep.nodes.delegation import Control, delegate
+from surestep.nodes.hosting.context import Context
 from surestep.nodes.team.crew import RESULTS, SUMMARY_CHARS, Crew, reply_to, send, sent
 from surestep.state.base import digest, shorten, to_json
 from surestep.state.calls import Result

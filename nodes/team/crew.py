@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from surestep.nodes.context import Context
 from surestep.nodes.delegation import Worker
+from surestep.nodes.hosting.context import Context
 from surestep.state import events as e
 from surestep.state.messages import Message, Sent
 from surestep.state.record import Record

@@ -6,10 +6,10 @@ from surestep.memory.history import goal_text
 from surestep.memory.recall import shown
 from surestep.memory.results import head
 from surestep.nodes import judge as agents
-from surestep.nodes.context import Context, always
+from surestep.nodes.deciding.prompting import prompt_limit
 from surestep.nodes.finish import can_end, end_run
-from surestep.nodes.prompting import prompt_limit
-from surestep.nodes.reading import background
+from surestep.nodes.hosting.context import Context, always
+from surestep.nodes.hosting.reading import background
 from surestep.nodes.team.briefs import notes, writes_so_far
 from surestep.nodes.team.crew import sent
 from surestep.state.base import shorten, to_json

@@ -7,8 +7,8 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from surestep.memory.recall import shown
 from surestep.memory.results import head
 from surestep.models.structured import object_schema
-from surestep.nodes.context import Context
-from surestep.nodes.reading import background
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.reading import background
 from surestep.nodes.team.briefs import notes, writes_so_far
 from surestep.nodes.team.crew import Crew, sent
 from surestep.state.base import shorten

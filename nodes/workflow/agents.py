@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from surestep.kernel import Halt
-from surestep.nodes.context import Setup
 from surestep.nodes.delegation import Worker, delegate
+from surestep.nodes.hosting.setup import Setup
 from surestep.nodes.workflow.asking import FOREIGN, decision_on, put, request_of
 from surestep.nodes.workflow.tries import Missed, StepTry, Waiting
 from surestep.state.base import to_json

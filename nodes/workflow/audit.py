@@ -4,8 +4,8 @@ A superstep that the recorded updates and edges call for is trusted code's. One 
 edited, jumped to or forked runs too, but as `foreign`: each write from there on needs a person.
 """
 
-from surestep.nodes.context import Context
-from surestep.nodes.forks import ENDED_BY_A_PERSON
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.forks import ENDED_BY_A_PERSON
 from surestep.nodes.workflow.channels import Arrival, Phase
 from surestep.nodes.workflow.chart import Chart
 from surestep.state.errors import UsageError

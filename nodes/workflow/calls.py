@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from surestep.kernel import Halt
-from surestep.nodes.context import Context
-from surestep.nodes.performing import performer
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.performing import performer
 from surestep.nodes.workflow.asking import FOREIGN
 from surestep.nodes.workflow.tries import Missed, StepTry, Waiting
 from surestep.state.calls import Call, Reply
@@ -33,6 +33,9 @@ async def use_tool(
                 raise Waiting
             work = ctx.thread.run(state, partial(_perform, ctx))
             await (work if tool.writes else ctx.thread.bounded(work))
+    is_first_try = not (turn.now.tries.get(turn.task) or turn.now.foreign)
+    if is_first_try and state.verdict and state.verdict.rule == "repeat":
+        ctx.warn(f"{tool.name} was not run again: the same call had just run, and gave its result.")
     if error := state.result.error:
         passing = error.kind in ("transient", "unexpected")
         raise Missed(error.message, rejected=error.kind == "rejected", final=not passing)
@@ -67,4 +70,7 @@ def _propose(turn: StepTry, tool: Tool, args: Any) -> CallState:
         turn.ctx.thread.trace(state)
     if turn.now.foreign:
         turn.ctx.thread.distrust(state, FOREIGN)
+    elif edited := next((c for c in turn.ctx.run.calls if c.edited and c.wanted != c.shown), None):
+        why = f"A person edited the call of {edited.call.tool}, and the state does not show that."
+        turn.ctx.thread.distrust(state, why)
     return state

@@ -3,11 +3,11 @@
 from langgraph.constants import END, START
 
 from surestep.nodes.approve import wait_for_decisions
-from surestep.nodes.context import Context
-from surestep.nodes.forks import join_journal
-from surestep.nodes.inputs import new_input
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.forks import join_journal
+from surestep.nodes.hosting.inputs import new_input
+from surestep.nodes.hosting.lanes import ledger_to_share
 from surestep.nodes.intake import opening, require_owner, resumption
-from surestep.nodes.lanes import ledger_to_share
 from surestep.nodes.workflow.audit import enter
 from surestep.nodes.workflow.channels import Arrival, Phase
 from surestep.nodes.workflow.chart import Chart

@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, PydanticUserError, TypeAdapter
 from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict, get_type_hints, is_typeddict
 
-from surestep.nodes.inputs import with_id
+from surestep.nodes.hosting.inputs import with_id
 from surestep.state.errors import UsageError
 from surestep.state.flow import Json
 

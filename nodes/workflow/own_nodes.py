@@ -7,8 +7,9 @@ from langgraph.constants import END
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
-from surestep.nodes.binding import bind
-from surestep.nodes.context import Context, Setup, always
+from surestep.nodes.hosting.binding import bind
+from surestep.nodes.hosting.context import Context, always
+from surestep.nodes.hosting.setup import Setup
 from surestep.nodes.workflow import channels, ends
 from surestep.nodes.workflow.channels import CURSOR, Arrival, Cursor, Phase
 from surestep.nodes.workflow.chart import Chart

@@ -9,9 +9,10 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command
 
 from surestep.kernel import Halt
-from surestep.nodes.access import admit
-from surestep.nodes.binding import halting, held
-from surestep.nodes.context import Context, Setup
+from surestep.nodes.hosting.access import admit
+from surestep.nodes.hosting.binding import halting, held
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.setup import Setup
 from surestep.nodes.workflow.audit import enter
 from surestep.nodes.workflow.channels import (
     CURSOR,

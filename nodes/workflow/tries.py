@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from surestep.nodes.context import Context
 from surestep.nodes.custom import injected
+from surestep.nodes.hosting.context import Context
 from surestep.nodes.workflow.sends import unpacked
 from surestep.nodes.workflow.values import Schema
 from surestep.state.errors import UsageError

@@ -9,8 +9,8 @@ from functools import cached_property
 from starlette.exceptions import HTTPException
 
 from surestep.memory.store import Memories
-from surestep.nodes.context import Caller
-from surestep.nodes.surroundings import require_none_needed
+from surestep.nodes.hosting.callers import Caller
+from surestep.nodes.hosting.surroundings import require_none_needed
 from surestep.runtime import draining
 from surestep.runtime.runner import Runner
 from surestep.state.base import Frozen

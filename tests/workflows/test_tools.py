@@ -113,9 +113,17 @@ def test_an_unknown_outcome_is_neither_retried_nor_routed_round(bank, word, stat
 def test_a_loop_or_a_second_run_never_repeats_a_write_unasked(bank):
     flow = chain(writes(bank.write("bill")).add_node("count", logs("x")), "bill", "count")
     flow.add_conditional_edges("count", lambda s: len(s.log) < 3, {True: "bill", False: END})
-    assert flow.run("A-1", thread_id="t").status == "done"
+    run = flow.run("A-1", thread_id="t")
+    assert (run.status, "bill was not run again" in run.warnings[0]) == ("done", True)
     assert "already ran" in flow.run("A-1", thread_id="t").pending[0].why
     assert bank.effects == ["bill"]
+
+
+def test_after_an_edit_a_later_write_does_not_run_unasked_on_the_old_value(bank):
+    flow = bank.reviewed("danger").add_tool(bank.write("tell")).add_edge("pay", "tell")
+    payment = decide(flow, flow.run("A-1"), "approve")
+    run = decide(flow, payment, Decision(type="edit", args={"amount": 30}))
+    assert ("edited the call of pay" in run.pending[0].why, len(bank.effects)) == (True, 1)
 
 
 def test_parallel_requests_wait_together_and_each_decision_reaches_its_step(bank):

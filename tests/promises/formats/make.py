@@ -19,7 +19,7 @@ from promises.formats.scenes import AGES, SCENES  # noqa: E402
 from shop import Shop  # noqa: E402
 
 from surestep.memory import lessons, recipes  # noqa: E402
-from surestep.nodes import remembering  # noqa: E402
+from surestep.nodes.planning import remembering  # noqa: E402
 from surestep.runtime import setups  # noqa: E402
 from surestep.state.events import Event  # noqa: E402
 from surestep.storage import processes, tables  # noqa: E402

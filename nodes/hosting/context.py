@@ -1,117 +1,31 @@
-"""What a node works with: the agent's set-up, the caller, and the thread while it is held."""
+"""What a node works with: the held thread, its own copy of the state, and the models."""
 
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import timedelta
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from langchain_core.messages import BaseMessage
 from langgraph.errors import GraphBubbleUp
 from langgraph.runtime import Runtime
-from langgraph.store.base import BaseStore
 
-from surestep.kernel import STOPPED, Halt, Thread
-from surestep.memory.store import Memories
-from surestep.models.embeddings import Embedder
+from surestep.kernel import STOPPED, Halt
 from surestep.models.faults import Fault
-from surestep.models.roles import Models, ModelSpec
-from surestep.nodes.additions import Addition
-from surestep.nodes.recording import Recording
-from surestep.nodes.updates import Updates
+from surestep.nodes.hosting.callers import Caller
+from surestep.nodes.hosting.setup import Setup
+from surestep.nodes.hosting.updates import Updates
 from surestep.state.attachments import attachments_of
 from surestep.state.calls import Mark, Reply, Role
 from surestep.state.errors import ModelError
-from surestep.state.events import Event, ModelCalled, TriggerInput, Warned
-from surestep.state.goal import Goal
+from surestep.state.events import Event, ModelCalled, Warned
 from surestep.state.graph import State, Update
-from surestep.state.plan import Strategy
 from surestep.state.progress import RunProgress, progress_of
 from surestep.state.record import CallState, Record, RunState
-from surestep.state.usage import Budget
-from surestep.storage.database import Database
 from surestep.storage.session import Session
-from surestep.tools.contract import Tool, ToolContext
-
-if TYPE_CHECKING:
-    from surestep.tools.retrieval import ToolIndex
-
+from surestep.tools.contract import Tool
 
 N = TypeVar("N")
-Instructions = str | Callable[[ToolContext], str | Awaitable[str]]
-
-
-@dataclass(frozen=True)
-class Setup:
-    """All that an agent's developer chose."""
-
-    name: str
-    """Its threads belong to this name."""
-    source: str
-    """Where the command can load the agent from, or else its name."""
-    database: Database
-    models: Models
-    tools: dict[str, Tool]
-    instructions: Instructions = ""
-    context: Callable[[ToolContext], Any] | None = None
-    """Makes the context of a run, for its owner."""
-    state_schema: type[State] = State
-    store: BaseStore | None = None
-    strategy: Strategy = "auto"
-    budget: Budget = field(default_factory=Budget)
-    confirm_plan: bool = False
-    approvals_expire: timedelta | None = None
-    always_reflect: bool = False
-    always_judge: bool = False
-    memory: Memories | None = None
-    embedder: Embedder = field(default_factory=Embedder)
-    additions: tuple[Addition, ...] = ()
-    takes_attachments: bool = False
-    recording: Recording | None = None
-    """Set in a replay."""
-    for_workers: "Callable[[Setup], Setup]" = lambda own: own
-
-    def throughout(self, change: "Callable[[Setup], Setup]") -> "Setup":
-        """With a change made to it, and to the set-up of each of its workers."""
-        return replace(change(self), for_workers=lambda own: change(self.for_workers(own)))
-
-    def thread(self, session: Session) -> Thread:
-        return Thread(session, self.tools, self.approvals_expire)
-
-    def using(self, model: ModelSpec) -> "Setup":
-        return self.throughout(lambda each: replace(each, models=each.models.using(model)))
-
-    @cached_property
-    def index(self) -> "ToolIndex":
-        from surestep.tools.retrieval import ToolIndex
-
-        return ToolIndex(list(self.tools.values()), self.embedder, self.database.home)
-
-
-@dataclass(frozen=True)
-class Caller:
-    """Who is calling, by Python's word or the server's token. A client cannot make one."""
-
-    tenant: str | None = None
-    user: str | None = None
-    roles: tuple[str, ...] = ()
-    context: Any = None
-    """The run's context, if the application itself is calling and has given one."""
-    may_approve: bool = True
-    goal: Goal | str | tuple[BaseMessage, ...] | None = None
-    session: Session | None = None
-    """Set by the runner, which holds the thread for the whole run."""
-    budget: Budget | None = None
-    """Larger limits for the run that is resumed."""
-    on_text: Callable[[str], None] | None = None
-    on_retract: Callable[[], None] | None = None
-    controls: frozenset[str] = frozenset()
-    """For a worker: the tools that its parent answers."""
-    occasion: TriggerInput = field(default_factory=TriggerInput)
-    sent: tuple[Any, ...] | None = None
-    """The resume values that this caller sent, where that is known."""
 
 
 class HandBack(GraphBubbleUp):

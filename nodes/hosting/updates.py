@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 from surestep.memory.history import History, message_key
 from surestep.state import events as e
 from surestep.state.base import portable
-from surestep.state.graph import State, Update, merge_messages
+from surestep.state.graph import Output, State, Update, merge_messages
 from surestep.state.plan import with_ended
 from surestep.state.record import Record
 from surestep.state.run import output_of, run_of
@@ -36,6 +36,7 @@ class Updates:
         self.state, self._record = state, record
         self.from_tools: list[Update] = []
         """What tools have returned for the user's own fields, oldest first."""
+        self._has_output = state.status is not None
         self._changed: set[str] = set()
         self._posted: list[BaseMessage] = []
 
@@ -82,6 +83,8 @@ class Updates:
         record, run = self._record, self._record.run
         finished, ended = run.finished, run.halted or run.finished
         status = finished.status if finished else "paused" if record.waiting else "running"
+        if not self._has_output:
+            self._changed |= Output.model_fields.keys() - {"messages"}
         self.set(
             thread=record.thread_id,
             task=run.goal.task,

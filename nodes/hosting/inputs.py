@@ -10,8 +10,9 @@ from pydantic import BaseModel
 
 from surestep.memory.conversation import REFUSAL_ID, Conversation
 from surestep.memory.history import History, message_key
-from surestep.nodes.context import Context, Setup
-from surestep.nodes.lanes import is_inside_a_graph
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.lanes import is_inside_a_graph
+from surestep.nodes.hosting.setup import Setup
 from surestep.state import limits, references
 from surestep.state.attachments import attachments_of, require_usable
 from surestep.state.base import clean, depth, digest, require_storable, to_json

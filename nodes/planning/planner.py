@@ -10,8 +10,8 @@ from surestep.memory.digests import progress
 from surestep.memory.recall import shown
 from surestep.memory.results import head
 from surestep.models.structured import object_schema
-from surestep.nodes.context import Context
-from surestep.nodes.reading import background, task
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.reading import background, task
 from surestep.tools.contract import Tool
 
 # Small models plan every tool on the menu unless there is a step that ends the plan.

@@ -1,9 +1,9 @@
 """When a run that goes step by step needs a new plan, and what that plan may hold."""
 
-from surestep.nodes.claims import Claims
-from surestep.nodes.constraining import is_a_guess
-from surestep.nodes.context import Context
-from surestep.nodes.wording import demands
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.judging.claims import Claims
+from surestep.nodes.judging.wording import demands
+from surestep.nodes.planning.constraining import is_a_guess
 from surestep.state.plan import ready_steps
 from surestep.tools.contract import Tool
 

@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 from surestep.memory.conversation import Conversation
 from surestep.memory.digests import earlier_messages
 from surestep.memory.history import History
-from surestep.nodes.context import Context
+from surestep.nodes.hosting.context import Context
 from surestep.state.attachments import attachments_of
 from surestep.state.base import to_json
 from surestep.state.calls import ATTACHED

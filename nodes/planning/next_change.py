@@ -11,11 +11,11 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from surestep.memory.results import head
 from surestep.models.structured import object_schema
 from surestep.models.words import keywords, spaced
-from surestep.nodes.constraining import guesses, takes_no_arguments
-from surestep.nodes.context import Context
-from surestep.nodes.planner import MOST_LOOKUPS, Steps, menu_by_effect, planning_prompt
-from surestep.nodes.reading import task
-from surestep.nodes.replanning import guessed_write, writes_left
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.reading import task
+from surestep.nodes.planning.constraining import guesses, takes_no_arguments
+from surestep.nodes.planning.planner import MOST_LOOKUPS, Steps, menu_by_effect, planning_prompt
+from surestep.nodes.planning.replanning import guessed_write, writes_left
 from surestep.state.plan import Step, open_steps
 from surestep.tools.contract import Tool
 

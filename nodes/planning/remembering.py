@@ -16,7 +16,7 @@ from surestep.memory.recall import recall
 from surestep.memory.statements import Statement, own_sentences, statements
 from surestep.memory.store import QUERY_CHARS
 from surestep.models.structured import object_schema
-from surestep.nodes.context import Context
+from surestep.nodes.hosting.context import Context
 from surestep.state.events import Recalled, Remembered
 from surestep.state.memories import Memory
 from surestep.state.owners import Owner

@@ -3,8 +3,8 @@
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from surestep.memory.digests import users_words
-from surestep.nodes.context import Context
-from surestep.nodes.planner import MENU_TOOLS, menu
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.planning.planner import MENU_TOOLS, menu
 from surestep.nodes.route import candidates
 from surestep.state.events import IntentJudged
 from surestep.tools.contract import Tool

@@ -9,7 +9,8 @@ from typing import Any
 from langgraph.config import get_config
 from langgraph.runtime import Runtime
 
-from surestep.nodes.context import Context, Setup
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.setup import Setup
 from surestep.state.base import digest
 from surestep.state.errors import UsageError
 from surestep.state.graph import State

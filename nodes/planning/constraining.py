@@ -8,7 +8,7 @@ from typing import Any
 
 from surestep.memory.window import Window
 from surestep.models.structured import object_schema
-from surestep.nodes.context import Context
+from surestep.nodes.hosting.context import Context
 from surestep.state.base import to_json
 from surestep.state.calls import Call, Origin
 from surestep.state.plan import Step, ready_steps

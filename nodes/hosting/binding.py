@@ -15,12 +15,13 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command
 
 from surestep.kernel import Halt, hold
-from surestep.nodes.access import admit, refuse
-from surestep.nodes.callers import caller_of
-from surestep.nodes.context import Context, Setup
-from surestep.nodes.forks import join_journal
-from surestep.nodes.lanes import thread_for
-from surestep.nodes.own_fields import as_commands
+from surestep.nodes.hosting.access import admit, refuse
+from surestep.nodes.hosting.callers import caller_of
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.forks import join_journal
+from surestep.nodes.hosting.lanes import thread_for
+from surestep.nodes.hosting.own_fields import as_commands
+from surestep.nodes.hosting.setup import Setup
 from surestep.state.errors import ModelError, StorageError, ThreadBusy, UsageError
 from surestep.state.events import Halted, Marked, Moved
 from surestep.state.graph import State, Update

@@ -11,7 +11,7 @@ from itertools import takewhile
 from langchain_core.messages import BaseMessage
 
 from surestep.memory.history import History
-from surestep.nodes.context import Context
+from surestep.nodes.hosting.context import Context
 from surestep.state import events as e
 from surestep.state.base import digest, to_json
 from surestep.state.graph import own_fields

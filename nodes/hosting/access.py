@@ -6,9 +6,9 @@ from contextlib import suppress
 from langchain_core.messages import AIMessage
 
 from surestep.memory.conversation import REFUSAL_ID
-from surestep.nodes.callers import require_tenant
-from surestep.nodes.context import Context
-from surestep.nodes.surroundings import open_context
+from surestep.nodes.hosting.callers import require_tenant
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.surroundings import open_context
 from surestep.state.base import clean
 from surestep.state.errors import UsageError
 from surestep.state.graph import Update

@@ -13,8 +13,9 @@ from contextlib import (
 from functools import partial
 from typing import Any
 
-from surestep.nodes.context import Caller, Setup
-from surestep.nodes.performing import require_injectable
+from surestep.nodes.hosting.callers import Caller
+from surestep.nodes.hosting.performing import require_injectable
+from surestep.nodes.hosting.setup import Setup
 from surestep.state.errors import UsageError
 from surestep.state.events import Started
 from surestep.storage.session import Session

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from surestep.kernel import Tools, is_usable
 from surestep.models.words import keywords, spaced, terms
-from surestep.nodes import wording
-from surestep.nodes.shortfall import failed_writes, took_effect, unfinished_batches
+from surestep.nodes.judging import wording
+from surestep.nodes.judging.shortfall import failed_writes, took_effect, unfinished_batches
 from surestep.state.plan import open_steps
 from surestep.state.progress import progress_of
 from surestep.state.record import Record

@@ -1,24 +1,53 @@
 """Who is calling a node, and what they may decide, by the runner's word or the server's."""
 
 import sys
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import UUID
 
+from langchain_core.messages import BaseMessage
 from langgraph.config import get_config
 from langgraph.runtime import Runtime
 from langgraph_sdk.auth.types import StudioUser
 
-from surestep.nodes.context import Caller, Setup
+from surestep.nodes.hosting.setup import Setup
 from surestep.state.errors import UsageError
 from surestep.state.events import Started, TriggerInput
+from surestep.state.goal import Goal
 from surestep.state.owners import valid_name
+from surestep.state.usage import Budget
+from surestep.storage.session import Session
 
 APPROVER = "approve"
 """The permission that a server's user needs to decide requests."""
 _CALLER = "__surestep_caller"
 SENT = "__surestep_sent"
 """In the config: the resume values that this run's caller sent."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who is calling, by Python's word or the server's token. A client cannot make one."""
+
+    tenant: str | None = None
+    user: str | None = None
+    roles: tuple[str, ...] = ()
+    context: Any = None
+    """The run's context, if the application itself is calling and has given one."""
+    may_approve: bool = True
+    goal: Goal | str | tuple[BaseMessage, ...] | None = None
+    session: Session | None = None
+    """Set by the runner, which holds the thread for the whole run."""
+    budget: Budget | None = None
+    """Larger limits for the run that is resumed."""
+    on_text: Callable[[str], None] | None = None
+    on_retract: Callable[[], None] | None = None
+    controls: frozenset[str] = frozenset()
+    """For a worker: the tools that its parent answers."""
+    occasion: TriggerInput = field(default_factory=TriggerInput)
+    sent: tuple[Any, ...] | None = None
+    """The resume values that this caller sent, where that is known."""
 
 
 def calling(setup: Setup, caller: Caller) -> dict[str, Any]:

@@ -8,8 +8,8 @@ from surestep.memory.card import Card
 from surestep.memory.conversation import Conversation
 from surestep.memory.results import head
 from surestep.memory.turns import Sizes
-from surestep.nodes.context import Context
-from surestep.nodes.reading import task
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.reading import task
 from surestep.state.events import Folded, Pinned
 from surestep.state.tokens import count_tokens
 

@@ -2,10 +2,10 @@
 
 from surestep.memory.history import History
 from surestep.memory.window import Window
-from surestep.nodes.constraining import constrained_calls, steps_to_constrain
-from surestep.nodes.context import Context
-from surestep.nodes.folding import fold
-from surestep.nodes.reading import conversation
+from surestep.nodes.deciding.folding import fold
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.reading import conversation
+from surestep.nodes.planning.constraining import constrained_calls, steps_to_constrain
 from surestep.nodes.route import may_ask_for_more
 from surestep.state.calls import Reply
 from surestep.state.errors import ModelError

@@ -20,8 +20,8 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from surestep.kernel import Perform
-from surestep.nodes.context import Context
-from surestep.nodes.own_fields import checked
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.own_fields import checked
 from surestep.state.base import digest, require_storable, shorten, to_json
 from surestep.state.calls import Failure, Result
 from surestep.state.errors import UsageError

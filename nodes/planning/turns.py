@@ -1,6 +1,6 @@
 """What code concludes once every call of a model turn has its result."""
 
-from surestep.nodes.context import Context
+from surestep.nodes.hosting.context import Context
 from surestep.state.events import StepEnded
 from surestep.state.plan import Step, open_steps
 from surestep.state.record import CallState

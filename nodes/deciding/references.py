@@ -6,9 +6,9 @@ from typing import Any
 from surestep.memory.card import Card
 from surestep.memory.results import page_of, part_of
 from surestep.memory.turns import Sizes
-from surestep.nodes.context import Context
-from surestep.nodes.prompting import prompt_limit
-from surestep.nodes.reading import conversation
+from surestep.nodes.deciding.prompting import prompt_limit
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.reading import conversation
 from surestep.state import limits
 from surestep.state.base import to_json
 from surestep.state.calls import Call, Result

@@ -6,9 +6,9 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from surestep.memory.digests import earlier_messages, progress
 from surestep.models.structured import object_schema
-from surestep.nodes.claims import Claims
-from surestep.nodes.context import Context
-from surestep.nodes.reading import task
+from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.reading import task
+from surestep.nodes.judging.claims import Claims
 from surestep.state.base import shorten
 from surestep.state.plan import open_steps
 from surestep.state.run import describe_call

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from langchain_core.messages import AIMessage, BaseMessage
 
 from surestep.memory.history import History
-from surestep.nodes.context import Context
-from surestep.nodes.decide import propose
+from surestep.nodes.deciding.proposals import propose
+from surestep.nodes.hosting.context import Context
 from surestep.state.base import digest, to_json
 from surestep.state.calls import Call, Reply, Result
 

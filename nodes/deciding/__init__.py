@@ -1,0 +1,1 @@
+"""The model's turn: its prompt, and what becomes of its reply."""

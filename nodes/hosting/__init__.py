@@ -1,0 +1,1 @@
+"""What every node shares: the set-up, the caller, the lease, and the state beside the journal."""

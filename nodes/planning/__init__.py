@@ -1,0 +1,1 @@
+"""How plans are made, followed and remembered."""
