@@ -1,53 +1,41 @@
-"""The one runner: it holds a thread and drives a graph on it. No promise depends on it."""
+"""The methods that `Agent`, `Workflow` and `Team` share. No promise depends on them."""
 
 import asyncio
 import copy
 import threading
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
 from langchain_core.messages import BaseMessage
-from langchain_core.runnables import RunnableConfig
-from langgraph.errors import GraphDrained
 from langgraph.graph import StateGraph
-from langgraph.runtime import RunControl
-from langgraph.types import Command
 from pydantic import BaseModel
 
 from surestep.kernel import Reversal, read_decision
-from surestep.nodes.custom import QUESTION
-from surestep.nodes.hosting.callers import Caller, calling, require_tenant
+from surestep.nodes.hosting.callers import Caller
 from surestep.nodes.hosting.own_fields import classes_in
 from surestep.nodes.hosting.setup import Setup
 from surestep.nodes.hosting.surroundings import context_of, open_context
 from surestep.runtime import control, draining, portal, registry
 from surestep.runtime.compiled import Graph, for_any_caller, for_the_runner
-from surestep.runtime.drafts import Drafts, Text
+from surestep.runtime.driver import NODES_A_RUN, Emit, Update, drive
 from surestep.runtime.setups import require_prices
-from surestep.state.calls import ToolProgress
-from surestep.state.errors import DecisionError, Interrupted, UsageError
-from surestep.state.events import Event, Halted
+from surestep.state.errors import DecisionError, UsageError
+from surestep.state.events import Halted
 from surestep.state.goal import Goal
-from surestep.state.graph import State
 from surestep.state.requests import Decision, Request
 from surestep.state.run import Run, run_of
 from surestep.state.usage import Budget
 from surestep.storage import journal, requests
 from surestep.storage.checkpoints import open_checkpointer
-from surestep.storage.session import Session, hold
+from surestep.storage.session import hold
 
 Decisions = Mapping[str, Decision | str | Mapping[str, Any]]
 Task = Goal | str | Sequence[Any] | BaseModel | Mapping[str, Any]
 """Text, messages or a goal for an agent; its input for a workflow."""
 Accepted = Goal | str | tuple[BaseMessage, ...]
-_NODES_A_RUN = 1_000_000  # Budgets end a run, not LangGraph's recursion limit.
-
-
-Update = Event | Text | ToolProgress | Run
 
 
 class Runner(ABC):
@@ -81,7 +69,7 @@ class Runner(ABC):
         """Compile a graph of this agent's nodes, with masked traces and its callers checked."""
         options.setdefault("name", self.name)
         graph = builder.compile(**options)
-        return for_any_caller(graph.with_config(recursion_limit=_NODES_A_RUN), self.setup.database)
+        return for_any_caller(graph.with_config(recursion_limit=NODES_A_RUN), self.setup.database)
 
     def run(
         self,
@@ -316,7 +304,7 @@ class Runner(ABC):
         budget: Budget | None,
         tenant: str | None,
         context: Any,
-        emit: Callable[[Update], None] | None = None,
+        emit: Emit | None = None,
     ) -> Run:
         """Store the decisions and carry on, once it is known that the run has its context."""
         registry.halt_if_loading()
@@ -329,50 +317,11 @@ class Runner(ABC):
             await self.adecide(thread_id, {} if decisions is None else decisions, by=by)
             return await self._drive(thread_id, Caller(budget=budget, context=made), emit)
 
-    async def _drive(
-        self, thread_id: str | None, caller: Caller, emit: Callable[[Update], None] | None = None
-    ) -> Run:
-        """Holds the thread, and runs the graph until the run ends or waits."""
+    async def _drive(self, thread_id: str | None, caller: Caller, emit: Emit | None = None) -> Run:
         thread_id = uuid.uuid4().hex[:12] if thread_id is None else thread_id
-        database = self.setup.database
         control.valid_name(thread_id, "thread_id")
         graph = self._durable or await asyncio.to_thread(self._compile)
-        with draining.drainable() as drain, database.errors():
-            async with hold(database, thread_id, agent=self.setup.source) as session:
-                if caller.goal is not None:  # Before any of the input reaches a checkpoint.
-                    if session.record.runs:
-                        require_tenant(thread_id, session.record.runs[0].started, caller.tenant)
-                    await open_context(self.setup, session, caller, caller)
-                if emit:
-                    drafts = Drafts(self.setup, session.record, emit)
-                    session.listeners += [drafts.follow, emit]
-                    session.on_progress = emit
-                    caller = replace(caller, on_text=drafts.write, on_retract=drafts.retract)
-                try:
-                    values = await self._invoke(graph, replace(caller, session=session), drain)
-                except GraphDrained:
-                    why = f"The process is shutting down. Resume thread {thread_id} to carry on."
-                    raise Interrupted(why) from None
-                return self._with_state(run_of(session.record), values)
-
-    async def _invoke(self, graph: Graph, caller: Caller, drain: RunControl) -> dict[str, Any]:
-        """Runs the graph. The journal cannot rebuild a user's own fields, so those are saved."""
-        assert caller.session
-        settings = calling(self.setup, caller) | {"thread_id": caller.session.thread_id}
-        config: RunnableConfig = {"configurable": settings, "recursion_limit": _NODES_A_RUN}
-        shown = caller.goal.task if isinstance(caller.goal, Goal) else caller.goal
-        given: Any = {"goal": shown.replace("\0", "") if isinstance(shown, str) else None}
-        if caller.goal is None and (said := await _answer_to_a_node(caller.session)):
-            given = Command(resume=said.answer)
-        is_open = self.setup.additions or self.setup.state_schema is not State
-        values: dict[str, Any] = await graph.ainvoke(
-            given,
-            config,
-            durability="sync" if is_open else "exit",
-            control=drain,
-            output_keys=graph.stream_channels_asis,
-        )
-        return values
+        return self._with_state(*await drive(graph, self.setup, thread_id, caller, emit))
 
     def _compile(self) -> Graph:
         with self._compiling:
@@ -381,13 +330,3 @@ class Runner(ABC):
                 graph = self._wire().compile(saver, store=self.setup.store, name=self.name)
                 self._durable = for_the_runner(graph, self.setup.database)
             return self._durable
-
-
-async def _answer_to_a_node(session: Session) -> Decision | None:
-    """What a person has answered to the `interrupt()` of a user's node, if anything."""
-    pending = session.record.pending.values()
-    if not (asked := [request.id for request in pending if request.subject.startswith(QUESTION)]):
-        return None
-    outcomes = await session.database.aread(requests.outcomes, asked)
-    said = (outcome.decision for outcome in outcomes.values())
-    return next((decision for decision in said if decision.type == "answer"), None)
