@@ -13,6 +13,7 @@ from surestep.state.base import to_json
 from surestep.state.calls import Call, Origin
 from surestep.state.plan import Step, ready_steps
 from surestep.tools.contract import Tool
+from surestep.tools.values import names
 from surestep.tools.values.arguments import Leaf, kind_of
 
 READ = "Give its arguments as JSON."
@@ -69,9 +70,9 @@ def guesses(ctx: Context) -> int:
 def _guess_in(ctx: Context, tool: Tool, args: dict[str, Any]) -> str:
     """Why a write with an unfounded id, address or amount is held back.
 
-    A model that must fill in every argument writes "12345" or "the recipient" for what it lacks.
-    After a first guess and its lookups, an id may be new and an amount worked out: those are left
-    to the gate.
+    A model that must fill in every argument writes "12345", "the recipient" or "" for what it
+    lacks. After a first guess and its lookups, an id may be new and an amount worked out: those
+    are left to the gate.
     """
     kinds = ("address",) if guesses(ctx) else ("identifier", "address", "amount")
     guessed = [
@@ -80,7 +81,19 @@ def _guess_in(ctx: Context, tool: Tool, args: dict[str, Any]) -> str:
         if origin.source == "nowhere" or _is_its_own_description(tool, origin)
         if kind_of(Leaf("", origin.argument.rpartition(".")[2], origin.value)) in kinds
     ]
+    guessed += _left_blank(tool, args)
     return f"{_GUESS} {', '.join(guessed)}" if guessed else ""
+
+
+def _left_blank(tool: Tool, args: dict[str, Any]) -> list[str]:
+    """Required ids, addresses and amounts with no value, unless one of their kind has one.
+
+    So `cc` may be blank beside `to`.
+    """
+    meanings = {name: names.meaning(name) for name in tool.parameters.schema.get("required", ())}
+    given = {meaning for name, meaning in meanings.items() if str(args.get(name, "")).strip()}
+    lacking = {"id", "address", "money"} - given
+    return [name for name, meaning in meanings.items() if meaning in lacking]
 
 
 def _is_its_own_description(tool: Tool, origin: Origin) -> bool:

@@ -110,7 +110,8 @@ def test_a_write_on_a_guess_leads_to_a_lookup_and_not_to_a_person(served, shop):
     assert (run.status, shop.refunds) == ("done", [("A-1042", 59)])
 
 
-def test_an_address_that_is_made_up_twice_is_left_to_the_user(monkeypatch):
+@pytest.mark.parametrize("made_up", ["Account of the landlord", "", " "])
+def test_an_address_that_is_made_up_twice_is_left_to_the_user(monkeypatch, made_up):
     paid = []
 
     @tool(effect="write")
@@ -123,12 +124,30 @@ def test_an_address_that_is_made_up_twice_is_left_to_the_user(monkeypatch):
         paid.append(recipient)
         return "paid"
 
-    guess = thought(call("pay", recipient="Account of the landlord"))
+    guess = thought(call("pay", recipient=made_up))
     replies = iter([plan("pay"), guess, change("pay"), guess])
     with Endpoint(lambda _: next(replies, "Which account is it?")) as endpoint:
         monkeypatch.setenv("OLLAMA_BASE_URL", endpoint.url)
         run = Agent("ollama:small", [pay], embeddings="none").run("Pay the rent of the landlord")
     assert (paid, run.pending, run.answer) == ([], (), "Which account is it?")
+
+
+def test_a_note_an_optional_id_and_a_second_address_may_be_blank(monkeypatch):
+    closed = []
+
+    @tool(effect="write")
+    def close_ticket(note: str, to: str, cc: str, parent_id: str = "") -> str:
+        """Close the ticket."""
+        closed.append(note)
+        return "closed"
+
+    close = call("close_ticket", note="", to="li@example.com", cc="", parent_id="")
+    replies = iter([plan("close_ticket"), thought(close)])
+    with Endpoint(lambda _: next(replies, "It is closed.")) as endpoint:
+        monkeypatch.setenv("OLLAMA_BASE_URL", endpoint.url)
+        agent = Agent("ollama:small", [close_ticket], embeddings="none")
+        run = agent.run("Close the ticket, and tell li@example.com")
+    assert (closed, run.status) == ([""], "done")
 
 
 def test_naming_a_value_of_the_write_that_was_made_calls_for_no_other_write():
