@@ -10,6 +10,7 @@ from surestep.memory.conversation import Conversation
 from surestep.memory.digests import earlier_messages
 from surestep.memory.history import History
 from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.inputs import BY_A_NODE
 from surestep.state.attachments import attachments_of
 from surestep.state.base import to_json
 from surestep.state.calls import ATTACHED
@@ -24,9 +25,8 @@ def conversation(ctx: Context, earlier: Collection[str | None] = ()) -> Conversa
     if not found.unseen:
         return found
     for key, message in found.unseen:
-        detail = ATTACHED if attachments_of(message) else "an imported message"
         about = {"message": _stored(message), "earlier": message.id in earlier}
-        ctx.thread.saw(key, text_of(message), detail, **about)
+        ctx.thread.saw(key, text_of(message), _source(ctx, message), **about)
     ctx.updates.catch_up(messages=False)
     return Conversation(ctx.record.view(History), ctx.state.messages)
 
@@ -55,6 +55,13 @@ def text_of(message: BaseMessage) -> str:
     calls = [to_json(call["args"]) for call in vars(message).get("tool_calls", ())]
     files = [str(block["text"]) for block in attachments_of(message) if "text" in block]
     return "\n".join([message.text, *calls, *files])
+
+
+def _source(ctx: Context, message: BaseMessage) -> str:
+    if attachments_of(message):
+        return ATTACHED
+    is_the_nodes = message.response_metadata.get(BY_A_NODE) == ctx.node
+    return f"the node {ctx.node}" if is_the_nodes else "an imported message"
 
 
 def _stored(message: BaseMessage) -> Any:

@@ -21,8 +21,9 @@ def test_a_users_node_and_the_text_that_it_added_are_told_masked():
     earlier = [HumanMessage("Hello"), AIMessage("Good day.")]
     agent.run([*earlier, HumanMessage("When do you close?")], thread_id="t")
     points = explain(agent.setup.database, "t").points
-    seen = [point.facts for point in points if point.title.startswith("Showed")]
-    assert [len(facts) for facts in seen] == [2, 1]
+    (seen,) = (point.facts for point in points if point.title.startswith("Showed"))
+    sources = [text.partition(":")[0] for _, text in seen]
+    assert sources == ["an imported message"] * 2 + ["the node look_up_hours"]
     for told in (surestep("why", "t").out, surestep("runs", "t").out):
         assert told.index("Good day.") < told.index("Ran the node look_up_hours")
         assert "closes at six" in told and CARD not in told
