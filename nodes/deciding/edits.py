@@ -1,6 +1,7 @@
 """Follows what a client or a user's node has made of the model's last reply in the state."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from itertools import takewhile
 
 from langchain_core.messages import AIMessage, BaseMessage
 
@@ -25,7 +26,8 @@ async def follow_edits(ctx: Context, trusted: bool = False) -> bool:
     reply = unknown_reply(ctx) if ctx.is_owners else None
     if isinstance(shown, AIMessage) and shown.tool_calls == proposal.tool_calls:
         if not (reply and reply.calls and reply.stream_id != shown.id):
-            return _skip_answered_calls(ctx, messages[messages.index(shown) :])
+            since = takewhile(lambda message: message is not shown, reversed(messages))
+            return _skip_answered_calls(ctx, since)
     else:
         ctx.updates.set(open_calls=[])  # No message is left for their results to follow.
     await ctx.thread.close_calls("The call was changed or taken back.")
@@ -53,7 +55,7 @@ def unknown_reply(ctx: Context) -> Reply | None:
     return None
 
 
-def _skip_answered_calls(ctx: Context, since: Sequence[BaseMessage]) -> bool:
+def _skip_answered_calls(ctx: Context, since: Iterable[BaseMessage]) -> bool:
     """A call that the state has a result for is not run, unless a person was asked about it."""
     answered = {vars(message).get("tool_call_id") for message in since}
     calls = [c for c in ctx.run.open_calls if c.call.id in answered and not (c.request or c.claim)]
