@@ -67,12 +67,12 @@ class Window:
 
     @cached_property
     def _turns(self) -> dict[int, Rendered]:
-        conversation = self.conversation
+        conversation, sizes = self.conversation, self.sizes
         places = sorted(
             {conversation.goal_at_fold, *range(conversation.folded.start, len(conversation.turns))}
         )
         return {
-            place: conversation.turns[place].show(self.sizes)
+            place: conversation.turns[place].show(sizes)
             for place in places
             if place < len(conversation.turns)
         }
