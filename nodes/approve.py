@@ -1,19 +1,16 @@
 """Waits for a person. It runs no tool, and all that it writes can be written twice."""
 
-from typing import Any
-
-from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
-from langgraph.types import Interrupt, interrupt
+from langgraph.types import interrupt
 
-from surestep.kernel import read_decision
 from surestep.nodes.deciding.edits import follow_edits
 from surestep.nodes.hosting import wire
 from surestep.nodes.hosting.access import require_access, require_context
+from surestep.nodes.hosting.asking import take_decisions
 from surestep.nodes.hosting.context import Context, HandBack, always
 from surestep.nodes.hosting.performing import hold_to_the_state
 from surestep.nodes.planning.turns import close_turn
-from surestep.state.errors import DecisionError, UsageError
+from surestep.state.errors import UsageError
 from surestep.state.events import Halted, Noted
 from surestep.state.graph import State, Update
 from surestep.state.requests import Request
@@ -56,7 +53,7 @@ async def _ask(ctx: Context, pending: list[Request]) -> None:
     try:
         require_access(ctx)
         await require_context(ctx)
-        await _take(ctx, pending, given)
+        await take_decisions(ctx.thread, ctx.caller, ctx.runtime, pending, given)
         ctx.updates.set(error="")
     except UsageError as error:
         ctx.updates.set(error=str(error))
@@ -75,33 +72,6 @@ def _too_late(ctx: Context, shown: list[Request]) -> str:
     outcomes = ctx.record.outcomes
     ended = [f"Request {r.id} was already {outcomes[r.id]}." for r in shown if r.id in outcomes]
     return " ".join([*ended, "This decision was not taken."])
-
-
-async def _take(ctx: Context, pending: list[Request], given: Any) -> None:
-    record, caller = ctx.record, ctx.caller
-    if caller.sent is not None and given not in caller.sent:
-        # LangGraph replays the value of a resume that was cut short, whoever sent that.
-        raise DecisionError("Another decision was left over, so none was taken. Send yours again.")
-    # A decision that names no request could be meant for an earlier one.
-    is_for_these = not record.outcomes or _names_the_interrupt(ctx, given)
-    decisions = {}
-    for key, value in wire.answers(given, pending, is_for_these).items():
-        if (request := record.requests.get(key)) is None:
-            raise DecisionError(f"This thread has no request {key}.")
-        own_question = request.is_for_the_user and caller.user == ctx.run.started.user
-        if not (caller.may_approve or own_question):
-            who = caller.user or "A caller with no identity"
-            raise DecisionError(f"{who} may not decide request {key}.")
-        decisions[key] = read_decision(request, value, ctx.setup.tools)
-    await ctx.thread.decide(decisions, caller.user)
-
-
-def _names_the_interrupt(ctx: Context, given: Any) -> bool:
-    """Whether a decision came under this interrupt's id, as in `Command(resume={id: ...})`."""
-    info = ctx.runtime.execution_info
-    own = Interrupt.from_ns(None, info.checkpoint_ns).id if info else None
-    maps = (each for each in get_config()["configurable"].values() if isinstance(each, dict))
-    return any(own in each and each[own] == given for each in maps)
 
 
 def _what_follows(ctx: Context) -> Update:
