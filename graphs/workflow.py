@@ -14,7 +14,6 @@ from pydantic import create_model
 from surestep.nodes.hosting.setup import Setup
 from surestep.nodes.workflow import channels, ends
 from surestep.nodes.workflow.chart import Chart
-from surestep.nodes.workflow.own_nodes import own_node
 from surestep.nodes.workflow.step import step_node
 from surestep.nodes.workflow.values import Schema
 from surestep.state.graph import Input, Output, State
@@ -56,12 +55,12 @@ def workflow_graph(chart: Chart, setup: Setup) -> StateGraph[Any, Any, Any, Any]
             graph.add_conditional_edges(name, partial(_after_update_state, chart, name))
 
     asking = {name: "" for name, step in chart.steps.items() if step.asks}
-    add("intake", own_node(ends.intake, chart, setup), chart.after(START))
+    add("intake", ends.own_node(ends.intake, chart, setup), chart.after(START))
     for name, step in chart.steps.items():
         ways = chart.after(name) | ({"approve": ""} if step.asks else {})
         add(name, step_node(chart, step, setup), ways)
-    add("approve", own_node(ends.approve, chart, setup), asking, defer=True)
-    add("finish", own_node(ends.finish, chart, setup), {END: ""}, defer=True)
+    add("approve", ends.own_node(ends.approve, chart, setup), asking, defer=True)
+    add("finish", ends.own_node(ends.finish, chart, setup), {END: ""}, defer=True)
     for sources, target in chart.joins:
         graph.add_edge(list(sources), "finish" if target == END else target)
     return graph.add_edge(START, "intake")

@@ -10,8 +10,7 @@ from surestep.nodes.deciding.prompting import prompt_limit
 from surestep.nodes.finish import can_end, end_run
 from surestep.nodes.hosting.context import Context, always
 from surestep.nodes.hosting.reading import background
-from surestep.nodes.team.briefs import notes, writes_so_far
-from surestep.nodes.team.crew import sent
+from surestep.nodes.team.crew import notes, sent, writes_so_far
 from surestep.state.base import shorten, to_json
 from surestep.state.events import Halted
 from surestep.state.graph import State, Update

@@ -8,9 +8,8 @@ from surestep.kernel import Halt
 from surestep.nodes.delegation import delegate
 from surestep.nodes.hosting.context import Context
 from surestep.nodes.planning.turns import drop
-from surestep.nodes.team.briefs import brief
 from surestep.nodes.team.controls import PASSED, TeamControls
-from surestep.nodes.team.crew import RESULTS, SUMMARY_CHARS, Crew, reply_to, send, sent
+from surestep.nodes.team.crew import RESULTS, SUMMARY_CHARS, Crew, brief, reply_to, send, sent
 from surestep.state import limits
 from surestep.state.base import shorten
 from surestep.state.delegation import Child

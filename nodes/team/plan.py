@@ -9,8 +9,7 @@ from surestep.memory.results import head
 from surestep.models.structured import object_schema
 from surestep.nodes.hosting.context import Context
 from surestep.nodes.hosting.reading import background
-from surestep.nodes.team.briefs import notes, writes_so_far
-from surestep.nodes.team.crew import Crew, sent
+from surestep.nodes.team.crew import Crew, notes, sent, writes_so_far
 from surestep.state.base import shorten
 from surestep.state.events import Judged, Planned, StepEnded
 from surestep.state.graph import State, Update

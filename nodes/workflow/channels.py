@@ -12,8 +12,7 @@ from langgraph.types import Send
 from pydantic import TypeAdapter
 
 from surestep.nodes.workflow.fields import typed_dict
-from surestep.nodes.workflow.sends import from_a_client
-from surestep.nodes.workflow.values import OVERWRITE, UNSET, Schema
+from surestep.nodes.workflow.values import OVERWRITE, UNSET, Schema, from_a_client
 from surestep.state.base import portable
 from surestep.state.flow import Json, SendInput, Tasks, step_of
 from surestep.state.graph import State

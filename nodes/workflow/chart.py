@@ -7,9 +7,8 @@ from typing import Any
 from langgraph.constants import END, START
 from langgraph.types import Send
 
-from surestep.nodes.workflow.sends import packed
 from surestep.nodes.workflow.tries import StepTry, call_on
-from surestep.nodes.workflow.values import Schema
+from surestep.nodes.workflow.values import Schema, packed
 from surestep.state.base import digest, shorten
 from surestep.state.errors import UsageError
 from surestep.state.flow import Json, Tasks

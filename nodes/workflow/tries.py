@@ -7,8 +7,7 @@ from typing import Any
 
 from surestep.nodes.custom import injected
 from surestep.nodes.hosting.context import Context
-from surestep.nodes.workflow.sends import unpacked
-from surestep.nodes.workflow.values import Schema
+from surestep.nodes.workflow.values import Schema, unpacked
 from surestep.state.errors import UsageError
 from surestep.state.flow import Flow, Json, Superstep
 from surestep.tools import invoke

@@ -1,26 +1,22 @@
-"""The user's state, to and from the JSON that the journal and the checkpoints keep of it."""
+"""The user's state and a `Send`'s input, to and from the JSON that is kept of them."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import partial
-from typing import (
-    Any,
-    Generic,
-    TypeVar,
-    get_origin,
-)
+from functools import cache, partial
+from types import NoneType
+from typing import Any, Generic, TypeVar, get_origin
 
 from langgraph.graph import add_messages
 from langgraph.types import Overwrite
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json, to_jsonable_python
 
 from surestep.nodes.workflow.fields import read_fields, with_ids
-from surestep.state import limits
+from surestep.state import limits, references
 from surestep.state.base import clean, depth, portable, problems, shorten
 from surestep.state.errors import UsageError
-from surestep.state.flow import Json, joined
+from surestep.state.flow import Json, SendInput, joined
 
 S = TypeVar("S")
 OVERWRITE = "__overwrite__"
@@ -28,6 +24,8 @@ OVERWRITE = "__overwrite__"
 UNSET: Json = {"__unset__": True}
 _BY_NAME: dict[str, Any] = {"by_name": True, "by_alias": False, "strict": False}
 _plain = partial(to_jsonable_python, by_alias=False, round_trip=True)
+_names: dict[type, str] = {}
+_adapter = cache(TypeAdapter)
 
 
 class Schema(Generic[S]):
@@ -244,3 +242,42 @@ def _require_same(state: Any, stored: Any) -> None:
                 f"{name} would not come back the same from JSON. Give it an exact type, and keep "
                 "secrets and connections out of the state."
             )
+
+
+def packed(given: Any) -> SendInput:
+    classes: dict[str, str] = {}
+
+    def plain(value: Any, path: str) -> Any:
+        if (kind := type(value)) is dict and all(type(key) is str for key in value):
+            return {key: plain(item, f"{path}/{key}") for key, item in value.items()}
+        if kind is list:
+            return [plain(item, f"{path}/{place}") for place, item in enumerate(value)]
+        if kind not in (str, int, float, bool, NoneType):
+            classes[path] = _names.get(kind) or _names.setdefault(kind, references.name_of(kind))
+        return to_jsonable_python(value, by_alias=False, round_trip=True)
+
+    with suppress(ValueError, PydanticUserError):
+        if unpacked(sent := SendInput(value=plain(given, ""), classes=classes)) == given:
+            return sent
+    raise UsageError("The input of its Send would not come back the same from JSON.")
+
+
+def unpacked(sent: SendInput) -> Any:
+    def typed(value: Any, path: str) -> Any:
+        if name := sent.classes.get(path):
+            if (kind := references.find(name)) is None:
+                raise UsageError(f"Its Send holds a {name}, which cannot be imported.")
+            return _adapter(kind).validate_json(to_json(value), by_name=True, by_alias=False)
+        if isinstance(value, dict):
+            return {key: typed(item, f"{path}/{key}") for key, item in value.items()}
+        if isinstance(value, list):
+            return [typed(item, f"{path}/{place}") for place, item in enumerate(value)]
+        return value
+
+    return typed(sent.value, "")
+
+
+def from_a_client(sent: SendInput) -> SendInput:
+    """The input without any class that no `Send` of this process has held."""
+    classes = {path: name for path, name in sent.classes.items() if name in _names.values()}
+    return SendInput(value=sent.value, classes=classes)
