@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from surestep.state.base import shorten
+from surestep.state.base import clean, shorten
 from surestep.state.errors import UsageError
 
 if TYPE_CHECKING:
@@ -104,7 +104,7 @@ class _Onnx:
         import numpy as np
 
         tokenizer, session = self._loaded or self.wait()
-        readable = text[: _TOKENS * 16].encode(errors="replace").decode()
+        readable = clean(text[: _TOKENS * 16])
         ids = np.array([tokenizer.encode(readable).ids], dtype=np.int64)
         inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
         wanted = {node.name: inputs[node.name] for node in session.get_inputs()}

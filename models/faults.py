@@ -14,6 +14,7 @@ from surestep.state.errors import ModelError, ModelFault
 from surestep.state.keys import without_keys
 from surestep.state.usage import Usage
 
+_LINE_CHARS = 300
 _OVERFLOW = re.compile(
     r"context[ _]?(length|window|size|limit)|maximum (prompt|model) length|max_model_len"
     r"|(prompt|input|request)( is)? too (long|large)|too many (input )?tokens"
@@ -151,12 +152,11 @@ def window_in(said: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def one_line(text: str, limit: int = 300) -> str:
+def one_line(text: str) -> str:
     """Outside text, made short and safe to print."""
-    line = " ".join(
-        "".join(c if c.isprintable() else " " for c in start_of(text, limit * 4)).split()
-    )
-    return line.rstrip(".") if len(line) <= limit else start_of(line, limit) + "…"
+    printable = "".join(c if c.isprintable() else " " for c in start_of(text, 4 * _LINE_CHARS))
+    line = " ".join(printable.split())
+    return line.rstrip(".") if len(line) <= _LINE_CHARS else start_of(line, _LINE_CHARS) + "…"
 
 
 def _response(error: Exception) -> tuple[int | None, Any, Mapping[str, str]]:

@@ -13,15 +13,13 @@ from langchain_core.language_models import BaseChatModel
 from surestep.models.blocks import Json
 from surestep.models.carry import Trail, trail_in
 from surestep.models.dialects import dialect_of, known_quirks
-from surestep.models.exchange import Exchange
+from surestep.models.exchange import Exchange, ModelQuestion
 from surestep.models.faults import Fault, diagnose, one_line, window_in
 from surestep.models.names import retirement
 from surestep.models.options import ModelOptions
 from surestep.models.prices import listing
 from surestep.models.providers import Target
-from surestep.models.quirks import Quirk
-from surestep.models.remedies import Remedies
-from surestep.models.requests import ModelQuestion
+from surestep.models.quirks import Quirk, Remedies
 from surestep.state.calls import Reply
 from surestep.state.errors import ModelError
 from surestep.state.usage import Usage
@@ -115,9 +113,9 @@ class Model:
     async def _try(self, question: ModelQuestion, trail: Trail, quirks: frozenset[Quirk]) -> Reply:
         client = await self._client(quirks & {"needs_responses", "no_responses"})
         await self._wait_for_turn()
-        exchange = Exchange(client, self.target, self._options, quirks)
+        exchange = Exchange(client, self.target, self._options, quirks, question, trail)
         try:
-            return await exchange.reply(question, trail)
+            return await exchange.reply()
         except ModelError:
             raise
         except Exception as error:

@@ -1,19 +1,20 @@
 """From a name such as `provider:model`, or an object, to the chat models that it stands for."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase
 from pydantic import SecretStr
 
-from surestep.models import clients, local
+from surestep.models import clients, hosted, local
+from surestep.models.blocks import Json
 from surestep.models.names import DEFAULT
-from surestep.models.objects import Wrapping, unwrap
 from surestep.models.options import ModelOptions
 from surestep.models.prices import FREE, Price
 from surestep.models.quirks import Quirk
@@ -92,6 +93,25 @@ PROVIDERS = {
 
 
 @dataclass(frozen=True)
+class Wrapping:
+    """What a user put around one chat model."""
+
+    arguments: Json = field(default_factory=dict)
+    """Bound for every call."""
+    tools: tuple[Json, ...] = ()
+    """The bound tools that the provider runs. Bound functions give way to the agent's tools."""
+    layers: tuple[RunnableBindingBase[Any, Any], ...] = ()
+    """Innermost first, for their configuration and retries."""
+    gives_way_on: tuple[type[BaseException], ...] = ()
+    """The errors after which the next model of its `with_fallbacks` is asked."""
+
+    def around(self, runnable: Runnable[Any, Any]) -> Runnable[Any, Any]:
+        for layer in self.layers:
+            runnable = layer.model_copy(update={"bound": runnable, "kwargs": {}})
+        return runnable
+
+
+@dataclass(frozen=True)
 class Target:
     """A configured model, before anything is imported, started or connected to."""
 
@@ -124,7 +144,7 @@ class Target:
 def resolve(spec: ModelSpec, settings: Settings) -> list[Target]:
     """The model, and after it those of its `with_fallbacks`."""
     if not isinstance(spec, str):
-        return [_given(model, wrapping) for model, wrapping in unwrap(spec, Wrapping())]
+        return [_given(model, wrapping) for model, wrapping in _unwrap(spec, Wrapping())]
     prefix, _, model = (part.strip() for part in spec.partition(":"))
     prefix = prefix.lower().replace("-", "_")
     if prefix == "local":
@@ -227,3 +247,38 @@ def _given(model: BaseChatModel, wrapping: Wrapping) -> Target:
 
 def _first_text(fields: dict[str, Any], *names: str) -> str:
     return next((each for each in map(fields.get, names) if each and isinstance(each, str)), "")
+
+
+def _unwrap(given: object, outer: Wrapping) -> Iterator[tuple[BaseChatModel, Wrapping]]:
+    """Each chat model inside `bind`, `with_retry`, `with_fallbacks` and the like, as tried."""
+    if isinstance(given, BaseChatModel):
+        yield given, _with_tools_apart(given, outer)
+    elif isinstance(given, RunnableBindingBase):
+        arguments, layers = {**given.kwargs, **outer.arguments}, (given, *outer.layers)
+        yield from _unwrap(given.bound, replace(outer, arguments=arguments, layers=layers))
+    elif isinstance(given, RunnableWithFallbacks):
+        *earlier, last = given.runnables
+        handled = (*given.exceptions_to_handle, *outer.gives_way_on)
+        for each in earlier:
+            yield from _unwrap(each, replace(outer, gives_way_on=handled))
+        yield from _unwrap(last, outer)
+    else:
+        kind = type(given).__name__
+        raise UsageError(f"A model is a name or a LangChain chat model, not {kind}.")
+
+
+def _with_tools_apart(model: BaseChatModel, wrapping: Wrapping) -> Wrapping:
+    arguments = dict(wrapping.arguments)
+    tools = list(arguments.pop("tools", None) or ())
+    own = vars(model)
+    bodies = [own.get("model_kwargs"), own.get("extra_body"), arguments.get("extra_body")]
+    for body in filter(None, [*bodies, own, arguments]):
+        if body.get("mcp_servers"):
+            raise hosted.ungated("mcp_servers")
+    for body in filter(None, bodies):
+        tools += body.get("tools") or ()
+    choice = arguments.get("tool_choice")
+    if not (isinstance(choice, dict) and choice.get("type") == "auto"):
+        arguments.pop("tool_choice", None)  # A model that must always call could never answer.
+    run_there = hosted.checked(tool for tool in tools if not hosted.is_function(tool))
+    return replace(wrapping, arguments=arguments, tools=run_there)

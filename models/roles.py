@@ -7,21 +7,19 @@ from typing import Any, get_args
 from langchain_core.messages import BaseMessage
 
 from surestep.models import hosted
+from surestep.models.exchange import ModelQuestion
 from surestep.models.faults import Fault, after_spending
 from surestep.models.model import CAUTIOUS_WINDOW, Model
 from surestep.models.names import SUGGESTED
 from surestep.models.options import ModelOptions
-from surestep.models.prices import Price
 from surestep.models.providers import ModelSpec, resolve
-from surestep.models.replies import as_message
-from surestep.models.requests import ModelQuestion
 from surestep.models.structured import ask_for_data
 from surestep.state.calls import Reply, Role
 from surestep.state.errors import ModelError, UsageError
 from surestep.state.settings import Settings
 from surestep.state.usage import Usage
 
-__all__ = ["ModelOptions", "ModelSpec", "Models", "Price", "as_message"]
+__all__ = ["ModelOptions", "ModelSpec", "Models"]
 
 _KEYS = ("default", *get_args(Role), "cheap", "fallback")
 _EASY_ROLES = ("route", "summarize")

@@ -7,9 +7,9 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
+from surestep.models.exchange import ModelQuestion
 from surestep.models.faults import Fault, after_spending, one_line
 from surestep.models.model import Model
-from surestep.models.requests import ModelQuestion
 from surestep.models.text import read_json
 from surestep.state.base import to_json
 from surestep.state.calls import Reply, Role

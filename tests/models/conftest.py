@@ -6,7 +6,8 @@ import pytest
 from endpoint import Endpoint
 from langchain_core.messages import HumanMessage, ToolMessage
 
-from surestep.models.roles import ModelOptions, Models, as_message
+from surestep.models.replies import as_message
+from surestep.models.roles import ModelOptions, Models
 from surestep.state.calls import Reply
 from surestep.state.errors import ModelError
 from surestep.state.settings import load_settings

@@ -10,7 +10,7 @@ from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 from langgraph.graph import START, MessagesState, StateGraph
 
 from surestep.models import providers
-from surestep.models.roles import as_message
+from surestep.models.replies import as_message
 from surestep.models.scripted import ScriptedModel, call
 from surestep.state.calls import Call
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from langchain_core.messages import HumanMessage, ToolMessage
 
-from surestep.models.roles import as_message
+from surestep.models.replies import as_message
 from surestep.models.scripted import call
 from surestep.models.text import AnswerStream, read_call, split_calls, split_reasoning
 

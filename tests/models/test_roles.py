@@ -7,7 +7,7 @@ from apis import Claude, Responses
 from endpoint import Say, error, events
 from langchain_core.messages import HumanMessage, SystemMessage
 
-from surestep.models.roles import Price
+from surestep.models.prices import Price
 from surestep.models.scripted import call
 from surestep.state.tokens import count_tokens
 
