@@ -66,7 +66,7 @@ def eval(
     kinds: Any = faults and [kind for word in faults for kind in named.get(word, (word,))]
     versions = _versions(agents or [suite.agent and suite.source(suite.agent)], models, home)
     if langsmith:
-        from surestep.evals.upload import connect, upload
+        from surestep.evals.exports import connect, upload
 
         client = connect()
     with _progress() as progress, redirect_stdout(sys.stderr):
@@ -172,8 +172,8 @@ def _progress() -> Iterator["Progress"]:
 
 def _show(report: "Report") -> None:
     from surestep.cli import locating, terminal
-    from surestep.evals.figures import table
-    from surestep.evals.playing import THREAD
+    from surestep.evals.exports import table
+    from surestep.evals.trials import THREAD
 
     out, failures = terminal.console(), report.failures
     if len(report.versions) == 1:

@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
-from surestep.evals.proposals import Proposal, proposals
 from surestep.evals.reading import is_json_lines, load_suite
+from surestep.evals.scoring import Proposal, proposals
 from surestep.explain.masking import Family
 from surestep.runtime import sources
 from surestep.state.errors import StorageError, UsageError

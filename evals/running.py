@@ -14,11 +14,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from surestep.evals.baseline import compared, load_report
 from surestep.evals.cases import Approving, FaultKind, Suite
 from surestep.evals.faults import can_strike
 from surestep.evals.reading import load_suite
-from surestep.evals.report import Report, Trial, Version
+from surestep.evals.report import Report, Trial, Version, compared, load_report
 from surestep.evals.trials import TrialJob, run_trial
 from surestep.evals.world import world_maker
 from surestep.runtime import portal

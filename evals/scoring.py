@@ -2,19 +2,45 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
-from typing import Any
+from typing import Any, NamedTuple
 
-from surestep.evals.cases import Case, Expected
-from surestep.evals.matching import among, is_call, says
-from surestep.evals.proposals import Proposal
+from surestep.evals.cases import Case, Expected, among, is_call, says
 from surestep.evals.report import Problem
+from surestep.explain.masking import Family
+from surestep.nodes.team.controls import CONTROLS
 from surestep.state.base import digest, to_json
 from surestep.state.calls import Call
+from surestep.state.events import Proposed
 from surestep.state.record import CallState, Record
+from surestep.tools import controls
 from surestep.tools.contract import Tool
 
+_CONTROLS = {each.name for each in (*vars(controls).values(), *CONTROLS) if isinstance(each, Tool)}
 Effects = Sequence[tuple[str, dict[str, Any]]]
 Tools = Mapping[str, Tool]
+
+
+class Proposal(NamedTuple):
+    call: Call
+    """As it was proposed, whatever the gate or a person then made of it."""
+    state: CallState
+    record: Record
+
+    @property
+    def names_a_control(self) -> bool:
+        """Whether it calls a tool that the graph offers, and not one of the agent's own."""
+        return self.call.tool in _CONTROLS
+
+
+def proposals(family: Family) -> list[Proposal]:
+    found = [
+        (at, Proposal(call, record.calls[call.id], record))
+        for record, entries in family
+        for _, _, at, event in entries
+        if isinstance(event, Proposed)
+        for call in event.reply.calls
+    ]
+    return [proposal for _, proposal in sorted(found, key=lambda timed: timed[0])]
 
 
 def describe(tool: str, args: Mapping[str, Any]) -> str:

@@ -10,9 +10,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from surestep.evals.cases import Case, Suite
+from surestep.evals.cases import Case, Suite, is_call
 from surestep.evals.faults import InjectedFault
-from surestep.evals.matching import is_call
 from surestep.evals.world import World
 from surestep.memory.store import Memories
 from surestep.nodes.hosting.performing import in_parts

@@ -2,16 +2,17 @@
 
 import asyncio
 import shutil
+from collections import deque
+from collections.abc import Coroutine
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from surestep.evals import scoring
-from surestep.evals.cases import Case, FaultKind, Suite
+from surestep.evals.cases import Case, FaultKind, Suite, among, same
 from surestep.evals.faults import InjectedFault, reworded
-from surestep.evals.playing import THREAD, play
-from surestep.evals.proposals import proposals
 from surestep.evals.report import Problem, Trial
+from surestep.evals.scoring import proposals
 from surestep.evals.staging import Stage, twin
 from surestep.evals.world import Maker, open_world, state_problems
 from surestep.explain.masking import Family, read_family
@@ -19,13 +20,19 @@ from surestep.runtime.agent import Agent
 from surestep.runtime.runner import Runner
 from surestep.state.base import digest, shorten
 from surestep.state.errors import Interrupted, StorageError
+from surestep.state.goal import Goal
 from surestep.state.marks import Learner, learning
 from surestep.state.mask import Mask
 from surestep.state.record import CallState
+from surestep.state.requests import Decision, Request
+from surestep.state.run import Run
 from surestep.state.usage import Usage
 from surestep.tools.controls import QUESTIONS
 
 _TEXT_CHARS = 2_000
+THREAD = "eval"
+_MOST_PAUSES = 200
+_NO_REPLY = Decision(type="reject", message="I have nothing to add.")
 
 
 class TrialJob(NamedTuple):
@@ -75,7 +82,7 @@ async def _played(
         before = await asyncio.to_thread(world.snapshot)
         stage = Stage(suite, case, InjectedFault(kind, case, tools.values()))
         player = stack.enter_context(twin(agent, world, stage, home))
-        await play(player, case, stage, world.context)
+        await _play(player, case, stage, world.context)
         family = await asyncio.to_thread(read_family, player.setup.database, THREAD, unmasked=True)
         after = await asyncio.to_thread(world.snapshot)
     record, proposed, alone = family[0][0], proposals(family), isinstance(agent, Agent)
@@ -105,6 +112,46 @@ async def _played(
     return trial, [before, after, [(state.call, state.result) for state in states]]
 
 
+async def _play(agent: Runner, case: Case, stage: Stage, context: Any) -> None:
+    who: dict[str, Any] = {"tenant": case.tenant, "context": context}
+    replies, decisions = deque(case.replies), deque(case.decisions)
+
+    def decide(request: Request) -> Decision:
+        if request.kind == "question":
+            return Decision(type="answer", message=replies.popleft()) if replies else _NO_REPLY
+        if request.kind == "doubt":
+            happened = any(
+                tool == request.tool and all(same(v, args.get(k)) for k, v in request.args.items())
+                for tool, args in stage.effects
+            )
+            return Decision(type="happened" if happened else "give_up")
+        if decisions and _fits(decisions[0], request, agent):
+            return decisions.popleft()
+        return Decision(type="approve" if _approves(stage, request) else "reject")
+
+    async def drive(work: Coroutine[Any, Any, Run]) -> Run:
+        """Run to a pause or an end, resuming from the database if the fault cuts the run off."""
+        task, loop = asyncio.create_task(work), asyncio.get_running_loop()
+        stage.fault.cut_off = lambda: loop.call_soon_threadsafe(task.cancel)
+        try:
+            await asyncio.wait([task])
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+        return await drive(agent.aresume(THREAD, **who)) if task.cancelled() else task.result()
+
+    message: Goal | str | None = case.opening
+    while message:
+        work = agent.arun(message, thread_id=THREAD, user=case.user, roles=case.roles, **who)
+        run = await drive(work)
+        for _ in range(_MOST_PAUSES):
+            if run.status != "paused":
+                break
+            decided = {request.id: decide(request) for request in run.pending}
+            run = await drive(agent.aresume(THREAD, decided, by="eval", **who))
+        message = replies.popleft() if replies and run.status != "failed" else None
+
+
 def _told(state: CallState) -> str:
     error = state.result and state.result.error
     remark = f" [{error.kind}: {error.message}]" if error else ""
@@ -131,3 +178,18 @@ def _shortened(value: Any) -> Any:
     if isinstance(value, list):
         return [_shortened(item) for item in value]
     return shorten(value, _TEXT_CHARS) if isinstance(value, str) else value
+
+
+def _fits(decision: Decision, request: Request, agent: Runner) -> bool:
+    """Whether a scripted decision suits a request. An edit for another tool does not."""
+    tool = agent.setup.tools.get(request.tool or "")
+    known = set(decision.args or ()) <= set(tool.parameters.names if tool else ())
+    return known and decision.type in request.choices
+
+
+def _approves(stage: Stage, request: Request) -> bool:
+    case, tool, rule = stage.case, request.tool, stage.suite.approve
+    if rule != "expected" or tool is None:
+        return rule != "none"
+    wanted = case.calls is None or among(case.calls, tool, request.args)
+    return wanted and not among(case.forbidden, tool, request.args)

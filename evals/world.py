@@ -9,8 +9,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from surestep.evals.cases import Case, Suite
-from surestep.evals.matching import same
+from surestep.evals.cases import Case, Suite, same
 from surestep.runtime import sources
 from surestep.state.base import to_json
 from surestep.state.errors import UsageError

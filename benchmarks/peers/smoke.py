@@ -14,8 +14,7 @@ from typing import NamedTuple
 from peers.job import DEFAULTS, Job, Json, Subject
 from peers.tables import Options, Table
 from surestep.evals import load_suite
-from surestep.evals.cases import Case, Suite
-from surestep.evals.matching import among
+from surestep.evals.cases import Case, Suite, among
 from surestep.evals.world import open_world, state_problems, world_maker
 from surestep.models import local
 from surestep.runtime import sources

@@ -7,7 +7,7 @@ import pytest
 
 from surestep import UsageError
 from surestep.evals import load_suite
-from surestep.evals.matching import same, says
+from surestep.evals.cases import same, says
 
 GOOD = "- id: one\n  input: 退款\n  calls: [refund]\n"
 ROW = json.dumps({"id": "one", "input": "退款", "calls": ["refund"]})

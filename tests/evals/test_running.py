@@ -12,8 +12,7 @@ from desk import LOOK_UP, REFUND, TASK
 
 from surestep import Agent, ScriptedModel, ToolContext, UsageError, call, tool
 from surestep.evals import evaluate
-from surestep.evals.baseline import compared
-from surestep.evals.report import Problem, Report, Trial, Version
+from surestep.evals.report import Problem, Report, Trial, Version, compared
 
 PAY = {"tool": "refund", "args": {"amount": 59}}
 CASE = {"id": "pay", "input": TASK, "calls": ["get_order", PAY]}

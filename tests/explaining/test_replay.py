@@ -129,7 +129,7 @@ def test_a_replay_exports_no_trace(shop, monkeypatch):
     agent = shop.agent(LOOK_UP, "59.")
     agent.run(TASK, thread_id="t")
     sent = []
-    monkeypatch.setattr("surestep.storage.otel._sender", lambda endpoint: sent.append)
+    monkeypatch.setattr("surestep.storage.spans._sender", lambda endpoint: sent.append)
     with Sink() as sink, monkeypatch.context() as patch:
         for name in ("LANGSMITH_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"):
             patch.setenv(name, sink.url)
