@@ -38,7 +38,7 @@ def recalls(memory: Memories, row: dict[str, Any]) -> list[float]:
     known = turns(user, row["conversation"])
     memory.store(list(known.values()))
     scores = []
-    with patch("surestep.memory.ranking.datetime") as clock:
+    with patch("surestep.memory.search.datetime") as clock:
         clock.now.return_value = max(turn.at for turn in known.values())
         for question in row["qa"]:
             named = re.findall(r"D\d+:\d+", " ".join(question["evidence"]))

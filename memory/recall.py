@@ -6,7 +6,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from surestep.memory import conflicts, topics
-from surestep.memory.corrections import touches, turns
+from surestep.memory.statements import touches, turns
 from surestep.state.base import shorten, to_json
 from surestep.state.memories import Memory
 from surestep.state.owners import Owner

@@ -7,13 +7,11 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, get_args
 
-from pydantic import ValidationError
-
-from surestep.memory import index
+from surestep.memory import index, saving
 from surestep.memory.passages import passages
 from surestep.models.embeddings import Embedder
 from surestep.state import limits
-from surestep.state.base import problems
+from surestep.state.base import as_usage_error
 from surestep.state.errors import StorageError, UsageError
 from surestep.state.memories import Kind, Memory, Status
 from surestep.state.owners import Owner
@@ -86,8 +84,6 @@ class Memories:
 
     def store(self, memories: Sequence[Memory]) -> list[Memory]:
         """Store many at once, such as those of an export."""
-        from surestep.memory import saving
-
         return self.database.write(saving.save, memories) if memories else []
 
     def add_document(
@@ -102,8 +98,6 @@ class Memories:
         """Put a document in the knowledge collection, in place of any of the same name. It is
         for every user of its tenant unless one is named. Unless `trusted`, it counts as free text,
         like a web page. Returns the number of passages."""
-        from surestep.memory import saving
-
         if len(text) > limits.RESULT_CHARS:
             raise UsageError(f"{name} is longer than {limits.RESULT_CHARS:,} characters.")
         if "\0" in text:
@@ -179,8 +173,6 @@ class Memories:
 
     def review(self, id: str, *, accept: bool, tenant: str | None = None) -> Memory:
         """Make a waiting memory active, or delete it. With `tenant`, no other's is found."""
-        from surestep.memory import saving
-
         return self.database.write(saving.review, id, accept, tenant)
 
     def forget(self, id: str, *, tenant: str | None = None) -> None:
@@ -243,10 +235,8 @@ class Memories:
 
 
 def _memory(owner: Owner, **fields: Any) -> Memory:
-    try:
+    with as_usage_error("Bad memory"):
         return Memory(tenant=owner.tenant, owner=owner.user, **fields)
-    except ValidationError as error:
-        raise UsageError(f"Bad memory: {problems(error)}") from None
 
 
 def _owner(tenant: str | None, user: str | None) -> Owner:

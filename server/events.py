@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field, JsonValue, ValidationError, model_validator
+from pydantic import BaseModel, Field, JsonValue, model_validator
 
 from surestep.state import limits
-from surestep.state.base import clean, depth, problems, to_json
+from surestep.state.base import as_usage_error, clean, depth, to_json
 from surestep.state.errors import UsageError
 from surestep.storage.served import STREAM as STREAM
 from surestep.tools.contract import ToolContext
@@ -38,10 +38,8 @@ class Event(BaseModel, frozen=True):
 
     @classmethod
     def parse(cls, fields: Any) -> Self:
-        try:
+        with as_usage_error("Bad event"):
             return cls.model_validate(fields)
-        except ValidationError as error:
-            raise UsageError(f"Bad event: {problems(error)}") from None
 
     @property
     def fields(self) -> dict[Any, Any]:

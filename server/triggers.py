@@ -4,13 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import ValidationError
-
 from surestep.runtime.runner import Runner
 from surestep.runtime.workflow import Workflow
 from surestep.server.events import Event, Name
 from surestep.server.settings import ServerSettings
-from surestep.state.base import Frozen, problems, to_json
+from surestep.state.base import Frozen, as_usage_error, to_json
 from surestep.state.documents import load_document
 from surestep.state.errors import UsageError
 from surestep.state.events import TriggerInput
@@ -56,10 +54,8 @@ class Triggers(Frozen):
     def load(cls, runners: Mapping[str, Runner], settings: ServerSettings) -> Self:
         if not FILE.exists():
             return cls()
-        try:
+        with as_usage_error(str(FILE)):
             found = cls.model_validate(load_document(FILE) or {})
-        except ValidationError as error:
-            raise UsageError(f"{FILE}: {problems(error)}") from None
         for name in (*found.publish, *(trigger.agent for trigger in found.triggers)):
             if name not in runners:
                 raise UsageError(f"{FILE} names {name}, not one of: {', '.join(runners)}.")

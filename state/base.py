@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any, Literal, TypeVar
 
@@ -9,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from surestep.state import limits
 from surestep.state.cuts import start_of
+from surestep.state.errors import UsageError
 
 M = TypeVar("M", bound=BaseModel)
 Status = Literal["running", "paused", "done", "stopped", "failed"]
@@ -37,6 +40,15 @@ def problems(error: ValidationError) -> str:
         for item in error.errors()[:5]
     )
     return "; ".join(f"{field}: {message}" if field else message for field, message in found)
+
+
+@contextmanager
+def as_usage_error(what: str) -> Iterator[None]:
+    """Raises a validation error as a `UsageError` that starts with `what`."""
+    try:
+        yield
+    except ValidationError as error:
+        raise UsageError(f"{what}: {problems(error)}") from None
 
 
 def shorten(text: str, limit: int) -> str:

@@ -8,14 +8,13 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     Field,
-    ValidationError,
     WithJsonSchema,
     field_validator,
     model_validator,
 )
 
 from surestep.state import limits
-from surestep.state.base import Frozen, problems
+from surestep.state.base import Frozen, as_usage_error
 from surestep.state.errors import UsageError
 from surestep.state.references import name_of
 
@@ -88,10 +87,8 @@ class Goal(Frozen):
             if len(fields) < len(value):
                 raise UsageError(f"{where}: a key is given twice, in different spellings")
             value = fields
-        try:
+        with as_usage_error(where):
             return cls.model_validate({"task": value} if isinstance(value, str) else value)
-        except ValidationError as error:
-            raise UsageError(f"{where}: {problems(error)}") from None
 
     @classmethod
     def load(cls, path: str | Path) -> Self:

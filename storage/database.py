@@ -107,7 +107,8 @@ class Database:
                     connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else lock)
                     tables.upgrade(connection)
                     Seal(connection)  # Its key is made now, while no rival can.
-                    self._mask = Mask(_mask_key(connection) if self._masks else None)
+                    if self._masks:
+                        self._mask = Mask(tables.random_key(connection, "mask_key"))
                 self._engine = engine
             return self._engine
 
@@ -198,12 +199,6 @@ def insert_if_new(connection: Connection, table: Table, **values: Any) -> bool:
         statement = insert(table).on_conflict_do_nothing()
     counted = statement.execution_options(preserve_rowcount=True)
     return connection.execute(counted, values).rowcount == 1
-
-
-def _mask_key(connection: Connection) -> bytes:
-    insert_if_new(connection, tables.meta, name="mask_key", value=os.urandom(32).hex())
-    row = connection.execute(tables.meta.select().filter_by(name="mask_key")).one()
-    return bytes.fromhex(row.value)
 
 
 def _parse(text: str) -> URL:

@@ -12,6 +12,7 @@ from surestep.state.owners import Owner
 from surestep.state.writes import Write
 from surestep.storage import aliases, journal, ledger, processes, served, tables, threads
 from surestep.storage.database import Database
+from surestep.storage.memories import empty_log
 from surestep.storage.seals import Seal, seal_occasions, seal_write
 
 _CHECKPOINTS = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
@@ -122,7 +123,7 @@ def scrub(database: Database) -> bool:
             connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(statement)
             return True
         connection.exec_driver_sql("VACUUM")
-        return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+        return empty_log(connection)
 
 
 def _ids(connection: Connection, *conditions: Any) -> list[str]:

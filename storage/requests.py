@@ -26,7 +26,7 @@ def get(connection: Connection, request_id: str) -> Request | None:
 
 def pending(connection: Connection, thread_id: str | None = None) -> list[Request]:
     """What can still be decided, oldest first."""
-    return [request for request in _open(connection, thread_id) if not _expired(request)]
+    return [request for request in _open(connection, thread_id) if not is_expired(request)]
 
 
 def pending_for(
@@ -55,7 +55,7 @@ def decide(connection: Connection, decisions: Mapping[str, Decision], by: str | 
         request = get(connection, request_id)
         if request is None:
             raise DecisionError(f"There is no request {request_id}.")
-        if _expired(request):
+        if is_expired(request):
             _lapse(connection, request, "expired", "")
         if not close(connection, request_id, Outcome(decision=decision, by=by, at=_now())):
             first = outcomes(connection, [request_id])[request_id]
@@ -65,7 +65,7 @@ def decide(connection: Connection, decisions: Mapping[str, Decision], by: str | 
 
 
 def expire(connection: Connection, pending: Iterable[Request]) -> None:
-    for request in filter(_expired, pending):
+    for request in filter(is_expired, pending):
         _lapse(connection, request, "expired", "Nobody decided in time.")
 
 
@@ -100,7 +100,7 @@ def _on(thread_id: str | None) -> ColumnElement[bool]:
     return requests.c.thread_id.in_(select(tables.threads.c.id).where(threads.in_lanes(thread_id)))
 
 
-def _expired(request: Request) -> bool:
+def is_expired(request: Request) -> bool:
     return request.expires is not None and request.expires <= _now()
 
 

@@ -10,10 +10,8 @@ from typing import Any
 
 from sqlalchemy import Connection, inspect, select, text
 
-from surestep.storage.tables import ledger, meta, occasions
+from surestep.storage.tables import ledger, occasions, random_key
 
-_NAME = "purge_key"
-_KEY = select(meta.c.value).where(meta.c.name == _NAME)
 HASHES = ("exact", "gist", "once")
 
 
@@ -21,11 +19,7 @@ class Seal:
     """`seal(hash)` is that hash under the database's key, which is made when it is first opened."""
 
     def __init__(self, connection: Connection) -> None:
-        if (key := connection.scalar(_KEY)) is None:
-            connection.execute(
-                meta.insert().values(name=_NAME, value=(key := os.urandom(32).hex()))
-            )
-        self._key = bytes.fromhex(key)
+        self._key = random_key(connection, "purge_key")
 
     def __call__(self, plain: str) -> str:
         return hmac.digest(self._key, plain.encode(), "sha256").hex()[:32]

@@ -20,7 +20,7 @@ from surestep.state.errors import StorageError, ThreadBusy
 from surestep.state.events import Event, Moved, Requested, Started
 from surestep.state.logs import masked_by
 from surestep.state.record import Record
-from surestep.storage import journal, otel, processes, requests, threads
+from surestep.storage import journal, processes, requests, spans, threads
 from surestep.storage.database import Database
 
 T = TypeVar("T")
@@ -100,7 +100,7 @@ class Session:
                 self._append(connection, entries)
                 found = query(connection)
             del self._unsaved[: len(entries)]
-            otel.export(self.database, self.record, entries, self.agent.rpartition("#")[2])
+            spans.export(self.database, self.record, entries, self.agent.rpartition("#")[2])
         return found, entries
 
     def _append(self, connection: Connection, entries: list[journal.Entry]) -> None:

@@ -1,5 +1,6 @@
 """The stored format, and the way from each older version of it to this one."""
 
+import os
 from collections.abc import Callable
 
 from sqlalchemy import (
@@ -13,6 +14,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    bindparam,
     select,
     text,
 )
@@ -23,19 +25,11 @@ from surestep.state.owners import Owner
 
 def _to_version_2(connection: Connection) -> None:
     """Events gain fields with defaults, so the journal stays as it is."""
-    _add_thread_columns(connection)
-    _seal_purged_rows(connection)
-
-
-def _seal_purged_rows(connection: Connection) -> None:
     from surestep.storage import seals  # It needs the tables below.
 
-    seals.seal_what_version_1_purged(connection)
-
-
-def _add_thread_columns(connection: Connection) -> None:
     for column in ("agent_name", "lane", "tenant"):
         connection.execute(text(f"ALTER TABLE surestep_threads ADD COLUMN {column} TEXT"))
+    seals.seal_what_version_1_purged(connection)
 
 
 MIGRATIONS: list[Callable[[Connection], None]] = [_to_version_2]
@@ -50,6 +44,7 @@ meta = Table(
     Column("name", Text, primary_key=True),
     Column("value", Text, nullable=False),
 )
+_META = select(meta.c.value).where(meta.c.name == bindparam("name"))
 
 threads = Table(
     "surestep_threads",
@@ -190,12 +185,18 @@ def owned_by(owner: Owner | None) -> list[ColumnElement[bool]]:
     return [threads.c.tenant == owner.tenant, *of_user]
 
 
+def random_key(connection: Connection, name: str) -> bytes:
+    """One of the database's own keys. Each is made as it is opened, while no rival can."""
+    if (key := connection.scalar(_META, {"name": name})) is None:
+        connection.execute(meta.insert().values(name=name, value=(key := os.urandom(32).hex())))
+    return bytes.fromhex(key)
+
+
 def upgrade(connection: Connection) -> None:
     """Create the tables or bring them up to date, inside the caller's transaction."""
     current = len(MIGRATIONS) + 1
     meta.create(connection, checkfirst=True)
-    is_version = meta.c.name == "version"
-    stored = connection.scalar(select(meta.c.value).where(is_version))
+    stored = connection.scalar(_META, {"name": "version"})
     if stored is None:
         connection.execute(meta.insert().values(name="version", value=str(current)))
     elif int(stored) > current:
@@ -206,5 +207,5 @@ def upgrade(connection: Connection) -> None:
     elif int(stored) < current:
         for migrate in MIGRATIONS[int(stored) - 1 :]:
             migrate(connection)
-        connection.execute(meta.update().where(is_version).values(value=str(current)))
+        connection.execute(meta.update().filter_by(name="version").values(value=str(current)))
     metadata.create_all(connection)

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, func, select
 
 from surestep.state import limits
 from surestep.state.base import clean, depth
@@ -47,9 +47,10 @@ def valid_key(key: object) -> str:
 
 
 def get(connection: Connection, thread_id: str, key: str) -> WorkspaceEntry | None:
-    query = select(workspaces).where(_C.thread_id == thread_id, _C.key == valid_key(key))
+    query = select(_C.key, _C.value, _C.version, _C.author, _C.child)
+    query = query.where(_C.thread_id == thread_id, _C.key == valid_key(key))
     row = connection.execute(query.order_by(_C.version.desc()).limit(1)).first()
-    return _entry(row) if row else None
+    return WorkspaceEntry(**row._asdict() | {"value": json.loads(row.value)}) if row else None
 
 
 def versions(connection: Connection, thread_id: str, child: str | None = None) -> dict[str, int]:
@@ -93,10 +94,3 @@ def _stored(value: Any) -> str:
     if len(text) > limits.ARGUMENT_CHARS:
         raise UsageError(f"A value may have {limits.ARGUMENT_CHARS:,} characters at most.")
     return text
-
-
-def _entry(row: Row[Any]) -> WorkspaceEntry:
-    value = json.loads(row.value)
-    return WorkspaceEntry(
-        key=row.key, value=value, version=row.version, author=row.author, child=row.child
-    )

@@ -17,12 +17,12 @@ from typing import (
 )
 
 from langchain_core.tools import BaseTool
-from pydantic import ConfigDict, Field, InstanceOf, SkipValidation, ValidationError
+from pydantic import ConfigDict, Field, InstanceOf, SkipValidation
 from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypeVar
 
 from surestep.state import limits
-from surestep.state.base import Frozen, clean, problems, shorten, to_json
+from surestep.state.base import Frozen, as_usage_error, clean, shorten, to_json
 from surestep.state.calls import Effect, Mark
 from surestep.state.errors import UsageError
 from surestep.state.goal import Names
@@ -238,10 +238,8 @@ def tool(target: Any = None, /, *, effect: Effect | None = None, **options: Any)
         found["context"] = context
         del injected[context]
     fields = {"effect": effect, "timeout": 10 if effect == "read" else 30} | found | options
-    try:
+    with as_usage_error(f"Tool {fields['name']}"):
         made = Tool(**fields)
-    except ValidationError as error:
-        raise UsageError(f"Tool {fields['name']}: {problems(error)}") from None
     if problem := _mistake(made):
         raise UsageError(f"Tool {made.name}: {problem}")
     return made

@@ -10,10 +10,9 @@ from langchain_core.messages import HumanMessage, SystemMessage
 
 from surestep.kernel import Halt
 from surestep.memory import lessons, recipes, saving
-from surestep.memory.corrections import corrections
 from surestep.memory.history import History
 from surestep.memory.recall import recall
-from surestep.memory.statements import Statement, own_sentences, statements
+from surestep.memory.statements import Statement, corrections, own_sentences, statements
 from surestep.memory.store import QUERY_CHARS
 from surestep.models.structured import object_schema
 from surestep.nodes.hosting.context import Context

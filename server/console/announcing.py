@@ -19,6 +19,7 @@ from surestep.state.requests import Request
 from surestep.state.settings import Settings
 from surestep.storage import tables, threads
 from surestep.storage.database import Database, insert_if_new
+from surestep.storage.requests import is_expired
 
 log = logging.getLogger("surestep")
 PAUSE_SECONDS = 1.0
@@ -102,7 +103,7 @@ def _due(connection: Connection) -> list[Request]:
     later = select(a.request).where(a.request == c.id, a.due > now).exists()
     query = select(c.request).where(c.outcome.is_(None), ~later).order_by(c.at)
     found = map(Request.model_validate_json, connection.scalars(query))
-    return [r for r in found if not (r.expires and r.expires.timestamp() <= now)]
+    return [request for request in found if not is_expired(request)]
 
 
 def _claim(connection: Connection, request: Request) -> bool:

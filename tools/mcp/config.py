@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from dotenv import dotenv_values
-from pydantic import ConfigDict, Field, ValidationError, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
-from surestep.state.base import Frozen, problems
+from surestep.state.base import Frozen, as_usage_error
 from surestep.state.calls import Effect
 from surestep.state.documents import load_document
 from surestep.state.errors import UsageError
@@ -51,10 +51,8 @@ def read_servers(config: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str
     for name, entry in listed.items():
         if isinstance(entry, Mapping) and entry.get("disabled") is True:
             continue
-        try:
+        with as_usage_error(f"MCP server {name}"):
             servers[name] = Server.model_validate(_expanded(entry, variables))
-        except ValidationError as error:
-            raise UsageError(f"MCP server {name}: {problems(error)}") from None
     return servers
 
 
