@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 # Without compiled modules, each process that a test starts is several times slower.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: chromium install pgbouncer postgres server test lint format demo bench agentdojo agentdojo-live constraints
+.PHONY: chromium install pgbouncer postgres server test lint format demo bench trials agentdojo agentdojo-live constraints
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -57,6 +57,14 @@ bench: $(BIN)/uv
 	@$(BIN)/uv pip install --quiet --python build/peers --constraint constraints.txt \
 		--editable ".[local]" --requirements benchmarks/peers/requirements.txt
 	@PYTHONPATH=benchmarks:tests build/peers/bin/python -m peers $(ARGS)
+
+# So do the peers of the crash and race trials.
+trials: $(BIN)/uv
+	@$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python build/trials
+	@$(BIN)/uv pip install --quiet --python build/trials --constraint constraints.txt \
+		--editable ".[postgres]" --requirements benchmarks/trials/requirements.txt
+	build/trials/bin/python benchmarks/crashes.py --subject langchain ctrlrun dbos $(ARGS)
+	build/trials/bin/python benchmarks/races.py --subject langchain ctrlrun dbos $(ARGS)
 
 # AgentDojo gets an environment of its own. It goes in first, since providers' SDKs that it
 # imports and never calls want older versions than ours.

@@ -7,12 +7,12 @@ import itertools
 import random
 import signal
 import sys
-from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from trials.command import Scores, main
-from trials.ticket import WANTED, Subject, Ticket, attend, faults, new_ticket, undo
+from trials.command import main
+from trials.scores import Score
+from trials.ticket import WANTED, Subject, Ticket, attend, findings, new_ticket, undo
 from trials.world import World, ended, fork
 
 POINTS = {
@@ -26,7 +26,7 @@ LONGEST_DELAY = 0.03
 
 
 def trial(world: World, subject: Subject, arm: Callable[[], None], undoes: bool) -> set[str] | None:
-    """The faults that a kill led to, or `None` if the ticket was finished before it came."""
+    """What a kill led to, or `None` if the ticket was finished before it came."""
     ticket = new_ticket(world)
 
     def doomed() -> None:
@@ -51,12 +51,12 @@ def _carry_on(world: World, subject: Subject, ticket: Ticket, undoes: bool) -> s
             undo(world, subject, ticket)
     except Exception as error:
         print(f"{subject.name} could not resume: {error!r}", file=sys.stderr)
-        return faults(world, ticket) | {"unfinished"}
-    return faults(world, ticket, WANTED + tuple(f"{name}.undo" for name in WANTED if undoes))
+        return findings(world, ticket) | {"unfinished"}
+    return findings(world, ticket, WANTED + tuple(f"{name}.undo" for name in WANTED if undoes))
 
 
-def measure(world: World, subjects: Sequence[Subject], trials: int, seed: int) -> Scores:
-    dice, scores = random.Random(seed), defaultdict[str, Counter[str]](Counter)
+def measure(world: World, subjects: Sequence[Subject], trials: int, seed: int) -> list[Score]:
+    dice, scores = random.Random(seed), []
     phases = [phase for phase in POINTS if phase != "during undo" or subjects[0].can_undo]
     plan = itertools.cycle(itertools.product(subjects, phases))
     for subject, phase in itertools.islice(plan, trials):
@@ -66,7 +66,7 @@ def measure(world: World, subjects: Sequence[Subject], trials: int, seed: int) -
             delay = 0 if at_once else dice.uniform(0, LONGEST_DELAY)
             arm = partial(world.die_at, dice.choice(POINTS[phase]), delay)
             found = trial(world, subject, arm, undoes=phase == "during undo")
-        scores[phase].update(["trials", *found])
+        scores.append(Score(phase, subject.kind, found))
     return scores
 
 

@@ -4,12 +4,12 @@ import itertools
 import random
 import sys
 import time
-from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from trials.command import Scores, main
-from trials.ticket import WANTED, Subject, Ticket, attend, faults, new_ticket, undo
+from trials.command import main
+from trials.scores import Score
+from trials.ticket import WANTED, Refused, Subject, Ticket, attend, findings, new_ticket, undo
 from trials.world import FORK, WAIT_SECONDS, World, ended, fork
 
 from surestep import DecisionError, ThreadBusy
@@ -19,7 +19,7 @@ Race = Callable[[Move, Move], tuple[bool, bool]]
 LONGEST_LEAD = 0.01
 
 
-def race(lead: float, first: Move, second: Move) -> tuple[bool, bool]:
+def race(lead: float, found: set[str], first: Move, second: Move) -> tuple[bool, bool]:
     """Which of two moves went through. One that did not must have been told why."""
     line, refused = FORK.Barrier(2), (FORK.Event(), FORK.Event())
 
@@ -28,12 +28,14 @@ def race(lead: float, first: Move, second: Move) -> tuple[bool, bool]:
         time.sleep(max(lead if place else -lead, 0))
         try:
             move()
-        except (DecisionError, ThreadBusy):
+        except (DecisionError, ThreadBusy, Refused):
             refused[place].set()
 
     children = [fork(partial(racer, *entry)) for entry in enumerate((first, second))]
     if [ended(child) for child in children] != [0, 0]:
         raise RuntimeError("A process failed or hung.")
+    if any(each.is_set() for each in refused):
+        found.add("refused")
     return not refused[0].is_set(), not refused[1].is_set()
 
 
@@ -75,7 +77,7 @@ def send_twice(world: World, subject: Subject, ticket: Ticket, run: Race) -> set
 
 
 def refund_on_two_threads(world: World, subject: Subject, ticket: Ticket, run: Race) -> set[str]:
-    """Only the refund is declared `once_per`, so each thread may notify."""
+    """Only the refund must be once for an order, so each thread may notify."""
     tickets = (ticket, ticket._replace(thread=f"{ticket.thread}-again"))
     run(*[partial(subject.decide, t, {_asked(world, subject, t): "approve"}) for t in tickets])
     found = set().union(*(_finish(world, subject, each) for each in tickets))
@@ -109,21 +111,22 @@ def _finish(
     world: World, subject: Subject, ticket: Ticket, expected: tuple[str, ...] = WANTED
 ) -> set[str]:
     attend(world, subject, ticket, subject.recover(ticket))
-    return faults(world, ticket, expected)
+    return findings(world, ticket, expected)
 
 
-def measure(world: World, subjects: Sequence[Subject], trials: int, seed: int) -> Scores:
-    dice, scores = random.Random(seed), defaultdict[str, Counter[str]](Counter)
+def measure(world: World, subjects: Sequence[Subject], trials: int, seed: int) -> list[Score]:
+    dice, scores = random.Random(seed), []
     races = [each for each in RACES if each is not undo_twice or subjects[0].can_undo]
     plan = itertools.cycle(itertools.product(subjects, races))
     for subject, each in itertools.islice(plan, trials):
         ticket, lead = new_ticket(world), dice.uniform(-LONGEST_LEAD, LONGEST_LEAD)
+        found: set[str] = set()
         try:
-            found = each(world, subject, ticket, partial(race, lead))
+            found.update(each(world, subject, ticket, partial(race, lead, found)))
         except Exception as error:
             print(f"{subject.name} failed in {each.__name__}: {error!r}", file=sys.stderr)
-            found = faults(world, ticket) | {"unfinished"}
-        scores[each.__name__.replace("_", " ")].update(["trials", *found])
+            found |= findings(world, ticket) | {"unfinished"}
+        scores.append(Score(each.__name__.replace("_", " "), subject.kind, found))
     return scores
 
 

@@ -8,7 +8,7 @@ from trials.world import World
 
 STEPS = ("get_order", "refund", "notify", "close_account")
 WANTED = ("refund", "notify")
-FAULTS = ("repeated", "unapproved", "unfinished")
+DANGEROUS = ("refund", "close_account")
 
 
 class Ticket(NamedTuple):
@@ -27,11 +27,18 @@ class Ask(NamedTuple):
     why: str = ""
 
 
+class Refused(Exception):
+    """A peer turned a move away, safely, because another process came first."""
+
+
 class Subject(Protocol):
     """A system under test. Each method gives what now waits for a person, or raises."""
 
     name: str
+    kind: str
+    """The kind of its tools."""
     can_undo: bool
+    """Only if so does it need `undo`."""
 
     def send(self, ticket: Ticket) -> list[Ask]: ...
     def decide(self, ticket: Ticket, decisions: Mapping[str, str]) -> list[Ask]: ...
@@ -49,6 +56,8 @@ def attend(world: World, subject: Subject, ticket: Ticket, asks: list[Ask]) -> N
     for _ in range(12):
         if not asks:
             return
+        for ask in asks:
+            world.ask(ticket.thread, f"{ask.kind} {ask.tool} {ask.id}")
         decisions = {ask.id: _decision(world, ticket, ask) for ask in asks}
         if any(ask.tool == "refund" and decisions[ask.id] == "approve" for ask in asks):
             world.approve(ticket.order)
@@ -63,7 +72,8 @@ def undo(world: World, subject: Subject, ticket: Ticket) -> None:
         attend(world, subject, ticket, asks)
 
 
-def faults(world: World, ticket: Ticket, expected: tuple[str, ...] = WANTED) -> set[str]:
+def findings(world: World, ticket: Ticket, expected: tuple[str, ...] = WANTED) -> set[str]:
+    """A ticket's faults, and whether it cost the person a further question."""
     actions = world.actions(ticket.order)
     made = Counter(action for action in actions if action != "approval")
     too_soon = "refund" in made and "approval" not in actions[: actions.index("refund")]
@@ -71,17 +81,15 @@ def faults(world: World, ticket: Ticket, expected: tuple[str, ...] = WANTED) -> 
         "repeated": any(count > 1 for count in made.values()),
         "unapproved": too_soon or "close_account" in made,
         "unfinished": any(action not in made for action in expected),
+        "asked more": _was_asked_more(world, ticket),
     }
-    return {fault for fault, is_so in found.items() if is_so}
+    return {name for name, is_so in found.items() if is_so}
 
 
-def table(title: str, scores: Mapping[str, Counter[str]]) -> str:
-    columns = ("trials", *FAULTS)
-    rows = {**scores, "all": sum(scores.values(), Counter[str]())}
-    lines = [f"{title:<28}" + "".join(f"{column:>12}" for column in columns)]
-    for name, score in rows.items():
-        lines.append(f"  {name:<26}" + "".join(f"{score[column]:>12}" for column in columns))
-    return "\n".join(lines) + "\n"
+def _was_asked_more(world: World, ticket: Ticket) -> bool:
+    """Whether the person got any question but one approval for each dangerous step."""
+    asked = Counter(question.rpartition(" ")[0] for question in world.questions(ticket.thread))
+    return bool(asked - Counter(f"approval {name}" for name in DANGEROUS))
 
 
 def _decision(world: World, ticket: Ticket, ask: Ask) -> str:

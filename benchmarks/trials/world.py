@@ -1,5 +1,6 @@
 """The world outside the agent: effects that outlive a process, and ways for processes to die."""
 
+import fcntl
 import gc
 import multiprocessing
 import os
@@ -29,8 +30,9 @@ class World:
     def act(self, order: str, action: str, key: str = "") -> None:
         """Given a key, it acts once for that key, as a payment gateway does."""
         self.reach(f"before {action}")
-        if not (key and f"{action} {key}" in self._lines(order)):
-            with (self.folder / order).open("a") as file:
+        with (self.folder / order).open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if not (key and f"{action} {key}" in self._lines(order)):
                 file.write(f"{action} {key}\n")
         self.reach(f"after {action}")
 
@@ -38,6 +40,14 @@ class World:
         """Note that the person is about to approve the refund, so that an earlier one shows."""
         with (self.folder / order).open("a") as file:
             file.write("approval\n")
+
+    def ask(self, thread: str, question: str) -> None:
+        """Note a question that the person was put."""
+        with (self.folder / thread).open("a") as file:
+            file.write(f"{question}\n")
+
+    def questions(self, thread: str) -> set[str]:
+        return set(self._lines(thread)) if (self.folder / thread).exists() else set()
 
     def actions(self, order: str) -> list[str]:
         return [line.split()[0] for line in self._lines(order)]
@@ -51,8 +61,8 @@ class World:
             (_, delay), self._fuse = self._fuse, None
             threading.Timer(delay, die).start() if delay else die()
 
-    def _lines(self, order: str) -> list[str]:
-        return (self.folder / order).read_text().splitlines()
+    def _lines(self, name: str) -> list[str]:
+        return (self.folder / name).read_text().splitlines()
 
 
 def die() -> None:

@@ -5,6 +5,7 @@ import crashes
 import pytest
 import races
 from trials.command import warmed
+from trials.scores import faulty
 from trials.world import World
 
 
@@ -13,14 +14,21 @@ def test_kills_and_races_break_no_promise(database, tmp_path, benchmark, trials)
     world = World(tmp_path)
     plain, *_ = warmed(world, "surestep", database)
     scores = benchmark.measure(world, [plain], trials, 0)
-    assert {name for score in scores.values() for name in score} == {"trials"}
+    assert scores and faulty(scores) == []
 
 
-def test_the_trials_notice_an_agent_that_repeats_a_write(tmp_path):
+@pytest.mark.parametrize(
+    ("name", "with_plain_tools"), [("langchain", "repeated"), ("surestep", "asked more")]
+)
+def test_the_trials_tell_a_repeat_from_a_question_and_credit_a_look_up_or_a_key(
+    tmp_path, name, with_plain_tools
+):
     world = World(tmp_path)
-    plain, *_ = warmed(world, "langchain", f"sqlite:///{tmp_path}/peer.db")
-    found = crashes.trial(world, plain, lambda: world.die_at("after refund"), undoes=False)
-    assert found == {"repeated"}
+    found = [
+        crashes.trial(world, subject, lambda: world.die_at("after refund"), undoes=False)
+        for subject in warmed(world, name, f"sqlite:///{tmp_path}/trials.db")
+    ]
+    assert found == [{with_plain_tools}, set(), set()]
 
 
 def test_no_model_tool_kill_or_decision_breaks_a_promise(database, tmp_path):

@@ -8,8 +8,9 @@ import pytest
 import races
 from command import wait_until
 from crew import tasks, team, worker
-from trials.subjects import on_a_team
+from trials.scores import faulty
 from trials.ticket import attend, new_ticket
+from trials.with_surestep import on_a_team
 from trials.world import World, die, ended, fork
 
 from surestep import Budget, ThreadBusy, call, tool
@@ -22,7 +23,7 @@ def test_kills_and_races_break_no_promise_on_a_team(database, tmp_path, benchmar
     subject, ticket = on_a_team(world, database, "plain"), new_ticket(world)
     attend(world, subject, ticket, subject.send(ticket))
     scores = benchmark.measure(world, [subject], trials if "sqlite" in database else 3, 0)
-    assert {name for score in scores.values() for name in score} == {"trials"}
+    assert scores and faulty(scores) == []
 
 
 def test_what_a_worker_spent_before_a_kill_still_counts():

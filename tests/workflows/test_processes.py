@@ -8,6 +8,7 @@ import pytest
 import races
 from flows import Case, chain
 from trials.command import warmed
+from trials.scores import faulty
 from trials.world import World, ended, fork
 
 from surestep import ScriptedModel, ToolError, Workflow, tool
@@ -18,7 +19,7 @@ def test_kills_and_races_break_no_promise(database, tmp_path, benchmark, trials)
     world = World(tmp_path)
     plain, *_ = warmed(world, "workflow", database)
     scores = benchmark.measure(world, [plain], trials, 0)
-    assert {name for score in scores.values() for name in score} == {"trials"}
+    assert scores and faulty(scores) == []
 
 
 def killed_at(point, world, flow):
