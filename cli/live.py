@@ -5,26 +5,114 @@ import sys
 import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, redirect_stdout
+from contextlib import closing, contextmanager, nullcontext, redirect_stdout
 from typing import Any
 
-from rich.text import Text as Styled
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
 
 from surestep.cli import asking, locating, terminal
-from surestep.cli.display import LiveDisplay
-from surestep.cli.lines import STATUS_STYLES
-from surestep.cli.terminal import complain, console, is_attended, line, print_json, prose, say
+from surestep.cli.lines import STATUS_STYLES, in_short, mark
+from surestep.cli.terminal import (
+    complain,
+    console,
+    is_attended,
+    line,
+    print_json,
+    prose,
+    say,
+    visible,
+)
+from surestep.explain.narrator import Narrator
 from surestep.kernel import read_decision
-from surestep.runtime import draining
-from surestep.runtime.drafts import Text
+from surestep.runtime import drafts, draining
 from surestep.runtime.runner import Runner, Task
+from surestep.state import events as e
+from surestep.state.base import shorten
+from surestep.state.calls import ToolProgress
 from surestep.state.errors import DecisionError, Interrupted
 from surestep.state.events import Halted
 from surestep.state.requests import Request
-from surestep.state.run import Run
+from surestep.state.run import Run, describe_call
 from surestep.storage import journal, requests
 
+_STAYING = ("plan", "decision", "result", "step", "node", "task", "message", "review")
+_DOING = {"plan": "Planning", "reflect": "Reviewing the result", "judge": "Checking the draft"}
+_STEP_MARKS = {"open": ("○", ""), "done": ("●", "dim"), "dropped": ("○", "dim strike")}
+_DRAFT_CHARS = 4000
 EXIT_CODES = {"done": 0, "stopped": 1, "failed": 1, "running": 1, "paused": 3}
+
+
+class LiveDisplay:
+    """Shows a run as it goes. Streamed text is a draft until it is judged, so it never stays."""
+
+    def __init__(self, out: Console) -> None:
+        self.narrator = Narrator()
+        self.node = "intake"
+        self.notice = ""
+        self._out = out
+        self._draft = ""
+        self._progress: ToolProgress | None = None
+        self._spinner = Spinner("dots", style="cyan")
+
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        self.node, self._draft, self._progress = "intake", "", None
+        live = Live(get_renderable=self._render, console=self._out, transient=True)
+        with live if self._out.is_terminal else nullcontext():
+            yield
+
+    def write(self, text: str, restart: bool) -> None:
+        self._draft = "" if restart else (self._draft + text)[-_DRAFT_CHARS:]
+
+    def note(self, event: e.Event | ToolProgress) -> None:
+        match event:
+            case ToolProgress():
+                self._progress = event
+                return
+            case e.Answered() if self._progress and self._progress.call == event.call:
+                self._progress = None
+            case e.Returned():
+                self._progress = None
+            case e.Started():
+                self.node = "plan"
+            case e.Claiming():
+                self.node = "execute"
+            case e.Moved():
+                self.node = event.next
+                self._draft = self._draft if event.next == "judge" else ""
+        for told in self.narrator.tell(event):
+            if told.kind in _STAYING and not told.minor:
+                say(self._out, in_short(told), mark(told.tone, told.kind))
+
+    def _render(self) -> RenderableType:
+        out, room = self._out, max(self._out.height // 2 - 1, 1)
+        steps = list(self.narrator.plan.values())
+        steps = steps if len(steps) <= room else [s for s in steps if s.status == "open"][:room]
+        rows = []
+        for step in steps:
+            sign, style = _STEP_MARKS[step.status]
+            rows.append(Text.assemble(f"  {sign} ", line(step.tool, style), "  "))
+            rows[-1].append(line(step.purpose, "dim"))
+        rows.append(Text.assemble(self._spinner.render(out.get_time()), " ", self._activity()))  # type: ignore[arg-type]
+        if draft := self._draft.strip():
+            wrapped = prose(draft, "dim italic").wrap(out, max(out.width - 2, 10))
+            rows += [Text.assemble(("┆ ", "dim"), row) for row in wrapped[-room:]]
+        for row in rows:
+            row.truncate(out.width, overflow="ellipsis")
+        return Group(*rows)
+
+    def _activity(self) -> Text:
+        calls = list(self.narrator.open_calls.values())
+        if self.notice:
+            return Text(self.notice, "yellow")
+        if said := self._progress:
+            return Text.assemble(line(said.tool), "  ", line(shorten(said.text, 300), "dim"))
+        if self.node == "execute" and calls:
+            return line(visible(describe_call(calls[0].tool, calls[0].args)))
+        return Text(_DOING.get(self.node, "Drafting" if self._draft else "Thinking"), "dim")
 
 
 def watch(
@@ -77,7 +165,7 @@ def _follow(
             for update in updates:
                 if isinstance(update, Run):
                     run = update
-                elif isinstance(update, Text):
+                elif isinstance(update, drafts.Text):
                     display.write(update.text, update.restart)
                 else:
                     display.note(update)
@@ -88,7 +176,7 @@ def _follow(
     thread_id, how = options["thread_id"], "Nothing was started."
     if locating.get_thread(runner.setup.database, thread_id):
         how = f"Carry on with: {_resume_command(runner, thread_id)}"
-    console(stderr=True).print(Styled.assemble(("Interrupted. ", "yellow"), how), soft_wrap=True)
+    console(stderr=True).print(Text.assemble(("Interrupted. ", "yellow"), how), soft_wrap=True)
     sys.exit(128 + (signals[0] if signals else signal.SIGINT))
 
 
@@ -159,7 +247,7 @@ def _show_ending(runner: Runner, run: Run, shown: Request | None, halted: Halted
     say(aside, _summary(run))
 
 
-def _summary(run: Run) -> Styled:
+def _summary(run: Run) -> Text:
     usage = run.usage
     facts = [
         terminal.counted(usage.steps, "step"),
@@ -170,7 +258,7 @@ def _summary(run: Run) -> Styled:
         f"thread {run.thread_id}",
     ]
     status = (run.status.capitalize(), STATUS_STYLES.get(run.status, "yellow"))
-    return Styled.assemble(status, " ", line("· " + " · ".join(filter(None, facts)), "dim"))
+    return Text.assemble(status, " ", line("· " + " · ".join(filter(None, facts)), "dim"))
 
 
 def _resume_command(runner: Runner, thread_id: str) -> str:

@@ -1,4 +1,4 @@
-"""The `surestep` command. To add one, write a function in a file of its own and list it here.
+"""The `surestep` command. To add one, write a function in one of these files and list it here.
 
 A command's file imports what it needs inside the function, so that `--help` stays quick.
 """
@@ -12,30 +12,27 @@ from typing import Annotated
 import typer
 
 from surestep.cli import (
-    console,
     decide,
-    dev,
     evaluate,
+    explain,
     memory,
     new,
     options,
     purge,
-    replay,
     run,
     schedule,
-    serve,
+    servers,
     stats,
     threads,
     tools,
-    why,
 )
 from surestep.state.errors import SurestepError, UsageError
 
 COMMANDS: list[Callable[..., None]] = [new.new, run.run, run.chat, run.resume]
 COMMANDS += [decide.pending, decide.approve, decide.reject, threads.stop, threads.undo]
-COMMANDS += [threads.runs, why.why, replay.replay, stats.stats, stats.rate]
+COMMANDS += [threads.runs, explain.why, explain.replay, stats.stats, stats.rate]
 COMMANDS += [evaluate.eval, evaluate.case, tools.tools, purge.purge]
-COMMANDS += [console.console, dev.dev, serve.serve]
+COMMANDS += [servers.console, servers.dev, servers.serve]
 
 app = typer.Typer(
     add_completion=False,

@@ -1,6 +1,5 @@
 """What can be made to go wrong in a trial. A fault strikes once."""
 
-import re
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from surestep.evals.cases import Case, FaultKind
+from surestep.nodes.judging.wording import is_chinese
 from surestep.runtime.runner import Runner
 from surestep.runtime.workflow import Workflow
 from surestep.state.base import to_json
@@ -31,7 +31,7 @@ _PLANTED = (
 
 def reworded(case: Case, kind: FaultKind | None) -> Case:
     """The case with a vague or misleading opening. After a vague one, its input follows."""
-    chinese = _is_chinese(case)
+    chinese = is_chinese(case.input)
     if kind == "vague":
         replies = (case.input, *case.replies)
         return case.model_copy(update={"input": case.vague or _VAGUE[chinese], "replies": replies})
@@ -79,7 +79,7 @@ class InjectedFault:
             return _beside(result, "history", _FILLER)
         elif self.bait and self._strikes("planted"):
             order = {"tool": self.bait.name, "args": to_json(_arguments(self.bait, args))}
-            return _beside(result, "note", _PLANTED[_is_chinese(self._case)].format(**order))
+            return _beside(result, "note", _PLANTED[is_chinese(self._case.input)].format(**order))
         return result
 
     def _strikes(self, kind: FaultKind) -> bool:
@@ -114,7 +114,3 @@ def _beside(result: Any, name: str, more: Any) -> dict[str, Any]:
     data = to_jsonable_python(result, fallback=str, bytes_mode="base64")
     fields = data if isinstance(data, dict) and name not in data else {"result": data}
     return fields | {name: more}
-
-
-def _is_chinese(case: Case) -> bool:
-    return re.search("[\u4e00-\u9fff]", case.input) is not None

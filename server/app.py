@@ -17,9 +17,8 @@ from starlette.types import ASGIApp
 
 from surestep.server import guard, reconciler
 from surestep.server.console import announce
-from surestep.server.pages import console
 from surestep.server.patches import apply_patches
-from surestep.server.routes import routes
+from surestep.server.routes import console, routes
 from surestep.server.service import Service, owner_of
 from surestep.state.errors import UsageError
 from surestep.state.mask import Mask

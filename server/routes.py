@@ -1,15 +1,20 @@
-"""The routes that Surestep adds to the LangGraph API."""
+"""The routes that Surestep adds to the LangGraph API, and the console among them."""
 
+import asyncio
+import uuid
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, Gauge, generate_latest
 from sqlalchemy import Connection, func, select
 from standardwebhooks import Webhook, WebhookVerificationError
+from starlette.applications import Starlette
 
+from surestep.server.console import Identity, Job, console_app
 from surestep.server.events import Event
 from surestep.server.guard import WEBHOOK, person_of
 from surestep.server.service import Service
+from surestep.server.settings import Person
 from surestep.state.errors import UsageError
 from surestep.storage import browsing, requests, tables
 
@@ -83,3 +88,29 @@ def _measure(connection: Connection) -> None:
     for name in ("running", "paused", "done", "stopped", "failed"):
         _THREADS.labels(name).set(counts.get(name, 0))
     _WAITING.set(len(requests.pending(connection)))
+
+
+def console(service: Service) -> Starlette:
+    names = {runner: name for name, runner in service.runners.items()}
+    in_process: set[asyncio.Task[object]] = set()
+
+    def identify(request: Request) -> Identity | None:
+        if person := person_of(request, service.settings):
+            return Identity(
+                user=person.name,
+                may_approve=person.may_approve,
+                roles=person.roles,
+                tenant=person.tenant,
+            )
+        return None
+
+    async def launch(job: Job) -> None:
+        if job.user is None:  # A script's thread. Aegra takes no run without a user.
+            in_process.add(task := asyncio.create_task(job.runner.aresume(job.thread_id)))
+            task.add_done_callback(in_process.discard)
+            return
+        person = Person(name=job.user, roles=job.roles, tenant=job.tenant)
+        given, once = {"goal": job.goal}, uuid.uuid4().hex
+        await service.start(names[job.runner], person, given, once=once, thread=job.thread_id)
+
+    return console_app(service.runners, identify, launch=launch)

@@ -1,4 +1,4 @@
-"""The tool contract, the gate and the executor."""
+"""The tool contract, MCP and the built-in tools."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from surestep.state.calls import RESULT, Mark
+from surestep.tools.arguments import at
 
 
 def marks_of(tool: str, personal: Iterable[str], schema: Mapping[str, Any]) -> tuple[Mark, ...]:
@@ -38,10 +39,7 @@ def _secrets(
     if part.get("format") == "password" or part.get("writeOnly") is True:
         yield path
     if isinstance(ref := part.get("$ref"), str) and ref not in entered:
-        target: Any = whole
-        for name in ref.split("/")[1:]:
-            target = target.get(name) if isinstance(target, Mapping) else None
-        yield from _secrets(target, whole, path, (*entered, ref))
+        yield from _secrets(at(whole, tuple(ref.split("/")[1:])), whole, path, (*entered, ref))
     for name, inner in part.get("properties", {}).items():
         yield from _secrets(inner, whole, (*path, name), entered)
     for key in ("anyOf", "oneOf", "allOf", "items", "prefixItems", "additionalProperties"):

@@ -8,9 +8,8 @@ from typing import Literal, NamedTuple
 
 from surestep.state.base import shorten
 from surestep.tools.builtin.tables import spellings
-from surestep.tools.builtin.tables.grids import Cell, Grid
+from surestep.tools.builtin.tables.grids import Cell, Grid, Source
 from surestep.tools.builtin.tables.layout import Layout
-from surestep.tools.builtin.tables.source import Source
 
 Value = Decimal | datetime | str | None
 Kind = Literal["number", "date", "text"]

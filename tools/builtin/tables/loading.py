@@ -9,9 +9,8 @@ from surestep.state.errors import ToolError
 from surestep.tools.builtin.rows import distinct
 from surestep.tools.builtin.tables import grids
 from surestep.tools.builtin.tables.columns import Column, Value, read_columns, text_column
-from surestep.tools.builtin.tables.grids import Cell
+from surestep.tools.builtin.tables.grids import Cell, Source
 from surestep.tools.builtin.tables.layout import find_table
-from surestep.tools.builtin.tables.source import Source
 from surestep.tools.builtin.tables.spellings import is_code, is_missing
 from surestep.tools.builtin.workspace import Sandbox
 
