@@ -12,6 +12,13 @@ if TYPE_CHECKING:
     from surestep.storage.database import Database
 
 _WORDS = ("good", "bad", "reviewed")
+_WOULD = {
+    "ask": "ask a person",
+    "repeat": "not repeat it",
+    "send_back": "send it back",
+    "refuse": "refuse it",
+    "needs_intent": "ask a model",
+}
 _TASKS = "TYPE RUNS DONE EFFICIENCY ACCURACY PERSON STEPS TOKENS COST TIME BUDGET"
 
 
@@ -113,6 +120,19 @@ def _show(found: "Stats") -> None:
         if rows:
             print()
             table(titles.split(), rows, numbers=True)
+    if found.shadow:
+        print("\nIn shadow mode, these ran unhindered. `surestep why THREAD` shows each.")
+        caught = [
+            [
+                c.rule,
+                c.tool,
+                _WOULD[c.action] if c.tool else "end the run",
+                f"{c.times:,}",
+                c.latest,
+            ]
+            for c in found.shadow
+        ]
+        table(["RULE", "TOOL", "WOULD", "TIMES", "LAST THREAD"], caught)
     if total.suggested_budget:
         budget = f"Budget(steps={total.suggested_budget})"
         print(f"\nSuggested: {budget}, the 90th percentile of the runs that were done, plus one.")

@@ -43,6 +43,13 @@ _ACTIONS = {
     "settle": "Held it back",
     "needs_intent": "Had a model check that the user asked for it",
 }
+_WOULD = {
+    "send_back": "sent it back to the model",
+    "ask": "asked a person",
+    "refuse": "refused it",
+    "repeat": "not run it again",
+    "needs_intent": "had a model check that the user asked for it",
+}
 _DECISIONS = {
     "approve": "approved",
     "edit": "edited",
@@ -94,7 +101,7 @@ class Narrator:
         self.plan: dict[int, Step] = {}
         self.open_calls: dict[str, Call] = {}
         self.halted: e.Halted | None = None
-        self._by_code = False
+        self._by_code = self._was_done = False
         self._calls: dict[str, Call] = {}
         self._tools: set[str] = set()
         self._traced: set[str] = set()
@@ -117,11 +124,11 @@ class Narrator:
     def _of_the_run(self, event: e.Event) -> Iterator[Line]:
         match event:
             case e.Started():
-                self.plan, self.halted = {}, None
+                self.plan, self.halted, self._was_done = {}, None, False
                 yield _started(event)
             case e.Resumed():
                 self.halted = None
-                yield _note("Resumed")
+                yield from [] if self._was_done else [_note("Resumed")]
             case e.Planned():
                 if event.steps:
                     yield _planned(event, "New plan" if self.plan else "Plan")
@@ -142,6 +149,7 @@ class Narrator:
                 name = f"{event.status.capitalize()} (rule: {event.rule})"
                 yield _note(name, "bad", ("Because", event.reason))
             case e.Finished():
+                self._was_done = event.status == "done"
                 tone: Tone = "good" if event.status == "done" else "bad"
                 facts = ("Answer", event.answer), ("Because", event.reason)
                 yield Line(kind="end", name=event.status, text=event.answer, tone=tone, facts=facts)
@@ -158,6 +166,18 @@ class Narrator:
                 fact = "Gate", f"{name}. {event.why}"
                 stops = event.action in ("ask", "refuse", "send_back", "repeat")
                 yield _part(event.call, fact, kind="gate" if stops else "note", name=name)
+            case e.Shadowed():
+                name = f"Would have {_WOULD[event.action]} (rule: {event.rule})"
+                if event.call:
+                    yield _part(
+                        event.call, ("Shadow", f"{name}. {event.why}"), kind="gate", name=name
+                    )
+                else:
+                    yield _note(
+                        f"Would have ended the run (rule: {event.rule})",
+                        "waiting",
+                        ("Because", event.why),
+                    )
             case e.Requested(request=request):
                 self._requests[request.id] = request
                 yield _requested(request)

@@ -54,6 +54,18 @@ class Turns(Frozen):
     seconds: float | None
 
 
+class Catches(Frozen):
+    """What one rule would have done to the calls of one tool, in shadow mode."""
+
+    rule: str
+    tool: str
+    """Empty if it would have ended the run."""
+    action: e.Action
+    times: int
+    latest: str
+    """The last thread on which it would have."""
+
+
 class Stats(Frozen):
     days: int
     all: Tasks
@@ -61,6 +73,7 @@ class Stats(Frozen):
     by_day: dict[str, Tasks]
     by_tool: dict[str, Calls]
     by_step: dict[int, Turns]
+    shadow: list[Catches]
     rated_good: int
     rated_bad: int
     to_review: int
@@ -89,6 +102,8 @@ class _Run:
     kind: str
     day: str
     parent: tuple[str, int] | None
+    caught: list[tuple[str, str, e.Action]] = field(default_factory=list)
+    thread_id: str = ""
     status: str = "unfinished"
     asked: bool = False
     seconds: float = 0.0
@@ -115,6 +130,7 @@ def stats(
         by_day=_by(runs, lambda run: run.day, _tasks),
         by_tool=_by(calls, lambda call: tools[call.tool], _calls),
         by_step=_by(turns, lambda pair: pair[0], _turns),
+        shadow=_catches(runs, mask),
         rated_good=rated[True],
         rated_bad=rated[False],
         to_review=len(database.read(ratings.queue, owner)),
@@ -126,21 +142,25 @@ def _runs(
 ) -> list[_Run]:
     """Measures each run since a moment, with the work of its workers counted in."""
     found = journal.runs_since(connection, moment, owner)
-    runs = {(thread_id, entries[0].run): _measure(entries, zone) for thread_id, entries in found}
+    runs = {
+        (thread_id, entries[0].run): _measure(thread_id, entries, zone)
+        for thread_id, entries in found
+    }
     for child in runs.values():
         if child.parent and (parent := runs.get(child.parent)):
             parent.usage += child.usage
             parent.turns += child.turns
             parent.calls += child.calls
+            parent.caught += child.caught
             parent.asked |= child.asked
     return [run for run in runs.values() if not run.parent]
 
 
-def _measure(entries: Sequence[journal.Entry], zone: tzinfo | None) -> _Run:
+def _measure(thread_id: str, entries: Sequence[journal.Entry], zone: tzinfo | None) -> _Run:
     *_, at, started = entries[0]
     assert isinstance(started, e.Started)
     parent = (started.parent.thread, started.parent.run) if started.parent else None
-    run = _Run(started.goal.kind, f"{at.astimezone(zone):%Y-%m-%d}", parent)
+    run = _Run(started.goal.kind, f"{at.astimezone(zone):%Y-%m-%d}", parent, thread_id=thread_id)
     calls: dict[str, _Call] = {}
     asked_about: dict[str, _Call] = {}
     seen: set[tuple[str, str]] = set()
@@ -152,7 +172,7 @@ def _measure(entries: Sequence[journal.Entry], zone: tzinfo | None) -> _Run:
                 tokens, seconds = reply.usage.tokens, event.seconds
             case e.Proposed():
                 turn = _Turn(tokens, seconds)
-                run.turns += [] if by_code else [turn]
+                run.turns += [] if by_code or event.joins else [turn]
                 for call in event.reply.calls:
                     calls[call.id] = _Call(call.tool, turn, digest(call.tool, call.args))
             case Advanced():
@@ -170,6 +190,9 @@ def _measure(entries: Sequence[journal.Entry], zone: tzinfo | None) -> _Run:
                     asked_about[event.request].right = False
             case e.Gated(action="send_back" | "refuse" | "repeat") if event.call in calls:
                 calls[event.call].right = False
+            case e.Shadowed():
+                about = calls.get(event.call)
+                run.caught.append((event.rule, about.tool if about else "", event.action))
             case e.Answered() if event.call in calls:
                 _answered(calls[event.call], event, seen)
             case e.Judged() if run.turns:
@@ -211,6 +234,21 @@ def _tasks(runs: Sequence[_Run]) -> Tasks:
         seconds=mean(run.seconds for run in ended),
         suggested_budget=done[math.ceil(len(done) * 9 / 10) - 1] + 1 if done else None,
     )
+
+
+def _catches(runs: Sequence[_Run], mask: Callable[[str], str]) -> list[Catches]:
+    latest = {caught: run.thread_id for run in runs for caught in run.caught}
+    counted = Counter(caught for run in runs for caught in run.caught).most_common()
+    return [
+        Catches(
+            rule=rule,
+            tool=mask(tool),
+            action=action,
+            times=times,
+            latest=latest[rule, tool, action],
+        )
+        for (rule, tool, action), times in counted
+    ]
 
 
 def _calls(calls: Sequence[_Call]) -> Calls:

@@ -2,7 +2,7 @@
 
 from surestep.kernel.decisions import read_decision
 from surestep.kernel.executor import Perform
-from surestep.kernel.gate import is_usable
+from surestep.kernel.gate import AGAIN, is_usable
 from surestep.kernel.identity import identify, same_value
 from surestep.kernel.limits import STOPPED, Halt
 from surestep.kernel.origins import Evidence
@@ -11,6 +11,7 @@ from surestep.kernel.thread import Thread, hold
 from surestep.kernel.undo import Reversal
 
 __all__ = [
+    "AGAIN",
     "STOPPED",
     "Evidence",
     "Halt",

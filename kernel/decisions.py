@@ -9,6 +9,7 @@ from surestep.kernel.screening import Tools, answer
 from surestep.state.calls import Result
 from surestep.state.errors import DecisionError
 from surestep.state.events import Decided
+from surestep.state.record import CallState
 from surestep.state.requests import Decision, Outcome, Request
 from surestep.storage import requests
 from surestep.storage.session import Session
@@ -54,12 +55,14 @@ async def collect(session: Session, tools: Tools) -> None:
                 answer(session, state, result)
 
 
-async def close_calls(session: Session, tools: Tools, reason: str) -> None:
+async def close_calls(
+    session: Session, tools: Tools, reason: str, only: CallState | None = None
+) -> None:
     """Withdraw a run's requests and give each open call a true result. Runs no tool."""
-    if pending := list(session.record.pending.values()):
+    if pending := [r for r in session.record.pending.values() if not only or r is only.request]:
         await session.commit_with(lambda c: requests.withdraw(c, pending, reason))
         await collect(session, tools)
-    for state in session.record.run.open_calls:
+    for state in [each for each in session.record.run.open_calls if not only or each is only]:
         if write := await doubts.own_claim(session, state):
             tool = tools.get(write.tool)
             if (write := await doubts.look_up(session, tool, write)).unsettled:

@@ -36,7 +36,7 @@ Perform = Callable[[Tool, CallState], Hook]
 
 It is asked after the gate and before any claim, so what it raises leaves nothing behind. The
 function runs on a thread of its own, with the validated arguments. Besides all that a tool may
-do, it may return a `HostResult` or, in a read, raise a `ToolQuestion`.
+do, it may return a `HostResult` or, in a read, raise a `ToolQuestion` or `ToolPaused`.
 """
 Claim = Callable[[Connection, Write], Write | None]
 RETRIES = 2
@@ -115,7 +115,7 @@ async def _read_afresh(session: Session, case: GateCase, function: Hook) -> Resu
         for retry in range(RETRIES + 1):
             await tool.breaker.enter(tool.timeout)
             ended = await invoke.within(tool.timeout, invoke.start(function, arguments, leave))
-            if isinstance(ended.error, invoke.ToolQuestion):
+            if isinstance(ended.error, invoke.ToolQuestion | invoke.ToolPaused):
                 raise ended.error
             result = invoke.as_result(ended)
             passing = ended.error is not None and _is_passing(result)
@@ -279,7 +279,7 @@ async def _call(
     def record(ended: invoke.Ended) -> Write:
         over.set()
         tool.breaker.leave()
-        write = _outcome(tool, claimed, ended, retrying)
+        write = outcome(tool, claimed, ended, retrying)
         result = write.result or Result()
         tool.breaker.report(ended.error is not None and _is_passing(result))
         timed = claimed.model_copy(update={"lands_by": write.lands_by})
@@ -297,7 +297,7 @@ async def _call(
     return await database.awrite(ledger.end_attempt, claimed, "unknown", late, claimed.running_in)
 
 
-def _outcome(tool: Tool, claimed: Write, ended: invoke.Ended, retrying: bool) -> Write:
+def outcome(tool: Tool, claimed: Write, ended: invoke.Ended, retrying: bool) -> Write:
     """The write as an attempt leaves it."""
     error, write = ended.error, claimed.model_copy(update={"lands_by": 0.0, "running_in": None})
     if error is None:

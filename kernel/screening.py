@@ -30,30 +30,37 @@ Tools = Mapping[str, Tool]
 _NOT_YET = Verdict(action="send_back", rule="not_yet")
 """The call stays open, to be screened when its turn comes. It is not recorded."""
 
+_BY_CODE = {"source": "instructions", "detail": "the application", "concern": None}
+
 
 def open_case(session: Session, tools: Tools, state: CallState) -> GateCase | None:
     """Validate a call for the gate. One that is not valid is answered here."""
+    if isinstance(case := validated(session, tools, state), GateCase):
+        return case
+    _record(session, state, case)
+    return None
+
+
+def validated(session: Session, tools: Tools, state: CallState) -> GateCase | Verdict:
+    """A call as the gate takes it, or the verdict on one that is not valid."""
     call, run = state.call, session.record.run
     tool = tools.get(call.tool) or QUESTIONS.get(call.tool)
     if tool is None:
         usable = [name for name, known in tools.items() if is_usable(known, run)]
         near = ", ".join(difflib.get_close_matches(call.tool[:200], usable, 5, 0))
         why = f"There is no tool {shorten(call.tool, 100)}."
-        verdict = Verdict.send_back(why, rule="no_tool", hint=f"Tools: {near}.")
-    elif call.tool in tools and not is_usable(tool, run):
+        return Verdict.send_back(why, rule="no_tool", hint=f"Tools: {near}.")
+    if call.tool in tools and not is_usable(tool, run):
         why = f"{tool.name} is not allowed for this user or this goal."
-        verdict = Verdict.refuse(why, rule="scope", kind="permission", hint="Do without it.")
-    else:
-        try:
-            if call.broken:
-                raise ValueError(call.broken)
-            arguments = tool.parameters.validate(call.args).generated_as(state.shown or {})
-            return GateCase(state, tool, arguments, session.record)
-        except ValueError as error:
-            why, hint = f"Bad arguments: {error}", f"Call {tool.name} again with valid arguments."
-            verdict = Verdict.send_back(why, rule="arguments", hint=hint)
-    _record(session, state, verdict)
-    return None
+        return Verdict.refuse(why, rule="scope", kind="permission", hint="Do without it.")
+    try:
+        if call.broken:
+            raise ValueError(call.broken)
+        arguments = tool.parameters.validate(call.args).generated_as(state.shown or {})
+    except ValueError as error:
+        why, hint = f"Bad arguments: {error}", f"Call {tool.name} again with valid arguments."
+        return Verdict.send_back(why, rule="arguments", hint=hint)
+    return GateCase(state, tool, arguments, session.record)
 
 
 def with_usable_calls(reply: Reply, record: Record) -> Reply:
@@ -98,7 +105,12 @@ async def screen_all(
 def trace(session: Session, tools: Tools, case: GateCase) -> None:
     """Record where a call's arguments came from, before anything more is read."""
     evidence = session.record.view(Evidence, tools)
-    origins = evidence.trace(case.tool, case.arguments.canonical)
+    origins, own = evidence.trace(case.tool, case.arguments.canonical), case.state.call.unaltered
+    # A value that code has put in is no invention, unless it may be made from a doubtful one.
+    if own is not None and not any(origin.concern for origin in evidence.trace(case.tool, own)):
+        origins = tuple(
+            o.model_copy(update=_BY_CODE) if o.concern == "invented" else o for o in origins
+        )
     session.add(Traced(call=case.state.call.id, origins=origins, exposed=evidence.exposed))
 
 
@@ -113,7 +125,7 @@ async def screen(session: Session, case: GateCase) -> Verdict:
         if not running or session.must_end() or time.monotonic() > deadline:
             break
         await asyncio.sleep(0.05)
-    case.overtaken = bool(case.repeated) and await session.database.aread(_is_overtaken, case)
+    case.overtaken = bool(case.repeated) and await session.database.aread(is_overtaken, case)
     verdict = await _prechecked(session, case, gate(case))
     if verdict is not _NOT_YET:
         _record(session, case.state, verdict)
@@ -193,7 +205,7 @@ def _open_before(case: GateCase) -> set[str]:
     return {s.call.tool for s in run.open_calls if s.number < case.state.number and not run.by_code}
 
 
-def _is_overtaken(connection: Connection, case: GateCase) -> bool:
+def is_overtaken(connection: Connection, case: GateCase) -> bool:
     """Whether a later write may have changed the item, which the first parameter names."""
     first = next(iter(case.tool.parameters.names), "")
     return ledger.has_successor(connection, case.same[-1], case.state.call.args.get(first))

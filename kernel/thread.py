@@ -8,22 +8,24 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from surestep.kernel import decisions, ending, executor, limits, screening, undo, workers
+from surestep.kernel import decisions, ending, executor, limits, screening, shadow, undo, workers
 from surestep.kernel.executor import Perform, directly
 from surestep.kernel.gate import is_usable
 from surestep.kernel.hooks import context_for
 from surestep.kernel.origins import Evidence
 from surestep.kernel.screening import Tools
 from surestep.state import events as e
-from surestep.state.calls import Reply, Result
+from surestep.state.calls import Call, Reply, Result
 from surestep.state.delegation import Child
 from surestep.state.record import CallState, Record
 from surestep.state.requests import Decision, Kind
+from surestep.state.writes import Write
 from surestep.storage import requests
 from surestep.storage import session as sessions
 from surestep.storage.database import Database
 from surestep.storage.session import Session
 from surestep.tools.contract import Tool, ToolContext
+from surestep.tools.invoke import Ended
 
 T = TypeVar("T")
 _SUPERSEDED = e.Halted(rule="superseded", reason="A new message came first.")
@@ -79,6 +81,14 @@ class Thread:
         self.session.add(e.Proposed(reply=reply))
         return self.record.run.latest[-len(reply.calls) :] if reply.calls else []
 
+    async def amend(self, call: Call, old: CallState | None) -> CallState:
+        """Add a call to the last reply, in place of one that was changed or is tried again."""
+        if old and old.result is None:
+            await self.close_calls("It was changed.", old)
+        reply = screening.with_usable_calls(Reply(calls=(call,)), self.record)
+        self.session.add(e.Proposed(reply=reply, joins=True, replaces=old.call.id if old else ""))
+        return self.record.run.calls[-1]
+
     async def screen(
         self, calls: Sequence[CallState], judge_intent: Callable[[Tool], Awaitable[None]]
     ) -> None:
@@ -112,9 +122,19 @@ class Thread:
         """Give the result of a call that the host serves itself. It vouches for no value."""
         screening.answer(self.session, call, result)
 
-    async def close_calls(self, reason: str) -> None:
+    async def close_calls(self, reason: str, only: CallState | None = None) -> None:
         """Withdraw the run's requests and give each open call a true result. Runs no tool."""
-        await decisions.close_calls(self.session, self.tools, reason)
+        await decisions.close_calls(self.session, self.tools, reason, only)
+
+    # Shadow mode.
+
+    async def foresee(self, call: CallState) -> Write | None:
+        """Record what the gate would do with a call that runs anyway. A write is claimed."""
+        return await shadow.foresee(self.session, self.tools, call)
+
+    async def witness(self, call: CallState, write: Write | None, ended: Ended) -> None:
+        """Record how such a call ended."""
+        await shadow.witness(self.session, self.tools, call, write, ended)
 
     # People.
 
@@ -141,10 +161,9 @@ class Thread:
     def out_of_steps(self) -> e.Halted | None:
         return limits.out_of_steps(self.session)
 
-    def check_for_a_loop(self) -> None:
-        """Warn the model, or halt the run, if its latest turn repeats what got nowhere."""
-        if event := limits.on_repetition(self.record):
-            self.session.add(event)
+    def on_repetition(self) -> e.Halted | e.Noted | None:
+        """A warning for the model, or a halt, if its latest turn repeats what got nowhere."""
+        return limits.on_repetition(self.record)
 
     async def bounded(self, work: Awaitable[T]) -> T:
         """Wait for work that is safe to abandon. Raises `Halt` at a stop or the end of the time."""
@@ -177,9 +196,9 @@ class Thread:
     # Workers.
 
     @asynccontextmanager
-    async def child(self, thread_id: str) -> AsyncIterator[Session]:
+    async def child(self, thread_id: str, **lease: Any) -> AsyncIterator[Session]:
         """Hold the thread of a worker, which shares this run's ledger, budget and stop."""
-        async with workers.held_child(self.session, thread_id) as session:
+        async with workers.held_child(self.session, thread_id, **lease) as session:
             yield session
 
     def report_to(self, parent: "Thread") -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
 from surestep.kernel.origins.sharing import news
 from surestep.kernel.screening import Tools
@@ -14,9 +15,9 @@ from surestep.storage.session import Session, hold
 
 
 @asynccontextmanager
-async def held_child(parent: Session, thread_id: str) -> AsyncIterator[Session]:
+async def held_child(parent: Session, thread_id: str, **lease: Any) -> AsyncIterator[Session]:
     await _count_unreported(parent)
-    async with hold(parent.database, thread_id, agent=parent.agent) as child:
+    async with hold(parent.database, thread_id, agent=parent.agent, **lease) as child:
         child.parent, parent.children[thread_id] = parent, child
         child.context, child.on_progress = parent.context, parent.on_progress
         yield child

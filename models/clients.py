@@ -41,8 +41,10 @@ def openai(model: str, url: str, key: str) -> BaseChatModel:
 
 def integrations() -> Mapping[str, tuple[str, str, Any]]:
     """The module and class of each provider that `init_chat_model` knows."""
-    from langchain.chat_models.base import _BUILTIN_PROVIDERS
-
+    try:
+        from langchain.chat_models.base import _BUILTIN_PROVIDERS
+    except ImportError:
+        return {}
     return _BUILTIN_PROVIDERS
 
 

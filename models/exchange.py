@@ -159,14 +159,22 @@ class Exchange:
         return carry | {"for": self.target.name, "after": after}
 
     def _usage(self, request: ClientRequest, message: AIMessage) -> Usage:
-        counts, target = message.usage_metadata, self.target
-        if not counts or not counts["input_tokens"]:
-            counts = estimate_usage(self.question.messages, self.question.tools, message)
         for_an_hour = request.arguments.get("cache_control", {}).get("ttl") == "1h"
-        price = target.price(self.options)
-        return bill(
-            counts, price, target.model, target.provider.url, for_an_hour, searches_in(message)
-        )
+        return usage_of(message, self.question, self.target, self.options, for_an_hour)
+
+
+def usage_of(
+    message: AIMessage,
+    question: ModelQuestion,
+    target: Target,
+    options: ModelOptions,
+    for_an_hour: bool = False,
+) -> Usage:
+    """What a reply took, by the provider's count or else by an estimate."""
+    if not (counts := message.usage_metadata) or not counts["input_tokens"]:
+        counts = estimate_usage(question.messages, question.tools, message)
+    price, url = target.price(options), target.provider.url
+    return bill(counts, price, target.model, url, for_an_hour, searches_in(message))
 
 
 def _build_request(

@@ -155,6 +155,7 @@ def resolve(spec: ModelSpec, settings: Settings) -> list[Target]:
         connect = partial(clients.integration, prefix, _variables(), model, "", "")
         return [Target(f"{prefix}:{model}", model, Provider(), connect, family=prefix)]
     known = ", ".join(sorted({*PROVIDERS, *clients.integrations()} - {"local"}))
+    known += "" if clients.integrations() else ", and more with: pip install 'surestep[langchain]'"
     raise UsageError(
         f"Unknown model {spec!r}: write PROVIDER:NAME, such as {DEFAULT}, or local, or pass a "
         f"LangChain chat model. Providers: {known}."

@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage
 
 from surestep.models import hosted
-from surestep.models.exchange import ModelQuestion
+from surestep.models.exchange import ModelQuestion, usage_of
 from surestep.models.faults import Fault, after_spending
 from surestep.models.model import CAUTIOUS_WINDOW, Model
 from surestep.models.names import SUGGESTED
@@ -58,8 +58,8 @@ class Models:
                     built[same] = [Model(each, self._options) for each in resolve(spec, settings)]
                 self._models[key] = built[same]
 
-    def using(self, model: ModelSpec) -> "Models":
-        """One model for every role, with the same options."""
+    def using(self, model: ModelSpec | Mapping[str, ModelSpec]) -> "Models":
+        """Other models, with the same options."""
         return Models(model, self._settings, self._options, self._hosted)
 
     async def chat(
@@ -114,6 +114,11 @@ class Models:
             return ask_for_data(model, role, messages, schema, tries=1 if cheap else 2)
 
         return await self._first_reply(role, False, ask)
+
+    def usage_of(self, message: AIMessage, prompt: Sequence[BaseMessage]) -> Usage:
+        """What a reply took that the deciding model gave to a call made by other code."""
+        question = ModelQuestion("decide", prompt)
+        return usage_of(message, question, self._own("decide")[0].target, self._options)
 
     def unpriced(self) -> list[str]:
         """The names of the models with no known price."""

@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from surestep.memory.history import History
-from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.context import BaseContext, Context
 from surestep.nodes.hosting.forks import join_journal, skip_to, unknown_tail
 from surestep.nodes.hosting.inputs import (
     NewInput,
@@ -110,7 +110,7 @@ def _see(ctx: Context, new: NewInput, sent: list[BaseMessage]) -> None:
         ctx.thread.saw(new.heard[0], text, ATTACHED)
 
 
-def require_owner(ctx: Context) -> None:
+def require_owner(ctx: BaseContext) -> None:
     for who in ("tenant", "user") if ctx.record.runs else ():
         if getattr(ctx.caller, who) != getattr(ctx.record.runs[0].started, who):
             thread = ctx.record.thread_id
@@ -132,7 +132,7 @@ async def _carry_on(ctx: Context) -> Update:
     return ctx.update(error="", resume_at=node, **due)
 
 
-def resumption(ctx: Context) -> Resumed | None:
+def resumption(ctx: BaseContext) -> Resumed | None:
     """The event that lets a failed run go on, or gives a run the caller's larger budget."""
     run, given = ctx.run, ctx.caller.budget
     failed = run.finished and run.finished.status == "failed"
@@ -178,26 +178,35 @@ async def _take_as_answer(
 
 
 async def opening(ctx: Context, goal: Goal, explicit: bool, heard: tuple[str, ...]) -> Started:
-    setup, trace_id = ctx.setup, uuid.uuid4().hex
+    setup = ctx.setup
     if ctx.record.runs and not explicit:  # A follow-up cannot widen the goal's scope.
         goal = goal.model_copy(update=ctx.run.goal.model_dump(include={*SCOPE, "kind"}))
     about = await open_context(setup, ctx.session, ctx.caller, ctx.caller)
     # A plain dict that comes with a call of the graph may be meant for a parent graph alone.
     is_stray = about.context is ctx.runtime.context and isinstance(about.context, dict)
+    own = {
+        "explicit": explicit,
+        "output_schema": output_schema(goal),
+        "has_context": about.context is not None and not is_stray,
+        "instructions": await instructions_for(setup, about),
+        "strategy": "plan"
+        if setup.strategy == "auto" and setup.models.is_small()
+        else setup.strategy,
+        "confirm_plan": setup.confirm_plan,
+    }
+    return started_by(ctx, goal.by_name(), heard).model_copy(update=own)
+
+
+def started_by(ctx: BaseContext, goal: Goal, heard: tuple[str, ...]) -> Started:
+    """The start of a run, with all that comes from its caller."""
     return Started(
-        trace_id=trace_id,
+        trace_id=uuid.uuid4().hex,
         heard=heard,
-        goal=goal.by_name(),
-        explicit=explicit,
-        output_schema=output_schema(goal),
+        goal=goal,
         tenant=ctx.caller.tenant,
         user=ctx.caller.user,
         roles=ctx.caller.roles,
-        has_context=about.context is not None and not is_stray,
-        instructions=await instructions_for(setup, about),
         today=ctx.caller.occasion.today or f"{date.today():%A %Y-%m-%d}",
         occasion=ctx.caller.occasion,
-        strategy="plan" if setup.strategy == "auto" and setup.models.is_small() else setup.strategy,
-        budget=setup.budget,
-        confirm_plan=setup.confirm_plan,
+        budget=ctx.setup.budget,
     )

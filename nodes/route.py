@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from langchain_core.messages import HumanMessage, SystemMessage
 
-from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.context import BaseContext, Context
 from surestep.nodes.hosting.reading import task
 from surestep.nodes.judging.verdicts import FALSE_CLAIM
 from surestep.nodes.planning.replanning import is_out_of_date
@@ -75,7 +75,7 @@ async def route(state: State, ctx: Context) -> Update:
     return ctx.update(needs_plan=False)
 
 
-async def candidates(ctx: Context, query: str, most: int) -> list[Tool]:
+async def candidates(ctx: BaseContext, query: str, most: int) -> list[Tool]:
     """All the usable tools or, if there are too many, those that best fit the query."""
     tools = ctx.tools
     if len(tools) <= most:
@@ -157,7 +157,7 @@ def _show(ctx: Context, names: Iterable[str], narrow: bool) -> None:
 
 
 async def _rank(
-    ctx: Context,
+    ctx: BaseContext,
     query: str,
     most: int,
     among: Sequence[Tool],
@@ -174,7 +174,7 @@ async def _rank(
     return ranking
 
 
-async def _ask_for_group(ctx: Context, query: str, tools: Sequence[Tool]) -> str:
+async def _ask_for_group(ctx: BaseContext, query: str, tools: Sequence[Tool]) -> str:
     """Asked once a run, and only if the tools have groups to choose from."""
     if ctx.progress.group is None and len({tool.group for tool in tools} - {""}) > 1:
         groups: dict[str, list[str]] = defaultdict(list)

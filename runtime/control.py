@@ -1,6 +1,7 @@
 """What can be done to threads with the database alone, with no agent at hand."""
 
 import asyncio
+import uuid
 from contextlib import suppress
 
 from sqlalchemy import Connection
@@ -39,6 +40,10 @@ def find(
         else threads.matching(connection, threads.in_lanes(thread_id))
     )
     return next((lane for lane in lanes if lane.belongs_to(agent)), thread)
+
+
+def new_or_valid(thread_id: str | None) -> str:
+    return uuid.uuid4().hex[:12] if thread_id is None else valid_name(thread_id, "thread_id")
 
 
 def no_thread(thread_id: str) -> UsageError:

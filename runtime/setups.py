@@ -38,6 +38,7 @@ def set_up(
     home: str | Path | None,
     database_url: str | None,
     hosted_tools: Sequence[Mapping[str, Any]] = (),
+    default_model: bool = True,
     **as_given: Any,
 ) -> tuple[Setup, Memories]:
     """`steps` holds unless the budget names its own. The store is there even if runs ignore it."""
@@ -51,6 +52,7 @@ def set_up(
         if not isinstance(given, kind):  # type: ignore[arg-type]
             raise UsageError(f"{argument} must be {wanted}, not {type(given).__name__}.")
     settings = load_settings(home=home, database_url=database_url)
+    settings = settings if default_model else settings.model_copy(update={"model": None})
     database = Database(settings)
     embedder = Embedder(settings.embedding_model if embeddings is None else embeddings)
     store = Memories(settings, database, embedder)

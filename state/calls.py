@@ -36,6 +36,8 @@ class Call(Frozen):
     args: dict[str, Any] = {}
     written: dict[str, Any] | None = None
     """The arguments as the model wrote them, if some were references to results."""
+    unaltered: dict[str, Any] | None = None
+    """The model's arguments, if the application has changed them since."""
     broken: str = ""
     """Why the arguments could not be read, if they could not."""
     again: bool = False
@@ -98,6 +100,12 @@ class Result(Frozen):
     """JSON for the application, from a LangChain tool. The model never reads it."""
     update: dict[str, Any] = {}
     """JSON for the user's own state fields, from a `Command` that the tool returned."""
+    goto: tuple[str, ...] = ()
+    """The nodes of a user's graph to which that `Command` leads."""
+    to_parent: bool = False
+    """It is for the parent graph."""
+    free_text: bool = False
+    """A model had a hand in it, so it vouches for no value, whatever its tool returns."""
     warning: str = ""
     """What the tool returned and could not be used. It joins the run's warnings."""
 

@@ -30,6 +30,10 @@ class Interrupted(SurestepError):
     """The process was told to end, and the run was saved between two nodes. Resume it."""
 
 
+class RunStopped(SurestepError):
+    """A graph went on calling tools after a stop, a spent budget or a loop had ended its run."""
+
+
 class StorageError(SurestepError):
     """The database cannot be opened or written. A run cut short by this can be resumed."""
 

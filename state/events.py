@@ -61,6 +61,8 @@ class Started(Frozen):
     tenant: str | None = None
     user: str | None = None
     roles: tuple[str, ...] = ()
+    guarded: bool = False
+    """It runs in a graph of the user's, whose own checkpoints say how it goes on."""
     has_context: bool = False
     """Its tools were given a context, so it cannot go on without one."""
     instructions: str = ""
@@ -196,6 +198,10 @@ class Proposed(Frozen):
 
     kind: Literal["proposed"] = "proposed"
     reply: Reply
+    joins: bool = False
+    """Its calls belong to the last turn, whose host has changed one or tries it again."""
+    replaces: str = ""
+    """The call whose place they take."""
 
 
 class IntentJudged(Frozen):
@@ -223,6 +229,16 @@ class Gated(Frozen):
 
     kind: Literal["gated"] = "gated"
     call: str
+    action: Action
+    rule: str
+    why: str = ""
+
+
+class Shadowed(Frozen):
+    """What would have become of a call, or of the whole run, had it not been in shadow mode."""
+
+    kind: Literal["shadowed"] = "shadowed"
+    call: str = ""
     action: Action
     rule: str
     why: str = ""
@@ -377,6 +393,7 @@ Event = (
     | IntentJudged
     | Traced
     | Gated
+    | Shadowed
     | Requested
     | StateBound
     | Decided

@@ -233,19 +233,23 @@ class Record:
                 self.run.rejected += [CallState(call=call, turn=0) for call in event.rejected]
             case e.Returned():
                 self._returned(event)
-            case e.Proposed(reply=reply):
-                run = self.run
-                run.usage += Usage(steps=0 if run.by_code else 1)
-                beside = run.open_calls if run.by_code else []
-                run.latest = [
-                    CallState(call=call, number=number, turn=run.usage.steps)
-                    for number, call in enumerate(reply.calls, len(self.calls) + 1)
-                ]
-                run.calls += run.latest
-                self.calls.update({state.call.id: state for state in run.latest})
-                run.latest = beside + run.latest
+            case e.Proposed():
+                self._proposed(event)
             case _:
                 _advance(self.run, event)
+
+    def _proposed(self, event: e.Proposed) -> None:
+        run = self.run
+        run.usage += Usage(steps=0 if run.by_code or event.joins else 1)
+        new = [
+            CallState(call=call, number=number, turn=run.usage.steps)
+            for number, call in enumerate(event.reply.calls, len(self.calls) + 1)
+        ]
+        run.calls += new
+        self.calls.update({state.call.id: state for state in new})
+        kept = run.latest if event.joins else run.open_calls if run.by_code else []
+        place = next((n for n, old in enumerate(kept) if old.call.id == event.replaces), len(kept))
+        run.latest = [*kept[:place], *new, *kept[place + 1 :]]
 
     def _decided(self, request: Request, outcome: Outcome) -> None:
         self.outcomes[request.id] = outcome

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import threading
 import time
 import uuid
@@ -25,6 +26,7 @@ from surestep.storage.database import Database
 
 T = TypeVar("T")
 _RECORDS_KEPT = 256
+LINGER_SECONDS = 0.25
 _records: WeakKeyDictionary[Database, dict[str, Record]] = WeakKeyDictionary()
 
 
@@ -52,6 +54,9 @@ class Session:
         """The last turn of the deciding model that has begun."""
         self.entering, self.writing = asyncio.Lock(), asyncio.Lock()
         """For tasks side by side, which start one at a time and write one at a time."""
+        self.lingers = False
+        """More work is due, so the lease is kept for a moment after its last holder has left."""
+        self._left, self._key = 0.0, (os.getpid(), database, self.thread_id)
         self._holder = ""
         self._moved = 0.0
         self._unsaved: list[journal.Entry] = []
@@ -156,16 +161,30 @@ class Session:
 
     def _heartbeat(self) -> None:
         """On a thread of its own, so that code which blocks the event loop cannot starve it."""
-        while not self._closed.wait(threads.LEASE_SECONDS / 4):
-            with contextlib.suppress(StorageError):
-                if self.database.write(threads.renew, self.thread_id, self._holder):
-                    self.stop_asked = True
+        renewed = time.monotonic()
+        while not self._closed.wait(LINGER_SECONDS if self.lingers else threads.LEASE_SECONDS / 4):
+            now = time.monotonic()
+            is_left = _lingering.get(self._key) is self and now - self._left >= LINGER_SECONDS
+            if is_left and _lingering.pop(self._key, None) is self:
+                self._release()
+            elif now - renewed >= threads.LEASE_SECONDS / 4:
+                renewed = now
+                with contextlib.suppress(StorageError):
+                    if self.database.write(threads.renew, self.thread_id, self._holder):
+                        self.stop_asked = True
+
+    def _linger(self) -> None:
+        """Leave the lease to this process's next `hold`, or to the heartbeat to give up."""
+        self.context, self.on_progress, self.listeners = None, None, []
+        self.entering, self.writing = asyncio.Lock(), asyncio.Lock()  # That may be on another loop.
+        self._left, _lingering[self._key] = time.monotonic(), self
 
     def _release(self) -> None:
         self._closed.set()
         with self._saving, contextlib.suppress(StorageError):
             if self._holder:
-                self._heart.join()  # Or a fork just after the run could catch it holding a lock.
+                if threading.current_thread() is not self._heart:
+                    self._heart.join()  # Or a fork just after the run could catch it with a lock.
                 self.database.write(threads.renew, self.thread_id, self._holder, holder=None)
 
 
@@ -182,6 +201,7 @@ class _Lease:
 
 
 _leases: dict[Hashable, _Lease] = {}
+_lingering: dict[Hashable, Session] = {}
 
 
 @contextlib.asynccontextmanager
@@ -192,14 +212,19 @@ async def hold(
     agent: str = "",
     wait: float | None = None,
     shared_by: Hashable = None,
+    lingers: bool = False,
 ) -> AsyncIterator[Session]:
     """Hold a thread's lease, waiting by default until that of a dead holder would have run out.
 
     Tasks that give the same `shared_by` get one session, and the last to leave gives the lease up.
+    `lingers` is for a host that is called step by step, and is not told when a run has ended.
     """
     kept, key = _records.setdefault(database, {}), (database, thread_id, shared_by or object())
     if key not in _leases:
-        _leases[key] = _Lease(Session(database, kept.pop(thread_id, Record(thread_id)), agent))
+        record = kept.pop(thread_id, None) or Record(thread_id)
+        left = _lingering.pop((os.getpid(), database, thread_id), None)
+        _leases[key] = _Lease(left or Session(database, record, agent))
+        _leases[key].session.lingers = lingers
     lease, session = _leases[key], _leases[key].session
     lease.holders += 1
 
@@ -215,7 +240,10 @@ async def hold(
                 for oldest in list(kept)[:-_RECORDS_KEPT]:
                     kept.pop(oldest, None)
         finally:
-            await asyncio.shield(asyncio.to_thread(session._release))
+            if session.lingers and error[0] is None:
+                session._linger()
+            else:
+                await asyncio.shield(asyncio.to_thread(session._release))
 
     with contextlib.ExitStack() as masks:
         async with contextlib.AsyncExitStack() as leaving:
@@ -230,7 +258,7 @@ async def hold(
 
 async def _wait_for_lease(session: Session, seconds: float) -> None:
     deadline = time.monotonic() + seconds
-    while not await asyncio.to_thread(session._acquire):
+    while not (session._moved or await asyncio.to_thread(session._acquire)):
         if time.monotonic() >= deadline:
             raise ThreadBusy(f"Thread {session.thread_id} is running elsewhere. Try again later.")
         await asyncio.sleep(0.05)

@@ -111,6 +111,8 @@ class Tool(Frozen):
     """The parameter that takes the `ToolContext`."""
     injected: Annotated[Mapping[str, langchain.Injected], SkipValidation] = {}
     """The parameters that LangChain's annotations leave to the host. No model sees them."""
+    adapted: Annotated[langchain.Adapted | None, SkipValidation] = Field(default=None, repr=False)
+    """The LangChain tool that it was made of, if any."""
     effect: Effect
     group: str = ""
     roles: Names = ()

@@ -53,6 +53,10 @@ class ToolQuestion(Exception):
         self.value = value
 
 
+class ToolPaused(Exception):
+    """A read was interrupted in a way that its host deals with. Its call stays open."""
+
+
 def start(
     function: Hook, arguments: Mapping[str, Any], then: Callable[[Ended], Any] = lambda ended: ended
 ) -> asyncio.Future[Any]:

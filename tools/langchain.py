@@ -35,6 +35,13 @@ class Injected(NamedTuple):
     required: bool
 
 
+class Adapted(NamedTuple):
+    """A LangChain tool, and a copy that takes validated arguments and hides no error."""
+
+    original: BaseTool
+    plain: BaseTool
+
+
 @dataclass(frozen=True)
 class ToolOutput:
     """What a tool returned, in its parts. The model reads only the content."""
@@ -62,10 +69,11 @@ def adapt(theirs: BaseTool) -> dict[str, Any]:
     # With these set, a failure would come back as ordinary text and be recorded as done.
     changes: dict[str, Any] = {"handle_tool_error": False, "handle_validation_error": False}
     parameters, is_validated = _parameters(theirs, injected)
-    changes |= {"response_format": "content"} | ({"args_schema": {}} if is_validated else {})
+    changes |= {"args_schema": {}} if is_validated else {}
     has_artifact = theirs.response_format == "content_and_artifact"
-    theirs = theirs.model_copy(update=changes)
-    vars(theirs)["_injected_args_keys"] = frozenset(injected)  # These stay out of its traces.
+    adapted = Adapted(theirs, theirs.model_copy(update=changes))
+    vars(adapted.plain)["_injected_args_keys"] = frozenset(injected)  # Left out of its traces.
+    theirs = adapted.plain.model_copy(update={"response_format": "content"})
     is_async = getattr(theirs, "coroutine", None) or (
         not hasattr(theirs, "coroutine") and type(theirs)._arun is not BaseTool._arun
     )
@@ -98,6 +106,7 @@ def adapt(theirs: BaseTool) -> dict[str, Any]:
         "description": theirs.description,
         "parameters": parameters,
         "injected": injected,
+        "adapted": adapted,
     }
 
 

@@ -25,7 +25,8 @@ def find_loop(record: Record) -> Loop | None:
     if not run.latest or run.open_calls:
         return None
     since = max(run.latest[0].turn - _TURNS, run.forked_at or -_TURNS)
-    recent = [state for state in run.calls[-_CALLS:] if state.turn > since]
+    own = (state for state in run.calls[-_CALLS:] if state.number)  # Not those of its workers.
+    recent = [state for state in own if state.turn > since]
     earlier = {state.call.tool for state in recent[: -len(run.latest)]}
     if earlier.isdisjoint(state.call.tool for state in run.latest):
         return None

@@ -158,6 +158,8 @@ class Evidence:
             message = text.fold(f"{result.error.message} {result.error.hint}")
             self._index.add(text.keys(message), NOWHERE)
             self.exposed |= tool.returns != "records" and _quotes(tool, message)
+        elif result.free_text:
+            self.add(str(result.data), "free_text", tool.name)
         else:
             self._take(tool, args, result.data, given)
 

@@ -3,7 +3,7 @@
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from surestep.memory.digests import users_words
-from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.context import BaseContext
 from surestep.nodes.planning.planner import MENU_TOOLS, menu
 from surestep.nodes.route import candidates
 from surestep.state.events import IntentJudged
@@ -17,7 +17,7 @@ Tools:
 {menu}"""
 
 
-async def judge_intent(ctx: Context, wanted: Tool) -> None:
+async def judge_intent(ctx: BaseContext, wanted: Tool) -> None:
     """The model is not told which tool is wanted. With no verdict, the gate asks a person."""
     words = users_words(ctx.record)
     among = {tool.name: tool for tool in [*await candidates(ctx, words[-1], MENU_TOOLS), wanted]}

@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage
 
 from surestep.memory.conversation import REFUSAL_ID
 from surestep.nodes.hosting.callers import require_tenant
-from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.context import BaseContext, Context
 from surestep.nodes.hosting.surroundings import open_context
 from surestep.state.base import clean
 from surestep.state.errors import UsageError
@@ -20,9 +20,7 @@ async def admit(ctx: Context) -> None:
 
     Anyone may make a paused thread ask again. Their decision is checked when it is read.
     """
-    await _require_own_thread(ctx)
-    if ctx.record.runs and (parent := ctx.run.started.parent) and not ctx.session.parent:
-        raise UsageError(f"That is a worker's thread. Use thread {parent.thread}.")
+    await require_own_thread(ctx)
     if not (ctx.node == "approve" and _can_ask(ctx)):
         require_access(ctx)
         if ctx.node != "intake":
@@ -32,7 +30,7 @@ async def admit(ctx: Context) -> None:
             await require_context(ctx)
 
 
-def require_access(ctx: Context) -> None:
+def require_access(ctx: BaseContext) -> None:
     """On a server a thread is open to its owner, and to those of its tenant who may approve."""
     caller = ctx.caller
     if not (ctx.is_owners or (caller.user and caller.may_approve)):
@@ -66,7 +64,7 @@ def _can_ask(ctx: Context) -> bool:
     return bool(is_own) and ctx.record.status == "paused"
 
 
-async def _require_own_thread(ctx: Context) -> None:
+async def require_own_thread(ctx: BaseContext) -> None:
     """A thread belongs to a tenant, and to an agent that is known by name across deploys."""
     session, name = ctx.session, ctx.setup.name
     if ctx.record.runs and not ctx.caller.session:  # Not even its requests are shown.
@@ -77,3 +75,5 @@ async def _require_own_thread(ctx: Context) -> None:
         ):
             found.require_agent(name)
         session.agent_name = name
+    if ctx.record.runs and (parent := ctx.run.started.parent) and not session.parent:
+        raise UsageError(f"That is a worker's thread. Use thread {parent.thread}.")

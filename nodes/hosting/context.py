@@ -41,33 +41,14 @@ def always(node: N) -> N:
     return node
 
 
-class Context:
-    """A node's runtime: the set-up, the caller, the held thread, and the changes to its state."""
+class BaseContext:
+    """What every host works with: the set-up, the caller, the held thread and the models."""
 
     def __init__(
-        self,
-        setup: Setup,
-        caller: Caller,
-        session: Session,
-        state: State,
-        runtime: Runtime[Any],
-        node: str,
+        self, setup: Setup, caller: Caller, session: Session, runtime: Runtime[Any]
     ) -> None:
-        self.setup, self.caller, self.runtime, self.node = setup, caller, runtime, node
+        self.setup, self.caller, self.runtime = setup, caller, runtime
         self.thread = setup.thread(session)
-        self.updates = Updates(state, session.record)
-
-    @property
-    def state(self) -> State:
-        """The node's state, with what its events have changed so far."""
-        self.updates.catch_up()
-        return self.updates.state
-
-    def update(self, **fields: Any) -> Update:
-        """The node's update: what its events have changed, and these fields."""
-        self.updates.catch_up()
-        self.updates.set(**fields)
-        return self.updates.collected()
 
     @property
     def progress(self) -> RunProgress:
@@ -87,13 +68,6 @@ class Context:
         first = self.record.runs[0].started if self.record.runs else self.caller
         is_same = (first.tenant, first.user) == (self.caller.tenant, self.caller.user)
         return is_same or bool(self.caller.session)
-
-    @property
-    def is_models_turn(self) -> bool:
-        """False while a call, a request or a draft is still to be dealt with."""
-        return not (
-            self.run.open_calls or self.record.waiting or self.state.draft_answer is not None
-        )
 
     def require_budget(self) -> None:
         if halted := self.thread.limit():
@@ -186,7 +160,7 @@ class Context:
             ask = partial(recording.reply, *key)
 
         def record(**how: Any) -> None:  # A parallel call may have been recorded meanwhile.
-            prompt = _prompt(self.record.prompts.get(about["role"], []), messages)
+            prompt = prompt_change(self.record.prompts.get(about["role"], []), messages)
             self.add(ModelCalled(**about, **prompt, **how, seconds=time.monotonic() - began))
 
         try:
@@ -199,12 +173,52 @@ class Context:
         return reply
 
 
-def _prompt(before: list[dict[str, Any]], messages: Sequence[BaseMessage]) -> dict[str, Any]:
-    """A prompt as its difference from the role's last, so that the journal grows linearly."""
-    now = [_plain(message) for message in messages]
+class Context(BaseContext):
+    """A node's runtime: the same, and the changes to its state."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        caller: Caller,
+        session: Session,
+        state: State,
+        runtime: Runtime[Any],
+        node: str,
+    ) -> None:
+        super().__init__(setup, caller, session, runtime)
+        self.node, self.updates = node, Updates(state, session.record)
+
+    @property
+    def state(self) -> State:
+        """The node's state, with what its events have changed so far."""
+        self.updates.catch_up()
+        return self.updates.state
+
+    def update(self, **fields: Any) -> Update:
+        """The node's update: what its events have changed, and these fields."""
+        self.updates.catch_up()
+        self.updates.set(**fields)
+        return self.updates.collected()
+
+    @property
+    def is_models_turn(self) -> bool:
+        """False while a call, a request or a draft is still to be dealt with."""
+        return not (
+            self.run.open_calls or self.record.waiting or self.state.draft_answer is not None
+        )
+
+
+def prompt_change(
+    before: list[dict[str, Any]], messages: Sequence[BaseMessage], same: int = 0
+) -> dict[str, Any]:
+    """A prompt as its difference from the role's last, so that the journal grows linearly.
+
+    The first `same` messages are known to be unchanged.
+    """
+    before, now = before[same:], [_plain(message) for message in messages[same:]]
     differs = (n for n, (old, new) in enumerate(zip(before, now, strict=False)) if old != new)
     kept = next(differs, min(len(before), len(now)))
-    return {"kept": kept, "added": tuple(now[kept:])}
+    return {"kept": same + kept, "added": tuple(now[kept:])}
 
 
 def _plain(message: BaseMessage) -> dict[str, Any]:

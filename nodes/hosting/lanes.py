@@ -28,6 +28,11 @@ async def thread_for(setup: Setup, state: State, runtime: Runtime[Any], node: st
         return thread_id
     if node != "intake" and f"{state.thread}/".startswith(f"{thread_id}/"):
         return state.thread
+    return await claim_lane(setup, thread_id, above)
+
+
+async def claim_lane(setup: Setup, thread_id: str, above: str) -> str:
+    """The lane of the subgraph whose checkpoints have the namespace `above`."""
     path = ".".join(part.partition(":")[0] for part in above.split("|"))
     parents = get_config()["configurable"].get("checkpoint_map", {})
     step = digest({name: id for name, id in parents.items() if name != above})

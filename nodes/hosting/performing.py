@@ -20,10 +20,10 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from surestep.kernel import Perform
-from surestep.nodes.hosting.context import Context
+from surestep.nodes.hosting.context import BaseContext, Context
 from surestep.nodes.hosting.own_fields import checked
 from surestep.state.base import digest, require_storable, shorten, to_json
-from surestep.state.calls import Failure, Result
+from surestep.state.calls import Call, Failure, Result
 from surestep.state.errors import UsageError
 from surestep.state.events import StateBound
 from surestep.state.graph import State, own_fields
@@ -47,14 +47,20 @@ def hold_to_the_state(ctx: Context) -> None:
     """Binds an approval to the user's fields that its tool is injected, which nobody is shown."""
     for call in ctx.run.open_calls:
         tool = ctx.setup.tools.get(call.call.tool)
-        if not (tool and tool.writes and call.request and (read := _fields_read(ctx.state, tool))):
-            continue
-        now = digest(to_jsonable_python(read, fallback=str))
-        if not call.bound_to:
-            ctx.add(StateBound(call=call.call.id, digest=now))
-        elif call.bound_to != now and not ctx.record.blocks(call.call):
-            why = "It was not run: the state that it reads changed while it waited for approval."
-            ctx.thread.answer(call, Result.failed("not_run", why, "Call it again if it is wanted."))
+        if tool and tool.writes and call.request:
+            bind_to_state(ctx, call, _fields_read(ctx.state, tool))
+
+
+def bind_to_state(ctx: BaseContext, call: CallState, read: dict[str, Any]) -> None:
+    """Notes what a call that waits would read, or answers it if that has changed since."""
+    if not read:
+        return
+    now = digest(to_jsonable_python(read, fallback=str))
+    if not call.bound_to:
+        ctx.add(StateBound(call=call.call.id, digest=now))
+    elif call.bound_to != now and not ctx.record.blocks(call.call):
+        why = "It was not run: the state that it reads changed while it waited for approval."
+        ctx.thread.answer(call, Result.failed("not_run", why, "Call it again if it is wanted."))
 
 
 def _fields_read(state: State, tool: Tool) -> dict[str, Any]:
@@ -108,21 +114,20 @@ def _function_for(ctx: Context, tool: Tool, call: CallState) -> Hook:
 
     def for_one_try() -> tuple[RunnableConfig, dict[str, Any]]:
         config = _answering(base, call.answers)
-        values = {n: _supply(state, call, n, w, config, runtime) for n, w in tool.injected.items()}
-        return config, {name: value for name, value in values.items() if value is not _MISSING}
+        return config, injected_values(tool.injected, state, call.call, config, runtime)
 
     def ended(value: Any) -> Any:
         output = in_parts(value)
         return value if output.content is value else _result(state, tool, output)
 
     async def awaited(value: Awaitable[Any]) -> Any:
-        with _interrupts_as_questions(tool):
+        with interrupts_as_questions(tool):
             return ended(await value)
 
     def function(**arguments: Any) -> Any:
         config, injected = for_one_try()
         var_child_runnable_config.set(config)  # The call's thread has a context of its own.
-        with _interrupts_as_questions(tool):
+        with interrupts_as_questions(tool):
             value = tool.function(**arguments | injected)
         return awaited(value) if inspect.isawaitable(value) else ended(value)
 
@@ -162,7 +167,7 @@ def _answering(config: RunnableConfig, answers: list[Any]) -> RunnableConfig:
 
 
 @contextmanager
-def _interrupts_as_questions(tool: Tool) -> Iterator[None]:
+def interrupts_as_questions(tool: Tool) -> Iterator[None]:
     try:
         yield
     except GraphInterrupt as stopped:
@@ -174,9 +179,21 @@ def _interrupts_as_questions(tool: Tool) -> Iterator[None]:
         raise invoke.ToolQuestion(stopped.args[0][0].value) from None
 
 
+def injected_values(
+    injected: Mapping[str, Injected],
+    state: Any,
+    call: Call,
+    config: RunnableConfig,
+    runtime: Runtime[Any],
+) -> dict[str, Any]:
+    """The values of a tool's injected parameters."""
+    values = {n: _supply(state, call, n, w, config, runtime) for n, w in injected.items()}
+    return {name: value for name, value in values.items() if value is not _MISSING}
+
+
 def _supply(
-    state: State,
-    call: CallState,
+    state: Any,
+    call: Call,
     name: str,
     wanted: Injected,
     config: RunnableConfig,
@@ -190,13 +207,13 @@ def _supply(
                 context=runtime.context,
                 config=config,
                 stream_writer=runtime.stream_writer,
-                tool_call_id=call.call.id,
+                tool_call_id=call.id,
                 store=runtime.store,
                 execution_info=runtime.execution_info,
                 server_info=runtime.server_info,
             )
         case "call_id":
-            return call.call.id
+            return call.id
         case "config":
             return config
         case "state" if field := getattr(wanted.marker, "field", None):
@@ -209,7 +226,7 @@ def _supply(
         case _:
             value, lack = _part(runtime.context, name), "the run's context lacks it"
     if value is _MISSING and wanted.required:
-        raise UsageError(f"The tool {call.call.tool} needs `{name}` to be injected, but {lack}.")
+        raise UsageError(f"The tool {call.tool} needs `{name}` to be injected, but {lack}.")
     return value
 
 

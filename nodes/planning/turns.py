@@ -21,7 +21,8 @@ def close_turn(ctx: Context) -> None:
                 ctx.add(StepEnded(number=step.number, status="done", call=state.call.id))
         elif (refused or error.kind == "rejected") and (step := step_of(ctx, state)):
             drop(ctx, step, error.message)
-    ctx.thread.check_for_a_loop()
+    if repetition := ctx.thread.on_repetition():
+        ctx.add(repetition)
 
 
 def step_of(ctx: Context, state: CallState) -> Step | None:
