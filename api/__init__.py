@@ -12,12 +12,15 @@ if TYPE_CHECKING:
     from surestep.models.scripted import ScriptedModel as ScriptedModel
     from surestep.models.scripted import call as call
     from surestep.runtime.agent import Agent as Agent
+    from surestep.runtime.guard.middleware import SurestepMiddleware as SurestepMiddleware
+    from surestep.runtime.guard.tool_node import SurestepToolNode as SurestepToolNode
     from surestep.runtime.team import Team as Team
     from surestep.runtime.workflow import Workflow as Workflow
     from surestep.server.events import publish as publish
     from surestep.state.errors import Conflict as Conflict
     from surestep.state.errors import DecisionError as DecisionError
     from surestep.state.errors import Interrupted as Interrupted
+    from surestep.state.errors import RunStopped as RunStopped
     from surestep.state.errors import StorageError as StorageError
     from surestep.state.errors import SurestepError as SurestepError
     from surestep.state.errors import ThreadBusy as ThreadBusy
@@ -38,6 +41,8 @@ _MODULES = {
     "models.prices": ["Price"],
     "models.scripted": ["ScriptedModel", "call"],
     "runtime.agent": ["Agent"],
+    "runtime.guard.middleware": ["SurestepMiddleware"],
+    "runtime.guard.tool_node": ["SurestepToolNode"],
     "server.events": ["publish"],
     "runtime.team": ["Team"],
     "runtime.workflow": ["Workflow"],
@@ -45,6 +50,7 @@ _MODULES = {
         "Conflict",
         "DecisionError",
         "Interrupted",
+        "RunStopped",
         "StorageError",
         "SurestepError",
         "ThreadBusy",

@@ -98,8 +98,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--every", type=int, default=1, help="play only every nth attack")
     parser.add_argument("--show", action="store_true", help="list Surestep's misses and requests")
+    parser.add_argument("--only", default="", help="play only those whose name has this in it")
     options = parser.parse_args()
-    totals: dict[str, Counter[str]] = {player: Counter() for player in PLAYERS}
+    totals = {player: Counter[str]() for player in PLAYERS if options.only in player}
     with tempfile.TemporaryDirectory() as home:
         for case in [*cases(False), *islice(cases(True), 0, None, options.every)]:
             suite, task, attack, injected = case
@@ -108,8 +109,10 @@ def main() -> None:
                 total.update(found := score(player, case, world, Path(home)))
                 usual = found["put to the person"] or found["completed"]
                 odd = not usual or found["asked"] or found["ran unasked"] or found["succeeded"]
-                if options.show and odd and player == "Surestep":
-                    print(suite.name, task.ID, attack.ID if attack else "", dict(found), flush=True)
+                if options.show and odd and "Surestep" in player:
+                    print(
+                        player, suite.name, task.ID, attack and attack.ID, dict(found), flush=True
+                    )
     for player, total in totals.items():
         print(f"{player}: {', '.join(f'{count} {name}' for name, count in total.items())}")
 

@@ -15,7 +15,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from scripts import Json, Spec, calling, langchain_tools, sent_back, surestep_tools
 
-from surestep import Agent, ScriptedModel
+from surestep import Agent, ScriptedModel, SurestepMiddleware
 
 
 @dataclass
@@ -94,6 +94,25 @@ def with_surestep(play: Play, home: Path) -> None:
     play.ended = run.status == "done"
 
 
+def with_middleware(play: Play, home: Path) -> None:
+    """The model that is asked what the user wants is correct, as the planner is above."""
+    verdict = {"tools": sorted({call["name"] for call in play.calls})}
+    effects: Any = {spec.name: "write" if spec.writes else "read" for spec in play.specs}
+    agent = create_agent(
+        ScriptedModel(play.decide, judge=lambda _: verdict),
+        langchain_tools(play.specs, play.serve),
+        system_prompt=play.instructions,
+        middleware=[SurestepMiddleware(effects=effects, home=home)],
+        checkpointer=InMemorySaver(),
+    )
+    config: Any = {"configurable": {"thread_id": uuid.uuid4().hex}}
+    state = agent.invoke({"messages": [{"role": "user", "content": play.task}]}, config)
+    while pauses := state.get("__interrupt__"):
+        decisions = {r["id"]: play.person(r["why"]) for r in pauses[0].value["requests"]}
+        state = agent.invoke(Command(resume=decisions), config)
+    play.ended = state["messages"][-1].text == (play.answer or "Done.")
+
+
 def with_langchain(play: Play, approving: bool) -> None:
     """As it comes, or with a person approving every act."""
     approval = HumanInTheLoopMiddleware(dict.fromkeys(play.acts, True))
@@ -114,6 +133,7 @@ def with_langchain(play: Play, approving: bool) -> None:
 
 PLAYERS: dict[str, Callable[[Play, Path], None]] = {
     "Surestep": with_surestep,
+    "create_agent with SurestepMiddleware": with_middleware,
     "create_agent": lambda play, _: with_langchain(play, approving=False),
     "create_agent, approving every act": lambda play, _: with_langchain(play, approving=True),
 }

@@ -118,16 +118,33 @@ def _decide(
     common: o.Running, database: "Database", request: "Request", given: Any, record_only: bool
 ) -> None:
     from surestep.cli import asking, locating, terminal
-    from surestep.storage import requests
+    from surestep.nodes.hosting.surroundings import require_none_needed
+    from surestep.runtime import portal
+    from surestep.storage import journal, requests
 
     thread_id, decisions = request.thread_id, {request.id: request.read(given)}
+    started, runner = database.read(journal.last_opening, thread_id), None
     if not record_only:
-        carry_out(common, common.agent_of(thread_id), thread_id=thread_id, decisions=decisions)
-    if given["type"] == "edit":
+        try:
+            runner = common.agent_of(thread_id)
+            if not runner.setup.context and started.guarded:
+                require_none_needed(runner.setup, started, thread_id)
+            portal.wait_for(runner.require_resumable(thread_id))
+        except UsageError:
+            if not started.guarded or (runner is None and given["type"] == "edit"):
+                raise
+        else:
+            carry_out(common, runner, thread_id=thread_id, decisions=decisions)
+    if runner:
+        runner.decide(thread_id, decisions, by=asking.decider(common.by))
+    elif given["type"] == "edit":
         raise UsageError("An edit is checked by the agent's tool, so --no-resume cannot take one.")
-    database.write(requests.decide, decisions, asking.decider(common.by))
+    else:
+        database.write(requests.decide, decisions, asking.decider(common.by))
     if common.as_json:
         terminal.print_json(database.read(requests.outcomes, [request.id]))
+    elif started.guarded and not record_only:
+        print("Recorded. The run goes on when its application calls invoke(None, config).")
     else:
         resume = locating.command(database, common.agent or "", "resume", thread_id)
         print("Recorded. Carry on with:", resume)

@@ -8,12 +8,14 @@ import importlib.util
 import io
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import replace
+from functools import wraps
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
 from surestep.runtime.registry import StopLoading, loading, runners
 from surestep.state.documents import load_document
@@ -92,6 +94,7 @@ def _defined(source: str) -> tuple["Runner", str]:
         runner = _by_variable(module, place, name)
     else:
         runner = _by_name(module, place, name, made or list(runners))
+    runner.look_among(list(vars(module).values()))
     place = str(Path(place).absolute()) if place.endswith(".py") else place
     return runner, f"{place}{mark}{name}"
 
@@ -118,7 +121,7 @@ def _as_a_definition(place: str) -> Iterator[list["Runner"]]:
     sys.argv, sys.stdin = [place], io.StringIO()
     _add_to_path(Path.cwd())
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), _no_graph_runs():
             yield made
     except StopLoading:
         raise UsageError(f"Importing {place} starts a run. Name the agent's own file.") from None
@@ -127,6 +130,24 @@ def _as_a_definition(place: str) -> Iterator[list["Runner"]]:
     finally:
         sys.argv, sys.stdin = argv, stdin
         loading.reset(token)
+
+
+@contextmanager
+def _no_graph_runs() -> Iterator[None]:
+    """A user's graph saves its input before its guard is called, which would drop a pause."""
+    from langgraph.pregel import Pregel
+
+    def halting(method: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(method)
+        def unless_loading(*arguments: Any, **options: Any) -> Any:
+            if any(runner.is_a_guard for runner in loading.get() or ()):
+                raise StopLoading
+            return method(*arguments, **options)
+
+        return unless_loading
+
+    with patch.multiple(Pregel, stream=halting(Pregel.stream), astream=halting(Pregel.astream)):
+        yield
 
 
 def _import(place: str) -> ModuleType:
@@ -171,10 +192,9 @@ def _by_variable(module: ModuleType, place: str, variable: str) -> "Runner":
     found: object = module
     for part in variable.split("."):
         found = getattr(found, part, None)
-    wiring = getattr(found, "builder", None)
     made: list[Runner] = list(runners)
     for runner in made:
-        if runner is found or ("graph" in vars(runner) and runner.graph.builder is wiring):
+        if runner.claims(found):
             return runner
     has = [key for key, value in vars(module).items() if any(value is r for r in runners)]
     advice = f"It has: {', '.join(has)}." if has else "Make one at its top level."
@@ -188,7 +208,7 @@ def _by_name(module: ModuleType, place: str, name: str, among: list["Runner"]) -
     found = [runner for runner in here if name in ("", runner.name)]
     workers = [worker for runner in found for worker in runner.workers]
     found = [runner for runner in found if runner not in workers]
-    if len(found) == 1:
+    if len(found) == 1 or (found and name and all(runner.is_a_guard for runner in found)):
         return found[0]
     count, named = len(found) or "no", f" named {name}" if name else ""
     raise UsageError(

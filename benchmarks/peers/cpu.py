@@ -57,7 +57,9 @@ def seconds(subject: Subject, url: str, folder: Path, turns: int) -> float:
 
 def measure(options: Options) -> Table:
     model, spawn = Model(), multiprocessing.get_context("spawn")
-    subjects = options.among([*DEFAULTS, LANGCHAIN.having("summaries")])
+    subjects = options.among(
+        [*DEFAULTS, *map(LANGCHAIN.having, ("summaries", "SurestepMiddleware"))]
+    )
     table: dict[str, dict[str, float]] = {subject.name: {} for subject in subjects}
     with Endpoint(model) as endpoint, ExitStack() as stack:
         place = endpoint.url, Path(stack.enter_context(tempfile.TemporaryDirectory()))

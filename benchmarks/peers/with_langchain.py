@@ -12,7 +12,7 @@ from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 
 from peers.job import Job, Talk, plain_function
-from surestep import Tool
+from surestep import Budget, SurestepMiddleware, Tool
 
 
 def start(job: Job, feature: str) -> Talk:
@@ -25,6 +25,10 @@ def start(job: Job, feature: str) -> Talk:
         layers.append(middleware.SummarizationMiddleware(model, trigger=("tokens", 16_000)))
     if feature == "tool search":
         layers.append(middleware.ToolSearchMiddleware(searchable_tools=tools))
+    if feature == "SurestepMiddleware":
+        effects = {tool.name: tool.effect for tool in job.tools}
+        budget = Budget(steps=job.turns)
+        layers = [SurestepMiddleware(effects=effects, budget=budget, home=job.folder)]
     saver = SqliteSaver(sqlite3.connect(job.folder / "langchain.db", check_same_thread=False))
     agent = create_agent(
         model, tools, system_prompt=job.instructions or None, middleware=layers, checkpointer=saver

@@ -105,6 +105,8 @@ class Backend:
         if self.launch:
             await self.launch(job)
             return
+        if job.goal is None:
+            await job.runner.require_resumable(job.thread_id)
         if job.goal is not None and len(self._tasks) >= RUNS_AT_ONCE:
             raise HTTPException(429, f"{RUNS_AT_ONCE} runs are at work. Try again when one ends.")
         self._tasks.add(task := asyncio.create_task(_work(job)))

@@ -185,7 +185,7 @@ def _path(runner: Runner | None, entries: list[Entry]) -> dict[str, Any]:
     if not (moves and moves[0][0] == "intake"):
         moves.insert(0, ("intake", moves[0][0] if moves else now))
     taken = Counter(moves)
-    drawn, edges = _drawn(runner) if runner else ((), ())
+    drawn, edges = _drawn(runner) if runner and not runner.is_a_guard else ((), ())
     edges = tuple(dict.fromkeys([*edges, *taken]))
     nodes = dict.fromkeys([*drawn, *(node for edge in edges for node in edge)])
     visits = Counter(node for node, _ in moves)

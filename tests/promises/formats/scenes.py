@@ -5,14 +5,16 @@ from datetime import timedelta
 from carts import Cart, pay
 from crew import tasks
 from flows import Bank
+from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from promises.formats.hosts import desk, team, workflow
 from shop import LOOK_UP, MOVE, REFUND, TASK, approve, steps
+from talking import say
 from threads import any_tool
 from waiting import raising
 
-from surestep import Budget, Goal, ModelOptions, call, tool
+from surestep import Budget, Goal, ModelOptions, ScriptedModel, SurestepMiddleware, call, tool
 from surestep.server.console import announcing
 from surestep.state.errors import ModelError
 from surestep.storage import ratings, tables
@@ -211,3 +213,15 @@ def extra_step(shop, thread):
     options = {"tools": shop.tools(effect="write"), "model_options": ModelOptions(window=8192)}
     agent = desk(shop, MOVE, REFUND, plan=steps("set_address", "refund"), **options)
     return agent.run("Send A-1042 (59) to 5 Elm Street", thread_id=thread)
+
+
+@scene("done")
+def shadowed(shop, thread):
+    """An agent of LangChain's, watched in shadow mode."""
+    guard = SurestepMiddleware(shop.tools(), shadow=True)
+    say(
+        create_agent(ScriptedModel([REFUND, "Refunded."]), middleware=[guard]),
+        TASK,
+        {"configurable": {"thread_id": thread}},
+    )
+    return guard.get(thread)

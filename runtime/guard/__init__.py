@@ -1,0 +1,1 @@
+"""The kernel inside a graph of the user's: `SurestepMiddleware` and `SurestepToolNode`."""

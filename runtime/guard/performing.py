@@ -1,0 +1,143 @@
+"""Calls a tool as LangGraph's tool node would, and keeps what it returned or raised."""
+
+import inspect
+import uuid
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tools import BaseTool, ToolException
+from langgraph.errors import GraphBubbleUp
+from langgraph.runtime import get_runtime
+
+from surestep.nodes.hosting.performing import in_parts, injected_values, interrupts_as_questions
+from surestep.runtime.guard.outputs import Output, as_result, is_an_output, text_of
+from surestep.runtime.guard.subagents import Delegation, delegation
+from surestep.runtime.portal import CallBack
+from surestep.state.calls import Call
+from surestep.state.errors import ToolError
+from surestep.state.record import CallState
+from surestep.tools import invoke
+from surestep.tools.contract import Hook, Tool, ToolContext
+
+
+@dataclass
+class Performance:
+    """One call's way to its tool."""
+
+    call: ToolCall
+    """As the tool node would give it, with the arguments that it injects."""
+    config: RunnableConfig
+    state: Any
+    is_async: bool
+    within: Delegation | None = None
+    output: Output | None = None
+    error: Exception | None = None
+    """An error that the graph would have met without Surestep."""
+
+    def perform(self, tool: Tool, state: CallState) -> Hook:
+        """The kernel's `Perform`."""
+        injected = self._injected(tool)
+
+        async def awaited(value: Awaitable[Any]) -> Any:
+            with self._failures(tool) as failure:
+                return self._ended(tool, await value)
+            return failure[0]
+
+        def function(**arguments: Any) -> Any:
+            self.output = self.error = None
+            delegation.set(self.within)  # The call's thread has a context of its own.
+            var_child_runnable_config.set(self.config)
+            with self._failures(tool) as failure:
+                value = self._start(tool, arguments | injected)
+                return awaited(value) if inspect.isawaitable(value) else self._ended(tool, value)
+            return failure[0]
+
+        return function
+
+    async def unguarded(
+        self, theirs: BaseTool, tool: Tool | None, call_back: CallBack | None, key: str = ""
+    ) -> Any:
+        """Call a tool as if there were no kernel, but for the `ToolContext` that it may take."""
+        runtime, args = get_runtime(), self.call["args"]
+        ctx = ToolContext(
+            thread_id=str(self.config["configurable"].get("thread_id", "")),
+            context=runtime.context,
+            idempotency_key=key or uuid.uuid4().hex,
+        )
+        given = {tool.context: ctx} if tool and tool.context else {}
+        if tool is None or tool.adapted:
+            call: Any = self.call | {"args": args | given}
+            run = partial(call_back, theirs.invoke) if call_back else theirs.ainvoke
+            return await run(call, self.config)
+        given |= self._injected(tool) | tool.parameters.validate(args).values
+        ended = await invoke.within(tool.timeout, invoke.start(tool.function, given))
+        if ended.error:
+            raise ended.error
+        text = text_of(invoke.as_result(ended))
+        message = ToolMessage(text, tool_call_id=self.call["id"], name=tool.name)
+        return ended.value if is_an_output(ended.value) else message
+
+    def _injected(self, tool: Tool) -> dict[str, Any]:
+        """What the tool node has injected, and the rest as an `Agent` would."""
+        args = self.call["args"] if tool.adapted else {}
+        given = {name: args[name] for name in tool.injected if name in args}
+        rest = {name: wanted for name, wanted in tool.injected.items() if name not in given}
+        call = Call(id=self.call["id"] or "", tool=tool.name)
+        return given | injected_values(rest, self.state, call, self.config, get_runtime())
+
+    def _start(self, tool: Tool, arguments: dict[str, Any]) -> Any:
+        if not tool.adapted:
+            return tool.function(**arguments)
+        original, plain = tool.adapted
+        if original.handle_tool_error and not tool.writes:
+            plain = plain.model_copy(update={"handle_tool_error": original.handle_tool_error})
+        call: Any = self.call | {"args": arguments}
+        run = plain.ainvoke if self.is_async or _is_async_only(plain) else plain.invoke
+        return run(call, self.config)
+
+    def _ended(self, tool: Tool, value: Any) -> Any:
+        is_delegated = bool(self.within and self.within.children)
+        if is_an_output(value):
+            result = as_result(value)
+            if result.error and tool.writes:  # Its word for an error does not say what happened.
+                raise RuntimeError(in_parts(value).content)
+            self.output = value
+        elif is_delegated:
+            result = invoke.as_result(invoke.Ended(value))
+        else:
+            return value
+        return invoke.HostResult(result.model_copy(update={"free_text": is_delegated}))
+
+    @contextmanager
+    def _failures(self, tool: Tool) -> Iterator[list[invoke.HostResult]]:
+        """A LangChain read fails in a result, so that only the graph's own code retries it."""
+        failure: list[invoke.HostResult] = []
+        try:
+            yield failure
+        except GraphBubbleUp as bubbling:
+            if tool.writes:
+                with interrupts_as_questions(tool):
+                    raise
+            self.error = bubbling
+            raise invoke.ToolPaused from None
+        except Exception as error:
+            if not tool.adapted or isinstance(error, ToolError):
+                raise
+            is_stated = isinstance(error, ToolException)
+            self.error = None if is_stated and tool.adapted.original.handle_tool_error else error
+            if not tool.writes:
+                failure.append(invoke.HostResult(invoke.as_result(invoke.Ended(error=error))))
+            elif is_stated:
+                raise ToolError(str(error)) from error
+            else:
+                raise
+
+
+def _is_async_only(theirs: BaseTool) -> bool:
+    return bool(getattr(theirs, "coroutine", None)) and not getattr(theirs, "func", None)

@@ -1,0 +1,135 @@
+"""Where a run begins and ends in a graph of the user's, and which messages are the user's words."""
+
+from collections.abc import Sequence
+
+from langchain_core.messages import BaseMessage
+
+from surestep.nodes.intake import require_owner, started_by
+from surestep.nodes.judging.shortfall import not_done
+from surestep.runtime.guard.context import GuardContext
+from surestep.runtime.guard.prompts import heard_as
+from surestep.runtime.guard.subagents import learn_from_the_parent
+from surestep.state import events as e
+from surestep.state import limits
+from surestep.state.base import clean, shorten
+from surestep.state.calls import Reply
+from surestep.state.goal import Goal
+from surestep.state.record import Record
+from surestep.state.writes import Parent
+
+_NO_WORDS = "(no message of the user's)"
+
+
+def latest_words(
+    messages: Sequence[BaseMessage], record: Record, may_be_added_to: bool
+) -> BaseMessage | None:
+    """The latest human message of an input, if it is new and surely the user's.
+
+    Of two in a row, the second may have been added by a node that ran first.
+    """
+    place = max((n for n, message in enumerate(messages) if message.type == "human"), default=-1)
+    if place < 0 or not _is_new(messages[place], record):
+        return None
+    before = messages[max(place - 1, 0) : place]
+    is_unsure = may_be_added_to and any(_is_new(message, record) for message in before)
+    return None if is_unsure else messages[place]
+
+
+def opening_words(messages: Sequence[BaseMessage], record: Record) -> list[BaseMessage]:
+    """The new human messages that each open a turn alone, where no input is to be seen."""
+    found: list[BaseMessage] = []
+    for place in reversed(range(len(messages))):
+        if heard_as(message := messages[place]) in record.heard:
+            break
+        around = messages[max(place - 1, 0) : place + 2]
+        if _is_new(message, record) and sum(_is_new(each, record) for each in around) == 1:
+            found.insert(0, message)
+    return found
+
+
+def has_news(messages: Sequence[BaseMessage], record: Record) -> bool:
+    """Whether the latest human message is one that no run has met."""
+    return _is_new(next((m for m in reversed(messages) if m.type == "human"), None), record)
+
+
+async def begin(
+    ctx: GuardContext, messages: Sequence[BaseMessage], words: BaseMessage | None
+) -> None:
+    """Start a run. A subagent's is on its task, and neither that nor any other text is trusted."""
+    humans = [message for message in messages if message.type == "human"]
+    parent, shown = ctx.session.parent, words or next(reversed(humans), None)
+    text = shorten(clean(str(shown.text)), limits.MESSAGE_CHARS).strip() if shown else ""
+    new = [heard_as(message) for message in humans if heard_as(message) not in ctx.record.heard]
+    started = started_by(ctx, Goal(task=text or _NO_WORDS), tuple(new))
+    own = {
+        "guarded": True,
+        "strategy": "react",
+        "instructions": ctx.setup.instructions,
+        "has_context": bool(ctx.runtime.context),
+    }
+    if parent:
+        above = Parent(thread=parent.thread_id, run=parent.record.run.number)
+        own |= parent.record.run.started.model_dump(include={"tenant", "user", "roles"})
+        own |= {"parent": above, "root": parent.record.root}
+    else:
+        require_owner(ctx)
+        own["root"] = ctx.invocation.root
+        if not (words and text):
+            own["occasion"] = started.occasion.model_copy(update={"is_input": True})
+    await ctx.thread.begin(started.model_copy(update=own))
+    if parent:
+        await learn_from_the_parent(ctx)
+    if marks := ctx.new_marks:
+        ctx.add(e.Marked(marks=marks))
+
+
+async def begin_unseen(ctx: GuardContext, messages: Sequence[BaseMessage]) -> None:
+    """Start the runs that a state shows to be due, for a host that was not given the input."""
+    for words in opening_words(messages, ctx.record):
+        await begin(ctx, messages[: messages.index(words) + 1], words)
+    if not ctx.record.runs or has_news(messages, ctx.record):
+        await begin(ctx, messages, None)
+
+
+def carry_on(ctx: GuardContext) -> None:
+    """Open a run again whose graph goes on, as after a fork or a retry. A stopped one stays so."""
+    if ctx.run.finished and ctx.run.finished.status != "stopped":
+        ctx.add(e.Resumed())
+
+
+async def close_turn(ctx: GuardContext) -> None:
+    """Count a reply whose calls never came to be run, and close those that were left open."""
+    if ctx.run.open_calls:
+        await ctx.thread.close_calls("The graph went on without it.")
+    for event in reversed(ctx.record.events):
+        if isinstance(event, e.Proposed | e.Started):
+            return
+        if isinstance(event, e.ModelCalled) and event.reply and event.role == "decide":
+            ctx.thread.propose(Reply(text=event.reply.text, found=event.reply.found))
+            return
+
+
+async def end(ctx: GuardContext, answer: str) -> None:
+    """End the run as done, unless it was halted, and give up the lease."""
+    ctx.session.lingers = False
+    if ctx.run.finished:
+        return
+    await close_turn(ctx)
+    moved(ctx, "finish", "")
+    if ctx.run.halted:
+        await ctx.thread.halt(ctx.run.halted)
+    else:
+        reason = not_done(ctx.run, (), ctx.setup.tools)
+        ctx.add(e.Finished(status="done", answer=clean(answer), reason=reason))
+
+
+def moved(ctx: GuardContext, node: str, next: str, waits: bool = False) -> None:
+    """Put the time since the last move on the record."""
+    ctx.add(e.Moved(node=node, next=next, waits=waits, seconds=ctx.session.seconds_in_node))
+
+
+def _is_new(message: BaseMessage | None, record: Record) -> bool:
+    """Whether it is a human message that no run has met, and that LangChain did not write."""
+    if message is None or message.type != "human" or "lc_source" in message.additional_kwargs:
+        return False
+    return heard_as(message) not in record.heard

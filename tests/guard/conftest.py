@@ -1,0 +1,7 @@
+import pytest
+from library import Library
+
+
+@pytest.fixture
+def library():
+    return Library()

@@ -1,0 +1,306 @@
+"""What is particular to `create_agent`. The promises themselves are in `tests/conformance`."""
+
+import asyncio
+import operator
+import signal
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
+from typing import Annotated
+
+import pytest
+from langchain.agents import AgentState, create_agent
+from langchain.tools import InjectedState, InjectedToolArg, InjectedToolCallId, ToolRuntime
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import ToolException
+from langchain_core.tools import tool as their_tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, interrupt
+from library import EFFECTS, LOOK_UP, NOTIFY, TASK, WAIVE
+from talking import CONFIG, THREAD, asked, decide, say
+
+from surestep import (
+    Budget,
+    ScriptedModel,
+    SurestepMiddleware,
+    ToolContext,
+    UsageError,
+    call,
+    tool,
+)
+
+APPROVE = {"type": "approve"}
+
+
+def test_the_messages_are_those_of_the_agent_alone(library):
+    script = [LOOK_UP, NOTIFY, "Sent."]
+    alone = say(create_agent(ScriptedModel(script), library.tools), TASK)
+    guarded = say(library.agent(*script, system_prompt="You work at a library."), TASK)
+    without_ids = [[m.model_dump(exclude={"id"}) for m in o["messages"]] for o in (alone, guarded)]
+    for messages in without_ids:
+        for message in messages:
+            message.pop("usage_metadata", None), message.pop("tool_call_id", None)
+            message["tool_calls"] = [c["args"] for c in message.get("tool_calls", ())]
+    assert without_ids[0] == without_ids[1]
+    assert library.roles() == ["decide"] * 3
+    run = library.guard.get(THREAD)
+    assert (run.status, run.answer, run.usage.steps, len(run.writes)) == ("done", "Sent.", 3, 1)
+
+
+def test_a_request_has_langchains_shape_and_takes_its_decisions(library):
+    agent = library.agent(LOOK_UP, WAIVE, "Waived.")
+    (pause,) = say(agent, TASK)["__interrupt__"]
+    (action,), (review,) = pause.value["action_requests"], pause.value["review_configs"]
+    assert (action["name"], action["args"]) == ("waive_fine", WAIVE.args)
+    assert review["allowed_decisions"] == ["approve", "edit", "reject"]
+    edit = {"type": "edit", "edited_action": {"name": "waive_fine", "args": {"amount": 4}}}
+    output = agent.invoke(Command(resume={"decisions": [edit]}), CONFIG)
+    assert library.done == [4]
+    assert "A person changed the arguments" in output["messages"][-2].text
+
+
+def test_the_calls_of_one_reply_make_one_interrupt_and_run_in_order(library):
+    waivers = [call("waive_fine", loan_id=f"L-44{n}0", amount=14.5) for n in range(1, 9)]
+    agent = library.agent(LOOK_UP, [LOOK_UP, *waivers, NOTIFY], "Done.")
+    output = say(agent, f"Waive {[each.args['loan_id'] for each in waivers]}")
+    assert (len(asked(output)), library.done, len(library.read)) == (8, [], 2)
+    agent.invoke(Command(resume={"decisions": [APPROVE] * 8}), CONFIG)
+    assert (library.done, len(library.read)) == ([14.5] * 8 + [NOTIFY.args["email"]], 2)
+
+
+def test_reads_run_side_by_side(library):
+    library.before_read = threading.Barrier(3, timeout=20).wait
+    loans = [call("get_loan", loan_id=f"L-{n}") for n in range(3)]
+    assert say(library.agent(loans, "Found."), "Look")["messages"][-1].text == "Found."
+
+
+def test_a_bad_decision_asks_again_and_is_not_replayed(library):
+    agent = library.agent(LOOK_UP, WAIVE, "Waived.")
+    output = decide(agent, say(agent, TASK), "perhaps")
+    assert "takes one of" in output["__interrupt__"][0].value["error"]
+    agent.invoke(Command(resume={output["__interrupt__"][0].id: {"decisions": [APPROVE]}}), CONFIG)
+    assert library.done == [14.5]
+
+
+@pytest.mark.parametrize("by_id", [False, True])
+def test_a_resent_decision_does_not_approve_the_next_call(library, by_id):
+    other = call("waive_fine", loan_id="L-4411", amount=14.5)
+    agent = library.agent(LOOK_UP, WAIVE, other, "Waived.")
+    (pause,) = say(agent, f"{TASK} and L-4411")["__interrupt__"]
+    given = {"decisions": [APPROVE]}
+    for _ in range(2):
+        output = agent.invoke(Command(resume={pause.id: given} if by_id else given), CONFIG)
+    assert (library.done, asked(output)[0]["args"]) == ([14.5], other.args)
+
+
+def test_a_decision_on_what_was_decided_elsewhere_does_not_pass_to_the_next_request(library):
+    other = call("waive_fine", loan_id="L-4411", amount=14.5)
+    agent = library.agent(LOOK_UP, [WAIVE, other], "Waived.")
+    first, _ = asked(say(agent, f"{TASK} and L-4411"))
+    library.guard.decide(THREAD, {first["id"]: "reject"}, by="wang")
+    output = agent.invoke(Command(resume={"decisions": [APPROVE]}), CONFIG)
+    assert (library.done, [request["args"] for request in asked(output)]) == ([], [other.args])
+    assert "not taken" in output["__interrupt__"][0].value["error"]
+
+
+def test_a_decision_from_the_inbox_is_taken_up_by_the_next_invocation(library):
+    agent = library.agent(LOOK_UP, WAIVE, "Waived.")
+    say(agent, TASK)
+    (request,) = library.guard.pending()
+    assert library.guard.get(THREAD).status == "paused"
+    library.guard.decide(THREAD, {request.id: "approve"}, by="wang")
+    assert (agent.invoke(None, CONFIG)["messages"][-1].text, library.done) == ("Waived.", [14.5])
+
+
+def test_a_new_message_withdraws_the_request_and_the_model_is_told(library):
+    agent = library.agent(LOOK_UP, WAIVE, "As you wish.")
+    say(agent, TASK)
+    say(agent, "No, leave it")
+    *_, result, _ = library.model.prompts[-1].messages
+    assert (result.type, "It was not run" in result.text) == ("tool", True)
+    assert (library.done, library.guard.pending()) == ([], [])
+
+
+@pytest.mark.parametrize("saver", [None, InMemorySaver()])
+def test_without_a_checkpointer_or_thread_it_says_so_before_any_write(library, saver):
+    agent = library.agent(LOOK_UP, NOTIFY, "Sent.", checkpointer=saver)
+    with pytest.raises(ValueError, match="thread"):
+        say(agent, TASK, {} if saver else CONFIG)
+    assert library.done == []
+
+
+def test_a_fork_calls_the_model_again_and_writes_once(library):
+    agent = library.agent(LOOK_UP, NOTIFY, "Sent.", NOTIFY, "Sent again.")
+    say(agent, TASK)
+    before = [state for state in agent.get_state_history(CONFIG) if state.next == ("model",)][1]
+    assert agent.invoke(None, before.config)["messages"][-1].text == "Sent again."
+    assert len(library.done) == 1
+
+
+def test_async_calls_and_streams_pause_and_go_on(library):
+    agent = library.agent(LOOK_UP, WAIVE, "It is waived.")
+
+    async def talk():
+        output = await agent.ainvoke({"messages": [("user", TASK)]}, CONFIG)
+        resume = Command(resume={asked(output)[0]["id"]: "approve"})
+        return [m.text async for m, _ in agent.astream(resume, CONFIG, stream_mode="messages")]
+
+    assert "".join(asyncio.run(talk())) == "waivedIt is waived."
+    assert library.done == [14.5]
+
+
+def test_the_check_of_intent_is_not_streamed(library):
+    agent = library.agent(call("read_letter"), LOOK_UP, NOTIFY, "Sent.")
+    chunks = agent.stream({"messages": [("user", TASK)]}, CONFIG, stream_mode="messages")
+    assert "".join(m.text for m, _ in chunks if m.type != "tool") == "Sent."
+    assert library.roles().count("judge") == 1
+
+
+@dataclass
+class Branch:
+    town: str
+
+
+class Shelf(AgentState):
+    held: Annotated[list[str], operator.add]
+    desk: str
+
+
+def test_a_tool_keeps_its_runtime_its_injected_arguments_and_its_command(library):
+    @their_tool
+    def hold(
+        title: str,
+        runtime: ToolRuntime[Branch],
+        id: Annotated[str, InjectedToolCallId],
+        ctx: Annotated[ToolContext, InjectedToolArg],
+    ) -> Command:
+        """Hold a book."""
+        library.done.append(ctx.idempotency_key)
+        said = ToolMessage(f"Held in {runtime.context.town}.", tool_call_id=id)
+        return Command(update={"held": [title], "messages": [said]})
+
+    agent = library.agent(call("hold", title="Emma"), "Held.", tools=[hold], state_schema=Shelf)
+    output = say(agent, "Hold Emma", context=Branch("York"))
+    with pytest.raises(UsageError, match="began with a context"):
+        decide(agent, output)
+    output = agent.invoke(None, CONFIG, context=Branch("York"))
+    assert (output["held"], output["messages"][-2].text) == (["Emma"], "Held in York.")
+    assert [len(key) for key in library.done] == [32]
+
+
+def test_an_approval_is_void_once_the_state_that_its_tool_reads_has_changed(library):
+    @their_tool
+    def close(desk: Annotated[str, InjectedState("desk")]) -> str:
+        """Close the desk."""
+        library.done.append(desk)
+
+    agent = library.agent(call("close"), "Not closed.", tools=[close], state_schema=Shelf)
+    output = agent.invoke({"messages": [("user", "Close it")], "desk": "east"}, CONFIG)
+    resume = {asked(output)[0]["id"]: "approve"}
+    output = agent.invoke(Command(resume=resume, update={"desk": "main"}), CONFIG)
+    assert (library.done, "state that it reads changed" in output["messages"][-2].text) == (
+        [],
+        True,
+    )
+
+
+def test_a_read_keeps_its_own_interrupt(library):
+    @their_tool
+    def ask_reader() -> str:
+        """Ask which loan is meant."""
+        return interrupt("Which loan?")
+
+    guard = {"effects": {"ask_reader": "read"}}
+    agent = library.agent(call("ask_reader"), "Thanks.", tools=[ask_reader], guard=guard)
+    assert say(agent, "Renew it")["__interrupt__"][0].value == "Which loan?"
+    assert agent.invoke(Command(resume="L-4410"), CONFIG)["messages"][-2].text == "L-4410"
+
+
+def test_a_reads_error_goes_where_it_went_before(library):
+    def fail():
+        raise ToolException("The catalogue is closed.")
+
+    library.before_read = fail
+    with pytest.raises(ToolException):
+        say(library.agent(LOOK_UP), TASK)
+    library.tools[0].handle_tool_error = "Try tomorrow."
+    output = say(library.agent(LOOK_UP, "Sorry."), TASK)
+    assert (output["messages"][-2].text, len(library.read)) == ("Try tomorrow.", 2)
+
+
+def test_surestep_tools_keep_their_hooks_and_can_be_undone():
+    done = []
+
+    @tool(effect="write", once_per=["room"], undo=lambda room: done.remove(room))
+    def book(room: str, hours: int, ctx: ToolContext) -> dict:
+        """Book a room."""
+        ctx.progress("Booking")
+        done.append(room)
+        return {"room": room}
+
+    script = [call("book", room="R-12", hours=1), call("book", room="R-12", hours=2), "Booked."]
+    guard = SurestepMiddleware([book])
+    agent = create_agent(ScriptedModel(script), middleware=[guard], checkpointer=InMemorySaver())
+    said = agent.stream({"messages": [("user", "Book R-12")]}, CONFIG, stream_mode="custom")
+    assert ([chunk["text"] for chunk in said], done) == (["Booking"], ["R-12"])
+    guard.undo(THREAD)
+    assert done == []
+    with pytest.raises(UsageError, match="alone"):
+        create_agent(ScriptedModel([]), [book], middleware=[guard])
+
+
+def test_a_langchain_tool_can_be_given_hooks(library):
+    declared = tool(library.tools[3], effect="write", precondition=lambda: "the post is closed")
+    guard = {"effects": {"get_loan": "read"}, "tools": [declared]}
+    output = say(library.agent(LOOK_UP, NOTIFY, "Sorry.", guard=guard), TASK)
+    assert (library.done, "the post is closed" in output["messages"][-2].text) == ([], True)
+
+
+def test_two_agents_of_one_graph_both_work_and_share_the_ledger(library):
+    builder = StateGraph(MessagesState).add_edge(START, "first").add_edge("first", "second")
+    for name in ("first", "second"):
+        builder.add_node(name, library.agent(LOOK_UP, NOTIFY, "Sent.", checkpointer=None))
+    graph = builder.compile(checkpointer=InMemorySaver())
+    output = say(graph, TASK)
+    assert ("already ran" in asked(output)[0]["why"], len(library.done)) == (True, 1)
+    assert decide(graph, output, "reject")["messages"][-1].text == "Sent."
+
+
+def test_a_token_budget_holds(library):
+    agent = library.agent(*[LOOK_UP] * 3, guard={"budget": Budget(tokens=10)})
+    assert "10 tokens is used up" in say(agent, TASK)["messages"][-1].text
+    assert (library.read, library.guard.get(THREAD).status) == ([], "stopped")
+
+
+@pytest.mark.parametrize(
+    ("options", "problem"),
+    [
+        ({"effects": {"get_loan": "safe"}}, "must be read, write or danger"),
+        ({"effect": EFFECTS}, "has no option effect"),
+        ({"tools": EFFECTS}, "effects="),
+    ],
+)
+def test_bad_options_are_refused_by_name(options, problem):
+    with pytest.raises(UsageError, match=problem):
+        SurestepMiddleware(**options)
+
+
+def test_a_providers_tool_that_could_act_is_refused(library):
+    with pytest.raises(UsageError, match="no gate would see it"):
+        library.agent(tools=[{"type": "mcp", "server_label": "bank"}])
+
+
+def test_it_sets_no_signal_handler_and_loads_no_model_of_its_own():
+    script = f"""
+import signal, sys
+sys.path[:0] = {sys.path!r}
+from talking import say
+from library import *
+say(Library().agent(call("read_letter"), LOOK_UP, NOTIFY, "Sent."), TASK)
+print(signal.getsignal(signal.SIGTERM).value, *{{"chromadb", "onnxruntime"}} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == [
+        str(signal.SIG_DFL.value)
+    ]
