@@ -16,6 +16,8 @@ from surestep.state.events import Folded
 
 REFUSAL_ID = f"{OWN_ID}refusal-"
 """Starts the id of the reply to input that was not taken."""
+WAITING_ID = f"{OWN_ID}waiting"
+"""The id of the message under which a chat client shows a request. No model reads it."""
 
 
 class Conversation:
@@ -26,7 +28,7 @@ class Conversation:
         """The given messages that the journal has not seen yet, each with its fingerprint."""
         self.held: list[Turn] = []
         """The turns of the messages, without the notes between them."""
-        for first, *results in _with_their_results(messages):
+        for first, *results in _with_their_results([m for m in messages if m.id != WAITING_ID]):
             if str(first.id).startswith(REFUSAL_ID):
                 self._drop_unseen()
             elif (turn := self._turn(first, results)) not in self.held[-1:]:

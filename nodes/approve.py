@@ -1,13 +1,16 @@
 """Waits for a person. It runs no tool, and all that it writes can be written twice."""
 
+from langchain_core.messages import AIMessage, RemoveMessage
 from langgraph.errors import GraphInterrupt
 from langgraph.types import interrupt
 
+from surestep.memory.conversation import WAITING_ID
 from surestep.nodes.deciding.edits import follow_edits
 from surestep.nodes.hosting import wire
 from surestep.nodes.hosting.access import require_access, require_context
 from surestep.nodes.hosting.asking import take_decisions
 from surestep.nodes.hosting.context import Context, HandBack, always
+from surestep.nodes.hosting.lanes import is_inside_a_graph
 from surestep.nodes.hosting.performing import hold_to_the_state
 from surestep.nodes.planning.turns import close_turn
 from surestep.state.errors import UsageError
@@ -44,12 +47,20 @@ async def wait_for_decisions(state: State, ctx: Context) -> bool:
         await _ask(ctx, list(record.pending.values()))
     if not ctx.caller.session and _has_a_decision():
         ctx.updates.set(error=_too_late(ctx, shown))
+    if not record.waiting and any(message.id == WAITING_ID for message in ctx.state.messages):
+        ctx.updates.post(RemoveMessage(WAITING_ID))
     return not (record.waiting or ctx.run.halted or ctx.run.finished)
 
 
 async def _ask(ctx: Context, pending: list[Request]) -> None:
     await ctx.session.commit()
-    given = interrupt(wire.ask(pending, ctx.state.error))
+    try:
+        given = interrupt(wire.ask(pending, ctx.state.error))
+    except GraphInterrupt:
+        if _would_be_shown(ctx):
+            raise
+        ctx.updates.move_last(AIMessage("This waits for a decision.", id=WAITING_ID))
+        return
     try:
         require_access(ctx)
         await require_context(ctx)
@@ -58,6 +69,13 @@ async def _ask(ctx: Context, pending: list[Request]) -> None:
     except UsageError as error:
         ctx.updates.set(error=str(error))
     await ctx.thread.collect()
+
+
+def _would_be_shown(ctx: Context) -> bool:
+    """Agent Chat UI draws an interrupt under a last message that is the model's, or under none."""
+    kinds = [message.type for message in ctx.state.messages]
+    is_drawn = kinds[-1:] == ["ai"] or {"ai", "tool"}.isdisjoint(kinds)
+    return is_drawn or bool(ctx.caller.session) or is_inside_a_graph(ctx)
 
 
 def _has_a_decision() -> bool:

@@ -16,6 +16,7 @@ from langgraph.runtime import get_runtime
 from langgraph.types import Command
 
 from surestep.nodes.hosting.access import refusal
+from surestep.nodes.hosting.asking import at_the_latest_checkpoint
 from surestep.nodes.hosting.callers import SENT, require_tenant, tenant_of
 from surestep.runtime import portal
 from surestep.runtime.traces import masking
@@ -72,6 +73,7 @@ def for_any_caller(graph: Graph, database: Database) -> Graph:
                 options.pop("durability", None)
                 stream: Any = _refusing(graph, error).astream({}, config, **options)
             else:
+                input, config = await at_the_latest_checkpoint(self, input, config)
                 stream = super().astream(_as_messages(input), _with_sent(input, config), **options)
             async with aclosing(stream):
                 async for chunk in stream:

@@ -20,7 +20,7 @@ from surestep.server.settings import Person, ServerSettings
 from surestep.state import limits
 from surestep.state.base import depth
 from surestep.state.owners import Owner
-from surestep.storage import threads
+from surestep.storage import checkpoints, threads
 from surestep.storage.database import Database
 
 BURST_SECONDS = 20
@@ -33,8 +33,7 @@ _CALLERS = 100_000
 _ON_A_THREAD = re.compile("/threads/(?!search$|prune$)([^/]+)(.*)", re.DOTALL)
 _READS = re.compile("(?:/history|/state/checkpoint)")
 _STARTS = re.compile("/runs(?:/stream|/wait)?")
-_STEERS = ["input", "config", "context", "checkpoint", "checkpoint_id"]
-_STEERS += ["interrupt_before", "interrupt_after"]
+_STEERS = ["input", "config", "context", "checkpoint_id", "interrupt_before", "interrupt_after"]
 
 _user: ContextVar[dict[str, Any]] = ContextVar("user")
 auth = Auth()
@@ -142,6 +141,10 @@ class Guard:
         if not (reads or (_STARTS.fullmatch(found[2]) and _only_decides(body))):
             why = "An approver may read another's thread and resume it, and nothing else."
             raise HTTPException(403, why)
+        if not reads and (named := body.get("checkpoint")):  # As a chat client sends it.
+            latest = await self._database.aread(checkpoints.latest_id, thread_id)
+            if not _is_only(named, latest):
+                raise HTTPException(403, "The thread has moved on. Load it again, and then decide.")
         return {"identity": owner}
 
 
@@ -150,6 +153,11 @@ def _only_decides(body: Any) -> bool:
     if not isinstance(command, dict) or any(map(body.get, _STEERS)):
         return False
     return [name for name, value in command.items() if value is not None] == ["resume"]
+
+
+def _is_only(checkpoint: Any, checkpoint_id: str | None) -> bool:
+    parts = checkpoint.items() if isinstance(checkpoint, dict) else ()
+    return {name: part for name, part in parts if part} == {"checkpoint_id": checkpoint_id}
 
 
 def _parsed(body: bytes) -> Any:

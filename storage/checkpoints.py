@@ -10,7 +10,7 @@ from typing import Any, cast
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
-from sqlalchemy import Connection
+from sqlalchemy import Connection, text
 
 from surestep.storage.database import Database
 
@@ -22,6 +22,14 @@ def open_checkpointer(database: Database, classes: Collection[type]) -> BaseChec
     serde = JsonPlusSerializer(allowed_msgpack_modules=list(classes) or None)
     saver = database.read(_sqlite if database.is_sqlite else _postgres, serde)
     return _Checkpointer(database, saver)
+
+
+def latest_id(connection: Connection, thread_id: str) -> str | None:
+    query = (
+        "SELECT max(checkpoint_id) FROM checkpoints WHERE thread_id = :id AND checkpoint_ns = ''"
+    )
+    found: str | None = connection.scalar(text(query), {"id": thread_id})
+    return found
 
 
 def _sqlite(connection: Connection, serde: JsonPlusSerializer) -> BaseCheckpointSaver[str]:

@@ -49,6 +49,12 @@ def outcomes(connection: Connection, ids: Iterable[str]) -> dict[str, Outcome]:
     return {row.id: Outcome.model_validate_json(row.outcome) for row in connection.execute(query)}
 
 
+def ended(connection: Connection, thread_id: str) -> list[Outcome]:
+    """How the requests of a thread and its lanes have ended."""
+    query = select(requests.c.outcome).where(~_OPEN, _on(thread_id))
+    return [Outcome.model_validate_json(stored) for stored in connection.scalars(query)]
+
+
 def decide(connection: Connection, decisions: Mapping[str, Decision], by: str | None) -> None:
     """Record every decision or, if any comes too late, none."""
     for request_id, decision in sorted(decisions.items()):

@@ -1,16 +1,26 @@
 """Takes the value that a graph was resumed with as decisions on the requests that it showed."""
 
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base.id import UUID
 from langgraph.config import get_config
+from langgraph.pregel import Pregel
 from langgraph.runtime import Runtime
-from langgraph.types import Interrupt
+from langgraph.types import Command, Interrupt
 
 from surestep.kernel import Thread, read_decision
 from surestep.nodes.hosting import wire
 from surestep.nodes.hosting.callers import Caller
 from surestep.state.errors import DecisionError
-from surestep.state.requests import Request
+from surestep.state.requests import Outcome, Request
+from surestep.storage import requests
+
+_UUID_EPOCH = datetime(1582, 10, 15, tzinfo=UTC)
 
 
 async def take_decisions(
@@ -21,8 +31,7 @@ async def take_decisions(
     if caller.sent is not None and given not in caller.sent:
         # LangGraph replays the value of a resume that was cut short, whoever sent that.
         raise DecisionError("Another decision was left over, so none was taken. Send yours again.")
-    # A decision that names no request could be meant for an earlier one.
-    is_for_these = not record.outcomes or _names_the_interrupt(runtime, given)
+    is_for_these = await _is_for_what_waits(thread, runtime, given)
     decisions = {}
     for key, value in wire.answers(given, pending, is_for_these).items():
         if (request := record.requests.get(key)) is None:
@@ -35,9 +44,64 @@ async def take_decisions(
     await thread.decide(decisions, caller.user)
 
 
-def _names_the_interrupt(runtime: Runtime[Any], given: Any) -> bool:
-    """Whether a decision came under this interrupt's id, as in `Command(resume={id: ...})`."""
-    info = runtime.execution_info
-    own = Interrupt.from_ns(None, info.checkpoint_ns).id if info else None
+async def at_the_latest_checkpoint(
+    graph: Pregel[Any, Any, Any, Any], given: Any, config: RunnableConfig | None
+) -> tuple[Any, RunnableConfig | None]:
+    """A graph's input and config, with a decision at an old checkpoint moved to the latest.
+
+    It then names the requests that it was for. Left there, a double click would fork the thread.
+    """
+    settings = (config or {}).get("configurable", {})
+    is_resume = isinstance(given, Command) and given.resume is not None
+    if not (config and is_resume and settings.get("checkpoint_id") and graph.checkpointer):
+        return given, config
+    names = ("checkpoint_id", "checkpoint_map")
+    moved: RunnableConfig = {
+        **config,
+        "configurable": {name: part for name, part in settings.items() if name not in names},
+    }
+    then, now = await graph.aget_state(config), await graph.aget_state(moved)
+    asked = [each for task in then.tasks if task.name == "approve" for each in task.interrupts]
+    if not asked or str(settings["checkpoint_id"]) == now.config["configurable"]["checkpoint_id"]:
+        return given, config
+    if [task.name for task in now.tasks] != ["approve"]:
+        return Command(update={"error": "Nothing waits for this decision any more."}), moved
+    resume = given.resume
+    resume = resume.get(asked[0].id, resume) if isinstance(resume, dict) else resume
+    try:
+        return replace(given, resume=wire.answers(resume, wire.asked(asked[0].value), True)), moved
+    except DecisionError as error:
+        return Command(update={"error": str(error)}), moved
+
+
+async def _is_for_what_waits(thread: Thread, runtime: Runtime[Any], given: Any) -> bool:
+    """Whether a decision that names no request cannot be meant for an earlier one.
+
+    An interrupt's id or a checkpoint stands for its requests only until one of them ends: a task,
+    or a graph inside it, can go on to ask about something else under the same name.
+    """
+    info, outcomes = runtime.execution_info, thread.record.outcomes.values()
+    if not (info and info.thread_id):
+        return not outcomes
+    if ids := _interrupts_named(given):
+        # LangGraph takes the id of a task's first interrupt for any of its later ones.
+        is_first = Interrupt.from_ns(None, info.checkpoint_ns).id in ids
+        return not is_first or _all_before(outcomes, info.checkpoint_id)
+    in_any_lane = await thread.session.database.aread(requests.ended, str(info.thread_id))
+    config = get_config()
+    named = config.get("metadata", {}).get("checkpoint_id")
+    is_here = named and named == config["configurable"].get("checkpoint_map", {}).get("")
+    return not in_any_lane or (bool(is_here) and _all_before(in_any_lane, str(named)))
+
+
+def _interrupts_named(given: Any) -> set[str]:
+    """The ids that a decision came under, as in `Command(resume={id: ...})`."""
     maps = (each for each in get_config()["configurable"].values() if isinstance(each, dict))
-    return any(own in each and each[own] == given for each in maps)
+    keys = (str(key) for each in maps for key, value in each.items() if value == given)
+    return {key for key in keys if re.fullmatch("[0-9a-f]{32}", key)}
+
+
+def _all_before(outcomes: Iterable[Outcome], checkpoint_id: str) -> bool:
+    """Whether they all precede a checkpoint, whose id holds its time."""
+    made = _UUID_EPOCH + timedelta(microseconds=UUID(checkpoint_id).time // 10)
+    return all(outcome.at <= made for outcome in outcomes)

@@ -128,6 +128,20 @@ def test_an_approver_cannot_write_to_anothers_thread(cluster):
     assert len(wang.threads.get_history(thread, limit=2)) == 2
 
 
+def test_an_approvers_chat_client_decides_at_the_latest_checkpoint_and_no_other(cluster):
+    order, thread, _ = paused(cluster)
+    wang, approve = cluster.client("wang"), {"resume": {"decisions": [{"type": "approve"}]}}
+    latest, older = (
+        {"checkpoint_id": state["checkpoint_id"], "checkpoint_ns": ""}
+        for state in wang.threads.get_history(thread, limit=2)
+    )
+    for other in (older, latest | {"langgraph_auth_user": "li"}):
+        with pytest.raises(PermissionDeniedError):
+            wang.runs.create(thread, "desk", input={}, command=approve, checkpoint=other)
+    assert run(wang, thread, input={}, command=approve, checkpoint=latest)["status"] == "done"
+    assert len(cluster.effects(order)) == 1
+
+
 def test_an_owner_cannot_approve_by_resuming_by_state_or_by_settings(cluster):
     order, thread, request = paused(cluster)
     li = cluster.client("li")

@@ -219,7 +219,7 @@ def test_a_decision_sent_to_an_old_checkpoint_approves_nothing_new(shop):
     client.resume("approve")
     for decision in ("approve", {first["__interrupt__"][0].id: "approve"}):
         state = client.resume(decision, checkpoint_id=old)
-        assert asked(state)["action_requests"][0]["args"] == OTHER.args
+        assert asked(state)["requests"][0]["args"] == OTHER.args
     assert shop.refunds == [("A-1042", 59)]
 
 

@@ -143,6 +143,21 @@ def test_a_run_pauses_resumes_and_is_not_repeated_by_a_fork_or_a_copy(connect):
     assert effects() == ["refund A-1042 59"]
 
 
+def test_a_chat_client_decides_at_the_checkpoint_that_it_shows(connect):
+    client, approve = connect("wang"), {"resume": {"decisions": [{"type": "approve"}]}}
+    thread, shown = client.threads.create()["thread_id"], []
+
+    def decide(checkpoint_id):
+        where = {"checkpoint_id": checkpoint_id, "checkpoint_ns": ""}
+        return run(client, thread, input={}, command=approve, checkpoint=where)
+
+    for paid in (1, 2):
+        run(client, thread, input={"goal": f"{TASK}, turn {paid}"})
+        assert all("already decided" in decide(old)["error"] for old in shown)
+        shown.append(client.threads.get_state(thread)["checkpoint_id"])
+        assert (decide(shown[-1])["status"], len(effects())) == ("done", paid)
+
+
 def test_wrong_input_and_jumps_leave_the_request_waiting(connect):
     client = connect("wang")
     thread = client.threads.create()["thread_id"]
