@@ -42,8 +42,9 @@ def ask(pending: list[Request], error: str) -> dict[str, Any]:
         "requests": [r.model_dump(mode="json") | {"choices": r.choices} for r in pending],
         "action_requests": actions,
         "review_configs": configs,
-        **_for_the_inbox(pending[0], actions[0], configs[0]["allowed_decisions"]),
     }
+    if pending:
+        value |= _for_the_inbox(pending[0], actions[0], configs[0]["allowed_decisions"])
     return dict(portable(value | {"error": error} if error else value))
 
 
