@@ -91,6 +91,8 @@ class GateCase:
     @property
     def alike(self) -> list[Write]:
         """Writes on this thread that took place, or may have, and differ at most in wording."""
+        if not self.ledger:
+            return []
         mine = self.identity
         return [
             write
@@ -113,7 +115,7 @@ class GateCase:
 
     @property
     def once_holder(self) -> Write | None:
-        once = self.identity.once
+        once = self.ledger and self.identity.once
         live = (write for write in reversed(self.ledger) if write.state not in ("failed", "undone"))
         return next((write for write in live if once and write.identity.once == once), None)
 

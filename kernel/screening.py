@@ -92,7 +92,8 @@ async def screen_all(
     for state in calls:
         if case := open_case(session, tools, state):
             trace(session, tools, case)
-            cases.setdefault(case.identity.once or case.identity.gist, case)
+            is_alone = len(calls) == 1
+            cases.setdefault("" if is_alone else case.identity.once or case.identity.gist, case)
     for case in cases.values():
         verdict = await screen(session, case)
         if verdict.action == "needs_intent":

@@ -56,6 +56,8 @@ class Session:
         """For tasks side by side, which start one at a time and write one at a time."""
         self.lingers = False
         """More work is due, so the lease is kept for a moment after its last holder has left."""
+        self.saves_later = False
+        """The new events are saved with that work's or, if none comes, as the lease is given up."""
         self._left, self._key = 0.0, (os.getpid(), database, self.thread_id)
         self._holder = ""
         self._moved = 0.0
@@ -166,7 +168,7 @@ class Session:
             now = time.monotonic()
             is_left = _lingering.get(self._key) is self and now - self._left >= LINGER_SECONDS
             if is_left and _lingering.pop(self._key, None) is self:
-                self._release()
+                self._save_and_release()
             elif now - renewed >= threads.LEASE_SECONDS / 4:
                 renewed = now
                 with contextlib.suppress(StorageError):
@@ -179,6 +181,14 @@ class Session:
         self.entering, self.writing = asyncio.Lock(), asyncio.Lock()  # That may be on another loop.
         self._left, _lingering[self._key] = time.monotonic(), self
 
+    def _save_and_release(self) -> None:
+        """Its record is kept for the next holder only if the journal has all of it."""
+        with contextlib.suppress(StorageError, ThreadBusy):
+            if self._unsaved:
+                self._save(lambda connection: None, flush=False)
+            _keep(self)
+        self._release()
+
     def _release(self) -> None:
         self._closed.set()
         with self._saving, contextlib.suppress(StorageError):
@@ -186,6 +196,13 @@ class Session:
                 if threading.current_thread() is not self._heart:
                     self._heart.join()  # Or a fork just after the run could catch it with a lock.
                 self.database.write(threads.renew, self.thread_id, self._holder, holder=None)
+
+
+def _keep(session: Session) -> None:
+    kept = _records.setdefault(session.database, {})
+    kept[session.thread_id] = session.record
+    for oldest in list(kept)[:-_RECORDS_KEPT]:
+        kept.pop(oldest, None)
 
 
 def forget(database: Database, thread_ids: Iterable[str]) -> None:
@@ -235,10 +252,8 @@ async def hold(
         del _leases[key]
         try:
             await session.closing.__aexit__(*error)
-            if error[0] is None:
-                kept[thread_id] = session.record
-                for oldest in list(kept)[:-_RECORDS_KEPT]:
-                    kept.pop(oldest, None)
+            if error[0] is None and not session.lingers:
+                _keep(session)
         finally:
             if session.lingers and error[0] is None:
                 session._linger()
@@ -253,7 +268,9 @@ async def hold(
             masks.enter_context(masked_by(database.mask))
             masks.enter_context(marks.learning(marks.current().following(session.record)))
             yield session
-            await session.commit()
+            if not (session.lingers and session.saves_later):
+                await session.commit()
+            session.saves_later = False
 
 
 async def _wait_for_lease(session: Session, seconds: float) -> None:

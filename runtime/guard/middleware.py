@@ -1,6 +1,7 @@
 """`SurestepMiddleware`: the promises on LangChain's `create_agent`."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack, cast
@@ -148,29 +149,39 @@ class SurestepMiddleware(Guard, AgentMiddleware[Any, Any, Any]):
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Handler) -> ModelResponse[Any]:
         registry.halt_if_loading()
-        return portal.work_with(lambda back: self.awrap_model_call(request, partial(back, handler)))
+        return portal.work_with(lambda back: self._ask(request, partial(back, handler), False))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Handler
     ) -> ModelResponse[Any]:
         registry.halt_if_loading()
-        if not self.shadow:
-            return await self._turn(turns.take_turn, request, handler)
-        notes = partial(self._turn, turns.watch_turn, request)
-        response: ModelResponse[Any] = await shadow.unnoticed(notes, lambda *_: handler(request))
-        return response
+        return await self._ask(request, handler, True)
 
-    async def _turn(
-        self, way: Callable[..., Any], request: ModelRequest[Any], ask: Handler
+    async def _ask(
+        self, request: ModelRequest[Any], ask: Handler, is_async: bool
     ) -> ModelResponse[Any]:
+        async def watch(once: Handler) -> None:
+            async with self._turn(request) as ctx:
+                await turns.watch_turn(ctx, request, once, self._knowledge)
+
+        if self.shadow:
+            response: ModelResponse[Any] = await shadow.unnoticed(watch, lambda *_: ask(request))
+            return response
+        async with self._turn(request) as ctx:
+            # A sync call cannot be abandoned, so a stop is met only after it.
+            stoppable = (lambda final: ctx.thread.bounded(ask(final))) if is_async else ask
+            return await turns.take_turn(ctx, request, stoppable, self._knowledge)
+
+    @asynccontextmanager
+    async def _turn(self, request: ModelRequest[Any]) -> AsyncIterator[GuardContext]:
+        """The thread, with the model and the tools of the agent that is at work."""
         for each in request.tools:
             if isinstance(each, BaseTool) and each.name not in self.toolbox:
                 self.toolbox.learn(each)
         async with self._held() as ctx:
             if (models := self._models_of(request.model)) is not ctx.setup.models:
                 ctx.invocation.models, ctx.setup = models, replace(ctx.setup, models=models)
-            response: ModelResponse[Any] = await way(ctx, request, ask, self._knowledge)
-            return response
+            yield ctx
 
     # Tools.
 

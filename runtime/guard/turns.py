@@ -1,6 +1,7 @@
 """A turn of `create_agent`'s model: its limits before, and its prompt and cost after."""
 
 import asyncio
+import sys
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -57,7 +58,7 @@ async def take_turn(
         if halted:
             raise Halt(halted)
         request = _with_missing_results(ctx, request)
-        return await _recorded(ctx, request, lambda r: ctx.thread.bounded(ask(r)), known)
+        return await _recorded(ctx, request, ask, known)
     except Halt as halt:
         if not ctx.run.finished:
             runs.moved(ctx, "decide", "finish")
@@ -86,7 +87,7 @@ async def _recorded(
     ctx: GuardContext, request: ModelRequest[Any], ask: Ask, known: Knowledge
 ) -> ModelResponse[Any]:
     began, models = time.monotonic(), ctx.setup.models
-    if not ctx.invocation.prompt:
+    if "genai_prices.data" not in sys.modules and not ctx.invocation.prompt:
         await asyncio.to_thread(models.unpriced)  # Loads the price list, off the event loop.
     about: dict[str, Any] = {"role": "decide", "model": models.name("decide")}
     about["tools"] = tuple(name for tool in request.tools if (name := getattr(tool, "name", "")))
@@ -110,7 +111,10 @@ async def _recorded(
     prompt = seen.messages or [*filter(None, [request.system_message]), *request.messages]
     said = next((m for m in response.result if isinstance(m, AIMessage)), AIMessage(""))
     reply = Reply(text=str(said.text), found=found_in(said), usage=models.usage_of(said, prompt))
+    held = len(ctx.record.events)
     change = _account(ctx, prompt, known)
+    # What the model has read must be saved before its reply is.
+    ctx.session.saves_later = bool(known.leads_on) and held == len(ctx.record.events)
     ctx.add(ModelCalled(**about, **change, reply=reply, seconds=time.monotonic() - began))
     runs.moved(ctx, "decide", "execute" if said.tool_calls else "finish")
     return response

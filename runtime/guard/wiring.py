@@ -41,20 +41,23 @@ class Wiring:
 
     @property
     def sees_the_input(self) -> bool:
-        return not any(
-            _has(each, "before_agent") or _has(each, "abefore_agent") for each in self.before
-        )
+        return not any(_has(each, "before_agent") for each in self.before)
 
     @property
     def sees_the_prompt(self) -> bool:
-        return not any(
-            _has(each, "wrap_model_call") or _has(each, "awrap_model_call") for each in self.after
-        )
+        return not any(_has(each, "wrap_model_call") for each in self.after)
+
+    @property
+    def leads_on(self) -> bool:
+        """Whether nothing can pause between the model's reply and the guard's next hook."""
+        return not any(_has(each, "after_model") for each in self.others)
 
     @property
     def is_sync_only(self) -> bool:
         hooks = ("wrap_model_call", "wrap_tool_call")
-        return any(_has(m, hook) and not _has(m, f"a{hook}") for m in self.others for hook in hooks)
+        return any(
+            _defines(m, hook) and not _defines(m, f"a{hook}") for m in self.others for hook in hooks
+        )
 
 
 @dataclass
@@ -63,11 +66,13 @@ class Knowledge:
 
     sees_the_input: bool | None = None
     sees_the_prompt: bool | None = None
+    leads_on: bool | None = None
     instructions: tuple[str, ...] = ()
 
     def add(self, wiring: Wiring) -> None:
         self.sees_the_input = self.sees_the_input is not False and wiring.sees_the_input
         self.sees_the_prompt = self.sees_the_prompt is not False and wiring.sees_the_prompt
+        self.leads_on = self.leads_on is not False and wiring.leads_on
         new = list(filter(None, wiring.instructions))
         old = (text for text in self.instructions if text not in new)
         self.instructions = (*old, *new)[-_TEXTS_KEPT:]
@@ -91,4 +96,8 @@ def wiring_of(own: AgentMiddleware[Any, Any, Any]) -> Wiring | None:
 
 
 def _has(middleware: object, hook: str) -> bool:
+    return _defines(middleware, hook) or _defines(middleware, f"a{hook}")
+
+
+def _defines(middleware: object, hook: str) -> bool:
     return getattr(type(middleware), hook) is not getattr(AgentMiddleware, hook)
