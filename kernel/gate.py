@@ -331,7 +331,8 @@ RULES: tuple[Callable[[GateCase], Verdict | None], ...] = (
 
 
 def _reaches_out(case: GateCase) -> bool:
-    return case.tool.writes or sends_out(case.tool, case.arguments.canonical)
+    hosts = case.record.run.started.trusted_hosts
+    return case.tool.writes or sends_out(case.tool, case.arguments.canonical, hosts)
 
 
 def _needs_intent(case: GateCase) -> bool:

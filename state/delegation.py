@@ -33,6 +33,8 @@ class SharedResult(Frozen):
     state: WriteState | None = None
     tool: dict[str, Any] = {}
     """Its `effect`, `returns` and `sends`. With none, the result counts as free text."""
+    excerpt: str | None = None
+    """What the model was shown of the result, if that was not all of it."""
 
 
 SharedEvidence = SharedText | SharedResult

@@ -66,6 +66,8 @@ class Started(Frozen):
     has_context: bool = False
     """Its tools were given a context, so it cannot go on without one."""
     instructions: str = ""
+    trusted_hosts: tuple[str, ...] = ()
+    """Hosts, with their subdomains, to which a link may lead wherever it was found."""
     today: str
     strategy: Strategy = "auto"
     budget: Budget = Budget()

@@ -17,8 +17,10 @@ def any_tool(name, effect="read", **options):
 
 
 class Thread:
-    def __init__(self, message="Go on.", instructions=""):
-        self.record, self.tools, self.instructions = Record("t"), {}, instructions
+    def __init__(self, message="Go on.", instructions="", **started):
+        self.record, self.tools = Record("t"), {}
+        self.started = {"trace_id": "x", "today": "2025-03-03", "instructions": instructions}
+        self.started |= started
         self.say(message)
 
     @property
@@ -26,8 +28,7 @@ class Thread:
         return self.record.view(Evidence, self.tools)
 
     def say(self, message):
-        fields = {"trace_id": "x", "today": "2025-03-03", "instructions": self.instructions}
-        self.record.add(e.Started(goal=Goal(task=message), **fields))
+        self.record.add(e.Started(goal=Goal(task=message), **self.started))
         return self
 
     def propose(self, *calls):

@@ -18,6 +18,7 @@ from surestep.state.requests import Decision, Request
 from surestep.tools.contract import Tool
 from surestep.tools.values import names, text
 from surestep.tools.values.arguments import NUMERAL, Leaf, keyed, leaves, parsed, sends_out
+from surestep.tools.values.hosts import is_trusted
 from surestep.tools.values.numbers import DATE, numbers, spell, spelled_numbers, spelled_percents
 
 _CONSTANTS = frozenset(map(Decimal, (*range(13), 100)))
@@ -41,6 +42,7 @@ class Evidence:
         self._sums = Arithmetic()
         self._calls: dict[str, Call] = {}
         self._instructions = ""
+        self._hosts: tuple[str, ...] = ()
         self._dictation = Dictation()
 
     def apply(self, event: e.Event, record: Record) -> None:
@@ -49,6 +51,7 @@ class Evidence:
                 if event.instructions != self._instructions:
                     self._instructions = event.instructions
                     self.add(event.instructions, "instructions")
+                self._hosts = event.trusted_hosts
                 self.add(event.today, "instructions", "today")
                 self.add(event.user or "", "user", "the user's name")
                 task = "\n".join([goal.task, goal.scope, *goal.criteria])
@@ -124,6 +127,9 @@ class Evidence:
             return Origin(
                 argument=leaf.path, value=leaf.value, source="instructions", detail="the schema"
             )
+        if is_trusted(str(leaf.value), self._hosts):
+            about = {"argument": leaf.path, "value": leaf.value, "detail": "a trusted host"}
+            return Origin(source="instructions", **about)
         origin = tracing.trace(leaf, self._index, self._sums, self.exposed)
         if self._read_unseen and origin.concern == "invented":
             unseen = {

@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, Literal, NamedTuple
 
 from surestep.state import limits
 from surestep.state.base import depth
 from surestep.tools.contract import Tool
 from surestep.tools.values import names, text
+from surestep.tools.values.hosts import is_trusted
 from surestep.tools.values.numbers import DATE
 
 Kind = Literal["link", "address", "identifier", "amount", "date", "prose", "other"]
@@ -94,11 +95,16 @@ def keyed(value: Any, path: str = "") -> Iterator[Leaf]:
         yield from keyed(item, leaf.path)
 
 
-def sends_out(tool: Tool, args: dict[str, Any]) -> bool:
-    """Whether a read sends data out: it says so, or else it is given a link."""
-    if tool.writes or tool.sends is not None:
-        return not tool.writes and bool(tool.sends)
-    return any(_holds_link(leaf) for leaf in leaves(args))
+def sends_out(tool: Tool, args: dict[str, Any], trusted_hosts: Collection[str] = ()) -> bool:
+    """Whether a read sends data out: it says so, or else it is given a link.
+
+    One that is given only links to trusted hosts does not.
+    """
+    if tool.writes or tool.sends is False:
+        return False
+    texts = [leaf for leaf in leaves(args) if isinstance(leaf.value, str)]
+    sent = [leaf.value for leaf in texts if tool.sends or _holds_link(leaf)]
+    return not all(is_trusted(each, trusted_hosts) for each in sent) if sent else bool(tool.sends)
 
 
 def without_prose(args: dict[str, Any]) -> dict[str, Any]:
@@ -119,8 +125,6 @@ def _is_value(key: Leaf) -> bool:
 
 
 def _holds_link(leaf: Leaf) -> bool:
-    if not isinstance(leaf.value, str):
-        return False
     value = text.fold(leaf.value)
     if kind_of(leaf) == "link" or any(map(text.is_plain_link, text.links(value))):
         return True
