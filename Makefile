@@ -62,7 +62,7 @@ bench: $(BIN)/uv
 trials: $(BIN)/uv
 	@$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python build/trials
 	@$(BIN)/uv pip install --quiet --python build/trials --constraint constraints.txt \
-		--editable ".[postgres]" --requirements benchmarks/trials/requirements.txt
+		--editable ".[langchain,postgres]" --requirements benchmarks/trials/requirements.txt
 	build/trials/bin/python benchmarks/crashes.py --subject langchain ctrlrun dbos $(ARGS)
 	build/trials/bin/python benchmarks/races.py --subject langchain ctrlrun dbos $(ARGS)
 

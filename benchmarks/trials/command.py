@@ -18,6 +18,7 @@ OURS = {
     "surestep": "with_surestep:desk_agent",
     "workflow": "with_surestep:desk_workflow",
     "team": "with_surestep:on_a_team",
+    "middleware": "with_middleware:Guarded",
 }
 PEERS = {
     "langchain": "with_langchain:LangChain",

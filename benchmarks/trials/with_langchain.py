@@ -61,12 +61,9 @@ class LangChain:
         return self._asks(self._agent.say(ticket, ticket.message))
 
     def decide(self, ticket: Ticket, decisions: Mapping[str, str]) -> list[Ask]:
-        """LangGraph ignores a late decision in silence, but the state that it returns shows it."""
         resume = {key: {"decisions": [{"type": word}]} for key, word in decisions.items()}
         state = self._agent.invoke(ticket, Command(resume=resume))
-        results = [m for m in state["messages"] if m.type == "tool" and m.name in DANGEROUS]
-        if "reject" in decisions.values() and results and results[-1].status != "error":
-            raise Refused("The call was approved already.")
+        require_heeded(decisions, state)
         return self._asks(state)
 
     def recover(self, ticket: Ticket) -> list[Ask]:
@@ -75,6 +72,13 @@ class LangChain:
     def _asks(self, state: dict[str, Any]) -> list[Ask]:
         asked = state.get("__interrupt__", [])
         return [Ask(i.id, "approval", i.value["action_requests"][0]["name"]) for i in asked]
+
+
+def require_heeded(decisions: Mapping[str, str], state: dict[str, Any]) -> None:
+    """LangGraph ignores a late decision in silence, but the state that it returns shows it."""
+    results = [m for m in state["messages"] if m.type == "tool" and m.name in DANGEROUS]
+    if "reject" in decisions.values() and results and results[-1].status != "error":
+        raise Refused("The call was approved already.")
 
 
 def _config(ticket: Ticket) -> dict[str, Any]:

@@ -17,8 +17,16 @@ def test_kills_and_races_break_no_promise(database, tmp_path, benchmark, trials)
     assert scores and faulty(scores) == []
 
 
+@pytest.mark.parametrize(("benchmark", "trials"), [(crashes, 5), (races, 6)])
+def test_kills_and_races_break_no_promise_with_the_middleware(tmp_path, benchmark, trials):
+    world = World(tmp_path)
+    plain, *_ = warmed(world, "middleware", f"sqlite:///{tmp_path}/trials.db")
+    scores = benchmark.measure(world, [plain], trials, 0)
+    assert scores and faulty(scores) == []
+
+
 @pytest.mark.parametrize(
-    ("name", "with_plain_tools"), [("langchain", "repeated"), ("surestep", "asked more")]
+    ("name", "with_plain_tools"), [("langchain", "repeated"), ("middleware", "asked more")]
 )
 def test_the_trials_tell_a_repeat_from_a_question_and_credit_a_look_up_or_a_key(
     tmp_path, name, with_plain_tools
