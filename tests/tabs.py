@@ -8,7 +8,7 @@ from typing import Any
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from surestep import ScriptedModel
+from surestep import ScriptedModel, UsageError
 
 APPROVE = {"type": "approve"}
 THREAD = {"thread_id": "t"}
@@ -25,6 +25,8 @@ class Tab:
     graph: Any
     names_checkpoints: bool
     shown: Any = None
+    toast: str = ""
+    """The error of a run that failed."""
 
     @classmethod
     def on(cls, graph, names_checkpoints=True):
@@ -43,7 +45,7 @@ class Tab:
         )
 
     def decide(self, *decisions):
-        return self._send(Command(resume={"decisions": list(decisions)}))
+        return self.resume({"decisions": list(decisions)})
 
     def submit(self, decision=None, **typed):
         """Presses Submit under the fields."""
@@ -52,7 +54,10 @@ class Tab:
         return self.decide({"type": "edit", "edited_action": {"name": name, "args": args}})
 
     def respond(self, kind, args):
-        return self._send(Command(resume=[{"type": kind, "args": args}]))
+        return self.resume([{"type": kind, "args": args}])
+
+    def resume(self, value):
+        return self._send(Command(resume=value))
 
     def accept(self):
         assert self.interrupt["config"]["allow_accept"]
@@ -72,7 +77,7 @@ class Tab:
 
     @property
     def request_id(self):
-        return self.interrupt["requests"][0]["id"]
+        return self.interrupt and self.interrupt["requests"][0]["id"]
 
     @property
     def fields(self):
@@ -86,5 +91,8 @@ class Tab:
         where = (
             self.shown.config["configurable"] if self.shown and self.names_checkpoints else THREAD
         )
-        self.graph.invoke(given, {"configurable": where, "recursion_limit": 200})
+        try:
+            self.graph.invoke(given, {"configurable": where, "recursion_limit": 200})
+        except UsageError as error:
+            self.toast = str(error)
         return self.load()

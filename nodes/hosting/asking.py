@@ -11,7 +11,7 @@ from langgraph.checkpoint.base.id import UUID
 from langgraph.config import get_config
 from langgraph.pregel import Pregel
 from langgraph.runtime import Runtime
-from langgraph.types import Command, Interrupt
+from langgraph.types import Command, Interrupt, StateSnapshot
 
 from surestep.kernel import Thread, read_decision
 from surestep.nodes.hosting import wire
@@ -61,17 +61,32 @@ async def at_the_latest_checkpoint(
         "configurable": {name: part for name, part in settings.items() if name not in names},
     }
     then, now = await graph.aget_state(config), await graph.aget_state(moved)
-    asked = [each for task in then.tasks if task.name == "approve" for each in task.interrupts]
+    asked = _asked_at(then)
     if not asked or str(settings["checkpoint_id"]) == now.config["configurable"]["checkpoint_id"]:
         return given, config
-    if [task.name for task in now.tasks] != ["approve"]:
+    if "error" not in graph.channels or [task.name for task in then.tasks] != ["approve"]:
+        # A guard's checkpoint may have shown other requests before these, so it names none.
+        return given if _asked_at(now) else None, moved
+    if not _asked_at(now):
         return Command(update={"error": "Nothing waits for this decision any more."}), moved
     resume = given.resume
-    resume = resume.get(asked[0].id, resume) if isinstance(resume, dict) else resume
+    resume = resume.get(asked.id, resume) if isinstance(resume, dict) else resume
     try:
-        return replace(given, resume=wire.answers(resume, wire.asked(asked[0].value), True)), moved
+        return replace(given, resume=wire.answers(resume, wire.asked(asked.value), True)), moved
     except DecisionError as error:
         return Command(update={"error": str(error)}), moved
+
+
+def named_checkpoint() -> str | None:
+    """The checkpoint that the run's caller named, if the outermost graph still stands at it."""
+    config = get_config()
+    named: str | None = config.get("metadata", {}).get("checkpoint_id")
+    return named if named == config["configurable"].get("checkpoint_map", {}).get("") else None
+
+
+def _asked_at(state: StateSnapshot) -> Interrupt | None:
+    interrupts = (each for task in state.tasks for each in task.interrupts)
+    return next((each for each in interrupts if wire.asked(each.value)), None)
 
 
 async def _is_for_what_waits(thread: Thread, runtime: Runtime[Any], given: Any) -> bool:
@@ -88,10 +103,8 @@ async def _is_for_what_waits(thread: Thread, runtime: Runtime[Any], given: Any) 
         is_first = Interrupt.from_ns(None, info.checkpoint_ns).id in ids
         return not is_first or _all_before(outcomes, info.checkpoint_id)
     in_any_lane = await thread.session.database.aread(requests.ended, str(info.thread_id))
-    config = get_config()
-    named = config.get("metadata", {}).get("checkpoint_id")
-    is_here = named and named == config["configurable"].get("checkpoint_map", {}).get("")
-    return not in_any_lane or (bool(is_here) and _all_before(in_any_lane, str(named)))
+    named = named_checkpoint()
+    return not in_any_lane or bool(named and _all_before(in_any_lane, named))
 
 
 def _interrupts_named(given: Any) -> set[str]:

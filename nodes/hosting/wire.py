@@ -48,8 +48,10 @@ def ask(pending: list[Request], error: str) -> dict[str, Any]:
     return dict(portable(value | {"error": error} if error else value))
 
 
-def asked(value: dict[str, Any]) -> list[Request]:
-    """The requests in the value of an interrupt."""
+def asked(value: Any) -> list[Request]:
+    """The requests in the value of an interrupt. One of another origin has none."""
+    if not (isinstance(value, dict) and value.keys() >= {"requests", "action_requests"}):
+        return []
     fields = Request.model_fields
     return [Request(**{k: r[k] for k in r.keys() & fields}) for r in value["requests"]]
 

@@ -11,7 +11,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import interrupt
 
 from surestep.nodes.hosting import wire
-from surestep.nodes.hosting.asking import take_decisions
+from surestep.nodes.hosting.asking import named_checkpoint, take_decisions
 from surestep.runtime.guard.context import GuardContext, Refused
 from surestep.runtime.guard.runs import moved
 from surestep.state.base import digest, to_json
@@ -26,29 +26,43 @@ _CHANGED = "What waits has changed since this was shown, so this decision was no
 async def wait_for_decisions(ctx: GuardContext, call: CallState) -> None:
     """Returns once the call waits for nobody. Until then it raises LangGraph's interrupt."""
     while ctx.record.requests:
-        async with ctx.session.entering:
-            await ctx.thread.collect()
-        waits = call.result is None and ctx.record.blocks(call.call) and not ctx.run.halted
-        is_expected = _has(ctx, "asked") and not _has(ctx, "void")
-        if not (waits or is_expected or _has(ctx, "taken")):
-            return None
-        if waits:
-            require_saving(ctx, call.call.tool)
-        pending = [r for r in ctx.record.pending.values() if not ctx.record.is_childs(r)]
-        try:
-            given = interrupt(wire.ask(pending, ctx.invocation.error))
-        except GraphInterrupt:
-            if not waits:  # It was decided elsewhere. A later value here is the tool's own.
-                return _note(ctx, ["void"])
-            shown = [request.id for request in pending]
-            _note(ctx, ["reused"] if _has(ctx, "asked") and not _has(ctx, shown) else ["asked"])
-            _note(ctx, [shown])
-            moved(ctx, "execute", "approve", waits=True)
-            raise
-        if not _has(ctx, "taken", to_json(given)):
-            await _take(ctx, pending, given)
-        ctx.invocation.answers[ctx.task] += 1
-    return None
+        async with ctx.session.entering:  # The calls of one task draw from one list of values.
+            if not await _draw(ctx, call):
+                return
+
+
+async def _draw(ctx: GuardContext, call: CallState) -> bool:
+    """Deal with the task's next resume value. Says whether there was one."""
+    await ctx.thread.collect()
+    waits = call.result is None and ctx.record.blocks(call.call) and not ctx.run.halted
+    is_expected = _has(ctx, "asked") and not _has(ctx, "void")
+    if not (waits or is_expected or _has(ctx, "taken")):
+        return False
+    if waits:
+        require_saving(ctx, call.call.tool)
+    pending = [r for r in ctx.record.pending.values() if not ctx.record.is_childs(r)]
+    try:
+        given = interrupt(wire.ask(pending, ctx.invocation.error))
+    except GraphInterrupt:
+        if not waits:  # It was decided elsewhere. A later value here is the tool's own.
+            _note(ctx, ["void"])
+            return False
+        shown = [request.id for request in pending]
+        _note(ctx, ["reused"] if _has(ctx, "asked") and not _has(ctx, shown) else ["asked"])
+        _note(ctx, [shown])
+        moved(ctx, "execute", "approve", waits=True)
+        raise
+    if not _has(ctx, "taken", to_json(given)):
+        await _take(ctx, pending, given)
+    ctx.invocation.answers[ctx.task] += 1
+    return True
+
+
+def refuse_a_late_decision(ctx: GuardContext, tries: list[CallState]) -> None:
+    """Fail a resume at a checkpoint that the thread has left, or a double click would fork it."""
+    is_past = tries and all(tries[-1] is not each for each in ctx.run.latest)
+    if is_past and _has(ctx, "asked") and named_checkpoint():
+        raise Refused("The thread has moved on, so this decision was not taken. Load it again.")
 
 
 def use_up_decisions(ctx: GuardContext) -> None:

@@ -27,7 +27,7 @@ from surestep.nodes.hosting.lanes import claim_lane
 from surestep.nodes.hosting.setup import Setup
 from surestep.runtime import portal, registry
 from surestep.runtime.guard import calls, runs, shadow
-from surestep.runtime.guard.asking import use_up_decisions
+from surestep.runtime.guard.asking import refuse_a_late_decision, use_up_decisions
 from surestep.runtime.guard.context import GuardContext, Invocation, Refused, Stopped
 from surestep.runtime.guard.outputs import Output, as_output
 from surestep.runtime.guard.performing import Performance
@@ -203,6 +203,7 @@ class Guard(ThreadMethods, ABC):
             return output
         proposal = self._proposal(theirs, request, call)
         async with self._held() as ctx:
+            refuse_a_late_decision(ctx, proposal.tries(ctx.record))
             with ctx.invocation.order.place(proposal.slot, ctx.task):
                 async with ctx.session.entering:
                     halted = await self._catch_up(ctx, proposal)

@@ -5,6 +5,7 @@ version of their SDK, both name the checkpoint that they show.
 """
 
 import pytest
+from langchain.agents import create_agent
 from langchain_core.tools import StructuredTool
 from langgraph.constants import END, START
 from langgraph.graph import MessagesState, StateGraph
@@ -12,8 +13,18 @@ from langgraph.types import interrupt
 from pydantic import BaseModel
 from shop import LOOK_UP, REFUND
 from tabs import APPROVE, Tab, in_order
+from talking import by_hand
 
-from surestep import Agent, ScriptedModel, Team, Workflow, call, tool
+from surestep import (
+    Agent,
+    ScriptedModel,
+    SurestepMiddleware,
+    SurestepToolNode,
+    Team,
+    Workflow,
+    call,
+    tool,
+)
 
 PAYMENTS = [("A-1042", 59), ("B-2077", 800), ("C-3100", 7)]
 REFUNDS = [call("refund", order_id=order, amount=amount) for order, amount in PAYMENTS]
@@ -41,6 +52,15 @@ def workflow(shop):
     return flow.add_edge(before, END)
 
 
+def middleware(shop, *replies):
+    model = ScriptedModel(replies) if replies else in_order(*REFUNDS)
+    return create_agent(model, middleware=[SurestepMiddleware(shop.tools())])
+
+
+def tool_node(shop, *replies):
+    return by_hand(ScriptedModel(replies), SurestepToolNode(shop.tools()))
+
+
 def inside_a_graph(*agents):
     nodes = [(each.name, each.graph) for each in agents]
     return StateGraph(MessagesState).add_sequence(nodes).set_entry_point(nodes[0][0]).compile()
@@ -51,7 +71,7 @@ OWN = {
     "team": lambda shop: team(shop).graph,
     "workflow": lambda shop: workflow(shop).graph,
 }
-HOSTS = OWN | {"subgraph": lambda shop: inside_a_graph(agent(shop))}
+HOSTS = OWN | {"subgraph": lambda shop: inside_a_graph(agent(shop)), "middleware": middleware}
 
 
 @pytest.fixture(params=HOSTS)
@@ -64,10 +84,11 @@ def test_the_inbox_shape_accepts_each_request_once_however_often_it_is_sent(shop
     for paid in (1, 2, 3):
         clicked.append(tab.copy())
         tab.accept()
-        for stale in clicked:
-            stale.copy().accept()
+        waiting, messages = tab.request_id, tab.messages
+        clicked[0].copy().accept()
+        clicked[-1].copy().accept()
+        assert (tab.load().request_id, tab.messages) == (waiting, messages)
         assert shop.refunds == PAYMENTS[:paid]
-        tab.load()
 
 
 @pytest.mark.parametrize("host", OWN)
@@ -83,6 +104,39 @@ def test_the_checkpoint_binds_a_decision_to_the_request_that_was_shown(shop, hos
     ended = first.decide(APPROVE)
     assert (ended.messages, shop.refunds) == (tab.messages, PAYMENTS)
     assert "Nothing waits" in ended.values["error"]
+
+
+@pytest.mark.parametrize("is_served", [False, True])
+def test_a_guard_refuses_a_decision_at_an_old_checkpoint_and_keeps_the_thread(shop, is_served):
+    guard = SurestepMiddleware(shop.tools())
+    graph = create_agent(in_order(*REFUNDS), middleware=[guard])
+    guard.runner.claims(graph)
+    tab = Tab.on(guard.runner.graph if is_served else graph).say(TASK)
+    first, second = tab.copy(), tab.decide(APPROVE).request_id
+    stale = first.copy().decide(APPROVE)
+    assert "not taken" in (stale.fields if is_served else stale.toast)
+    assert (stale.request_id, shop.refunds) == (second, PAYMENTS[:1])
+    stale.resume({second: "approve"})
+    assert (stale.decide(APPROVE).interrupt, shop.refunds) == (None, PAYMENTS)
+    assert (first.decide(APPROVE).messages, guard.get("t").status) == (stale.messages, "done")
+
+
+@pytest.mark.parametrize("host", [middleware, tool_node])
+def test_a_guard_takes_the_requests_of_one_reply_one_by_one(shop, host):
+    tab = Tab.on(host(shop, REFUNDS, "Done.")).say(TASK)
+    for paid in (1, 2, 3):
+        tab.accept()
+        assert shop.refunds == PAYMENTS[:paid]
+    assert tab.messages[-1].text == "Done."
+
+
+def test_a_later_interrupt_of_a_task_is_decided_under_its_own_id_alone(shop):
+    tab = Tab.on(tool_node(shop, REFUNDS[:2], "Done.")).say(TASK)
+    first = tab.shown.interrupts[0].id
+    tab.accept().resume({first: "approve"})
+    assert shop.refunds == PAYMENTS[:1]
+    tab.resume({tab.shown.interrupts[0].id: "approve"})
+    assert shop.refunds == PAYMENTS[:2]
 
 
 def test_a_decision_that_nothing_binds_is_confirmed_in_a_form(shop, graph):
