@@ -258,7 +258,9 @@ async def hold(
             if session.lingers and error[0] is None:
                 session._linger()
             else:
-                await asyncio.shield(asyncio.to_thread(session._release))
+                # Not a task, which a loop that is closing would cancel before it starts.
+                loop = asyncio.get_running_loop()
+                await asyncio.shield(loop.run_in_executor(None, session._release))
 
     with contextlib.ExitStack() as masks:
         async with contextlib.AsyncExitStack() as leaving:
