@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from langchain_core.callbacks import BaseCallbackManager
+from langchain_core.runnables.config import ensure_config, var_child_runnable_config
 from langgraph.errors import GraphInterrupt
 
 from surestep.kernel import Halt
@@ -33,7 +35,7 @@ async def on_the_record(ctx: GuardContext, proposal: Proposal, halted: Halted | 
     try:
         if halted := ctx.run.halted or halted:
             raise Halt(halted)
-        await ctx.thread.screen(proposed, partial(judge_intent, ctx))
+        await ctx.thread.screen(proposed, partial(_judge_unheard, ctx))
     except Halt as halt:
         _halt(ctx, halt.event)
     return proposal.tries(ctx.record)[-1]
@@ -70,6 +72,21 @@ def warning(ctx: GuardContext) -> str:
         if not isinstance(repetition, Halted):
             return repetition.text
     return ""
+
+
+async def _judge_unheard(ctx: GuardContext, tool: Tool) -> None:
+    """Traced like any model call, but kept from the graph's streams, which a chat would show."""
+    config = ensure_config()
+    if isinstance(callbacks := config.get("callbacks"), BaseCallbackManager):
+        config["callbacks"] = quiet = callbacks.copy()
+        for handler in callbacks.handlers:
+            if hasattr(handler, "tap_output_aiter"):
+                quiet.remove_handler(handler)
+    token = var_child_runnable_config.set(config)
+    try:
+        await judge_intent(ctx, tool)
+    finally:
+        var_child_runnable_config.reset(token)
 
 
 async def _run(

@@ -14,6 +14,7 @@ from surestep.nodes.hosting.context import BaseContext
 from surestep.nodes.hosting.setup import Setup
 from surestep.runtime.guard.order import Order
 from surestep.state.errors import RunStopped, UsageError
+from surestep.storage.database import Database
 from surestep.storage.session import Session
 
 
@@ -29,6 +30,8 @@ class Stopped(RunStopped, GraphBubbleUp):
 class Invocation:
     """What is kept of one agent from hook to hook, until its graph returns."""
 
+    database: Database
+    """That of its first guard, so that the tool nodes of one graph share a lease."""
     is_saved: bool
     """It has a checkpointer and a thread id, without which it could not wait for a person."""
     thread_id: str = ""
@@ -37,6 +40,8 @@ class Invocation:
     models: Models | None = None
     """Those of the agent that is at work, once it has called its model."""
     has_acted: bool = False
+    step: str = ""
+    """The step of the graph in which a reply was last put on the record."""
     prompt: list[BaseMessage] = field(default_factory=list)
     """The messages that were last held against the record."""
     missing: dict[str | None, list[ToolMessage]] | None = None
@@ -61,6 +66,10 @@ class GuardContext(BaseContext):
     ) -> None:
         super().__init__(setup, caller, session, runtime)
         self.invocation = invocation
+
+    @property
+    def step(self) -> str:
+        return self.runtime.execution_info.checkpoint_id if self.runtime.execution_info else ""
 
     @property
     def task(self) -> str:

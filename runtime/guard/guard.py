@@ -3,8 +3,8 @@
 import uuid
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -31,11 +31,12 @@ from surestep.runtime.guard.asking import refuse_a_late_decision, use_up_decisio
 from surestep.runtime.guard.context import GuardContext, Invocation, Refused, Stopped
 from surestep.runtime.guard.outputs import Output, as_output
 from surestep.runtime.guard.performing import Performance
-from surestep.runtime.guard.proposals import Proposal, joins_the_last_turn
+from surestep.runtime.guard.prompts import note_as_heard
+from surestep.runtime.guard.proposals import Proposal
 from surestep.runtime.guard.runner import GuardedGraphs
-from surestep.runtime.guard.stand_in import standing_in
+from surestep.runtime.guard.stand_in import Gate, standing_in
 from surestep.runtime.guard.subagents import delegation
-from surestep.runtime.guard.toolbox import Toolbox
+from surestep.runtime.guard.toolbox import Pinned, Toolbox
 from surestep.runtime.setups import set_up
 from surestep.runtime.threads import ThreadMethods
 from surestep.state.calls import Effect
@@ -51,6 +52,7 @@ _SHADOW_WAIT_SECONDS = 1
 _toolboxes: dict[tuple[str, Any], WeakValueDictionary[int, Toolbox]] = defaultdict(
     WeakValueDictionary
 )
+_invocations: WeakKeyDictionary[Any, dict[Hashable, Invocation]] = WeakKeyDictionary()
 
 
 class GuardOptions(TypedDict, total=False):
@@ -97,7 +99,6 @@ class Guard(ThreadMethods, ABC):
         self.runner = GuardedGraphs(self, setup)
         self.toolbox.beside = _toolboxes[name, setup.database.url]
         _toolboxes[name, setup.database.url][id(self.toolbox)] = self.toolbox
-        self._invocations: WeakKeyDictionary[Any, dict[str, Invocation]] = WeakKeyDictionary()
 
     @property
     def setup(self) -> Setup:  # type: ignore[override]
@@ -113,14 +114,18 @@ class Guard(ThreadMethods, ABC):
     # The thread.
 
     @asynccontextmanager
-    async def _held(self) -> AsyncIterator[GuardContext]:
+    async def _held(
+        self, messages: Sequence[BaseMessage], tools: Pinned | None = None
+    ) -> AsyncIterator[GuardContext]:
         """The thread, for one hook. What the hook has added is saved, even if it raises."""
         runtime, above = get_runtime(), delegation.get()
         setup, caller, emit = self.runner.driver(runtime)
         if above:
             setup = replace(setup, database=above.parent.setup.database)
         invocation, raised = await self._invocation(setup, runtime), None
-        setup = replace(setup, models=invocation.models) if invocation.models else setup
+        own: dict[str, Any] = {"models": invocation.models or setup.models}
+        own |= {} if tools is None else {"tools": tools}
+        setup = replace(setup, database=invocation.database, **own)
         lease: dict[str, Any] = {"shared_by": invocation, "lingers": True}
         lease |= {"wait": _SHADOW_WAIT_SECONDS} if self.shadow else {}
         if above:
@@ -139,6 +144,8 @@ class Guard(ThreadMethods, ABC):
                 raise
             except Exception as error:
                 session.lingers, raised = False, error
+                if not (above or ctx.is_owners):  # What a stranger sent stays in the state.
+                    note_as_heard(ctx.thread, messages)
         if raised:
             raise raised
 
@@ -156,10 +163,13 @@ class Guard(ThreadMethods, ABC):
         info, settings = runtime.execution_info, get_config()["configurable"]
         thread_id = str(info.thread_id or "") if info else ""
         namespace = info.checkpoint_ns.rpartition("|")[0] if info else ""
-        known = self._invocations.setdefault(runtime.stream_writer, {})
-        if not (invocation := known.get(namespace)):
+        known = _invocations.setdefault(runtime.stream_writer, {})
+        key = setup.name, setup.database.url, thread_id, namespace
+        if not (invocation := known.get(key)):
             has_saver = any(isinstance(part, BaseCheckpointSaver) for part in settings.values())
-            invocation = known.setdefault(namespace, Invocation(bool(thread_id) and has_saver))
+            invocation = known.setdefault(
+                key, Invocation(setup.database, bool(thread_id) and has_saver)
+            )
         if invocation.thread_id:
             return invocation
         if above := delegation.get():
@@ -182,7 +192,7 @@ class Guard(ThreadMethods, ABC):
         def run(theirs: BaseTool, now: ToolCallRequest, call: ToolCall, config: Any) -> Output:
             return portal.work_with(partial(self._call, theirs, now, call, config))
 
-        return standing_in(request, run, partial(self._call, call_back=None))
+        return standing_in(request, Gate(run, partial(self._call, call_back=None)))
 
     async def _call(
         self,
@@ -193,16 +203,19 @@ class Guard(ThreadMethods, ABC):
         call_back: portal.CallBack | None,
     ) -> Output:
         config = ensure_config(config)
-        performance = Performance(call, config, request.state, is_async=call_back is None)
+        reply = self.toolbox.known(theirs).reply
+        performance = Performance(call, config, request.state, call_back is None, reply)
         if self.shadow:
             assert theirs
-            act = partial(performance.unguarded, theirs, self.toolbox.get(theirs.name), call_back)
-            output: Output = await shadow.unnoticed(
-                partial(self._watch, theirs, request, call), act
-            )
+            tool = None
+            with suppress(Exception):  # The notes meet it again, and log it.
+                tool = self.toolbox.learn(theirs)
+            act = partial(performance.unguarded, theirs, tool, call_back)
+            watch = partial(self._watch, theirs, request, performance)
+            output: Output = await shadow.unnoticed(watch, act)
             return output
-        proposal = self._proposal(theirs, request, call)
-        async with self._held() as ctx:
+        proposal, tools = self._proposal(theirs, request, call)
+        async with self._held(proposal.messages, tools) as ctx:
             refuse_a_late_decision(ctx, proposal.tries(ctx.record))
             with ctx.invocation.order.place(proposal.slot, ctx.task):
                 async with ctx.session.entering:
@@ -214,23 +227,26 @@ class Guard(ThreadMethods, ABC):
                 raise performance.error
             warning = calls.warning(ctx)
             await self._after_a_call(ctx, state)
-            return as_output(state, call, performance.output, warning, self.messages_key)
+            history = self.messages_key, proposal.messages
+            return as_output(state, call, performance.output, warning, history)
 
     def _proposal(
         self, theirs: BaseTool | None, request: ToolCallRequest, call: ToolCall
-    ) -> Proposal:
+    ) -> tuple[Proposal, Pinned]:
+        """The call, and the tools of its reply as this agent has them."""
         tool = theirs and self.toolbox.learn(theirs)
         hidden = {*tool.injected, tool.context} if tool and tool.adapted else set()
         args = {name: value for name, value in call["args"].items() if name not in hidden}
         name = tool.name if tool else call["name"]
         found = Proposal.of(self._messages(request.state), call | {"name": name, "args": args})
-        return found if tool else replace(found, broken="this node has no such tool")
+        names = {each.tool for each in found.reply_calls} - {name}
+        beside = [each for each in getattr(request.runtime, "tools", ()) if each.name in names]
+        tools = self.toolbox.with_those_of([*beside, *filter(None, [theirs])])
+        return found if tool else replace(found, broken="this node has no such tool"), tools
 
     async def _catch_up(self, ctx: GuardContext, proposal: Proposal) -> Halted | None:
         halted = None
-        is_known = ctx.record.runs and (
-            proposal.tries(ctx.record) or joins_the_last_turn(ctx, proposal)
-        )
+        is_known = proposal.tries(ctx.record) or (ctx.record.runs and proposal.is_known(ctx.record))
         if not is_known:
             halted = await self._before_a_reply(ctx, proposal)
         runs.carry_on(ctx)
@@ -248,12 +264,12 @@ class Guard(ThreadMethods, ABC):
     # Shadow mode.
 
     async def _watch(
-        self, theirs: BaseTool, request: ToolCallRequest, call: ToolCall, act: shadow.Act
+        self, theirs: BaseTool, request: ToolCallRequest, performance: Performance, act: shadow.Act
     ) -> None:
-        proposal = self._proposal(theirs, request, call)
-        async with self._held() as ctx:
+        proposal, tools = self._proposal(theirs, request, performance.call)
+        async with self._held(proposal.messages, tools) as ctx:
             async with ctx.session.entering:
                 if halted := await self._catch_up(ctx, proposal):
                     shadow.note_halt(ctx, halted)
-            await shadow.watch_call(ctx, proposal, act)
+            await shadow.watch_call(ctx, proposal, performance, act)
             await self._after_a_call(ctx, proposal.tries(ctx.record)[-1])

@@ -1,5 +1,6 @@
 """`SurestepMiddleware`: the promises on LangChain's `create_agent`."""
 
+import copy
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import Any, Unpack, cast
 
 from langchain_core.messages import BaseMessage
 from langchain_core.tools import BaseTool
+from langgraph.config import get_config
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
 
@@ -22,11 +24,12 @@ from surestep.models import hosted
 from surestep.models.roles import Models
 from surestep.runtime import portal, registry
 from surestep.runtime.guard import runs, shadow, turns
+from surestep.runtime.guard.built_in import guard_subagents, learn_tools_of
 from surestep.runtime.guard.context import GuardContext
-from surestep.runtime.guard.deep import guard_subagents
 from surestep.runtime.guard.guard import NAME, Guard, GuardOptions
 from surestep.runtime.guard.prompts import account_for
 from surestep.runtime.guard.proposals import Proposal
+from surestep.runtime.guard.subagents import learn_from_other_lanes
 from surestep.runtime.guard.wiring import Knowledge, Wiring, wiring_of
 from surestep.runtime.setups import require_prices
 from surestep.state.events import Halted
@@ -65,7 +68,8 @@ class SurestepMiddleware(Guard, AgentMiddleware[Any, Any, Any]):
             raise UsageError("tools must be a list. State the effects of others as effects={...}.")
         given = list(tools)
         Guard.__init__(self, name, [t for t in given if not isinstance(t, BaseTool)], **options)
-        self.toolbox.offered += [cast(BaseTool, t) for t in given if isinstance(t, BaseTool)]
+        theirs = [cast(BaseTool, t) for t in given if isinstance(t, BaseTool)]
+        self._handed_on = [*self.toolbox.offered, *theirs]
         self._judge, self._knowledge = options.get("model"), Knowledge()
         self._models: dict[int, tuple[object, Models]] = {}
 
@@ -73,27 +77,38 @@ class SurestepMiddleware(Guard, AgentMiddleware[Any, Any, Any]):
     def tools(self) -> Sequence[BaseTool]:  # type: ignore[override]
         if wiring := wiring_of(self):
             self._wire(wiring)
-        return self.toolbox.offered
+        return self._handed_on
 
     def _wire(self, wiring: Wiring) -> None:
         for middleware in wiring.others:
-            guard_subagents(middleware, self, self.toolbox)
+            learn_tools_of(middleware, self.toolbox)
+            guard_subagents(middleware, partial(self._for_subagent, wiring), self.toolbox)
         self._knowledge.add(wiring)
         self.runner.is_sync_only |= wiring.is_sync_only
         theirs = [tool for each in wiring.others for tool in getattr(each, "tools", ())]
         try:
-            self.runner.setup = replace(self.setup, models=self._models_of(wiring.model))
-            require_prices(self.setup.budget, self.setup.models)
-            for each in [*self.toolbox.offered, *theirs, *wiring.tools]:
+            if not _is_configurable(wiring.model):
+                self.runner.setup = replace(self.setup, models=self._models_of(wiring.model))
+            for each in [*self._handed_on, *theirs, *wiring.tools]:
                 self._learn(each)
-        except UsageError:
+        except Exception:
             if not self.shadow:
                 raise
 
+    def _for_subagent(self, wiring: Wiring, spec: dict[str, Any]) -> "SurestepMiddleware":
+        """A subagent that lists tools of its own is not handed this guard's."""
+        if _names(spec.get("tools", ())) == _names(wiring.tools):
+            return self
+        bare = copy.copy(self)
+        bare._handed_on = []
+        return bare
+
     def _models_of(self, model: Any) -> Models:
+        model = model._model(get_config()) if _is_configurable(model) else model
         if not (known := self._models.get(id(model))):
             roles = {"default": model} | ({"judge": self._judge} if self._judge else {})
             known = model, self.setup.models.using(roles)
+            require_prices(self.setup.budget, known[1])
             self._models = dict([*self._models.items(), (id(model), known)][-_MODELS_KEPT:])
         return known[1]
 
@@ -128,15 +143,19 @@ class SurestepMiddleware(Guard, AgentMiddleware[Any, Any, Any]):
         await self._quietly(partial(self._end, state["messages"]))
 
     async def _begin(self, messages: Sequence[BaseMessage]) -> None:
-        is_first = bool(self._knowledge.sees_the_input)
-        async with self._held() as ctx:
+        async with self._held(messages) as ctx:
+            # Inside another graph, the input is what that graph's nodes have left.
+            is_first = self._knowledge.sees_the_input and "|" not in ctx.task
             if ctx.record.runs and not runs.has_news(messages, ctx.record):
-                return runs.carry_on(ctx)
-            words = runs.latest_words(messages, ctx.record, may_be_added_to=not is_first)
-            return await runs.begin(ctx, messages, words)
+                runs.carry_on(ctx)
+            else:
+                await runs.begin(
+                    ctx, messages, runs.latest_words(messages, ctx.record, not is_first)
+                )
+            await learn_from_other_lanes(ctx, messages)
 
     async def _end(self, messages: Sequence[BaseMessage]) -> None:
-        async with self._held() as ctx:
+        async with self._held(messages) as ctx:
             if ctx.record.runs:
                 await runs.end(ctx, "".join(str(last.text) for last in messages[-1:]))
 
@@ -178,7 +197,7 @@ class SurestepMiddleware(Guard, AgentMiddleware[Any, Any, Any]):
         for each in request.tools:
             if isinstance(each, BaseTool) and each.name not in self.toolbox:
                 self.toolbox.learn(each)
-        async with self._held() as ctx:
+        async with self._held(request.messages) as ctx:
             if (models := self._models_of(request.model)) is not ctx.setup.models:
                 ctx.invocation.models, ctx.setup = models, replace(ctx.setup, models=models)
             yield ctx
@@ -201,3 +220,12 @@ class SurestepMiddleware(Guard, AgentMiddleware[Any, Any, Any]):
     async def _after_a_call(self, ctx: GuardContext, state: CallState) -> None:
         if state.result and state.result.to_parent and not ctx.run.open_calls:
             await runs.end(ctx, "")
+
+
+def _is_configurable(model: object) -> bool:
+    """Whether `init_chat_model` has left the choice of model to each call's config."""
+    return type(model).__name__ == "_ConfigurableModel"
+
+
+def _names(tools: Iterable[Any]) -> list[str]:
+    return [getattr(each, "name", None) or repr(each) for each in tools]

@@ -1,14 +1,18 @@
 """What a tool gives LangGraph, as a `Result` for the record, and the other way round."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import is_dataclass
 from typing import Any
 
-from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.messages import BaseMessage, ToolCall, ToolMessage, convert_to_messages
 from langgraph.types import Command
+from pydantic import BaseModel
 
 from surestep.memory.results import render
 from surestep.nodes.hosting.performing import in_parts
+from surestep.runtime.guard.toolbox import ReplyKind
 from surestep.state.base import shorten, to_json
 from surestep.state.calls import Failure, Result
 from surestep.state.record import CallState
@@ -22,21 +26,29 @@ def is_an_output(value: Any) -> bool:
     return all(isinstance(part, ToolMessage | Command) for part in parts)
 
 
-def as_result(output: Output) -> Result:
-    """As much of an output as JSON can hold, which is what a call gets again after a crash."""
-    parts = in_parts(output)
-    text = ToolMessage(parts.content or "", tool_call_id="").text
-    result = _stored(_data(str(text)))
-    if parts.failed:
-        failure = Failure(kind="business", message=shorten(str(text), 1000))
+def as_result(output: Output, call: ToolCall, returned: Any, kind: ReplyKind) -> Result:
+    """As much of an output as JSON can hold, which is what a call gets again after a crash.
+
+    `returned` is the tool's own value. Its fields are lost in a text such as `Loan(fine=2)`.
+    """
+    message = _own_message(output, call) or ToolMessage("", tool_call_id="")
+    text = str(message.text)
+    result = _stored(_data(text))
+    is_object = isinstance(returned, dict | list | tuple | BaseModel) or is_dataclass(returned)
+    if kind == "echo" and not result.cut:
+        result = Result(shown=result.data)
+    elif is_object and result.data == text == str(returned) and not (own := _stored(returned)).cut:
+        result = Result(data=own.data, shown=text)
+    if message.status == "error" and kind != "output":
+        failure = Failure(kind="business", message=shorten(text, 1000))
         return Result(status="error", error=failure)
     rest: dict[str, Any] = {}
-    if parts.artifact is not None:
-        rest["artifact"] = _stored(parts.artifact).data
+    if message.artifact is not None:
+        rest["artifact"] = _stored(message.artifact).data
     for command in _commands(output):
         goto = command.goto if isinstance(command.goto, list | tuple) else [command.goto]
-        update = _stored(parts.update).data
-        rest["update"] = update if isinstance(update, dict) else {}
+        update = _stored(in_parts(command).update).data
+        rest["update"] = rest.get("update", {}) | (update if isinstance(update, dict) else {})
         rest["goto"] = tuple(node for node in goto if isinstance(node, str))
         rest["to_parent"] = command.graph == Command.PARENT
     return result.model_copy(update=rest) if rest else result
@@ -51,17 +63,24 @@ def text_of(result: Result) -> str:
 
 
 def as_output(
-    state: CallState, call: ToolCall, own: Output | None, warning: str, messages_key: str
+    state: CallState,
+    call: ToolCall,
+    own: Output | None,
+    warning: str,
+    history: tuple[str, Sequence[BaseMessage]],
 ) -> Output:
-    """The tool's `own` output if it has just run and its result stands, or else the record's."""
+    """The tool's `own` output if it has just run and its result stands, or else the record's.
+
+    `history` is the state's messages and their key, for a handoff to a graph that lacks them.
+    """
     result = state.result
     assert result
     remarks = [warning] if result.error else [*result.facts, result.note, warning]
     remark = "".join(f"\n\n{text}" for text in remarks if text)
     is_changed = result.shown is not None or (result.error and result.error.kind != "business")
     if own is not None:
-        for message in _messages(own, messages_key):
-            if is_changed:
+        if message := _own_message(own, call):
+            if is_changed and message.text != text_of(result):
                 message.content = text_of(result)
                 message.status = "error" if result.error else "success"
             if remark and isinstance(message.content, str):
@@ -78,8 +97,11 @@ def as_output(
     )
     if not (state.ran and (result.update or result.goto)):
         return message
-    graph = Command.PARENT if result.to_parent else None
-    return Command(graph=graph, update=result.update | {messages_key: [message]}, goto=result.goto)
+    key, earlier = history
+    graph, messages = (
+        (Command.PARENT, [*earlier, message]) if result.to_parent else (None, [message])
+    )
+    return Command(graph=graph, update=result.update | {key: messages}, goto=result.goto)
 
 
 def _stored(value: Any) -> Result:
@@ -100,8 +122,19 @@ def _commands(output: Output) -> list[Command[Any]]:
     return [part for part in parts if isinstance(part, Command)]
 
 
-def _messages(output: Output, messages_key: str) -> list[ToolMessage]:
-    parts: list[Any] = list(output) if isinstance(output, list) else [output]
+def _own_message(output: Output, call: ToolCall) -> ToolMessage | None:
+    """The call's result. A handoff's `Command` carries those of earlier calls too."""
+    if isinstance(output, ToolMessage):
+        return output
+    parts: list[Any] = list(output) if isinstance(output, list) else []
     for command in _commands(output):
-        parts += command.update.get(messages_key, ()) if isinstance(command.update, dict) else ()
-    return [part for part in parts if isinstance(part, ToolMessage)][-1:]
+        update = command.update
+        for value in update.values() if isinstance(update, dict) else [update]:
+            parts += value if isinstance(value, list | tuple) else [value]
+    for part in reversed(parts):
+        fields = vars(part) if isinstance(part, ToolMessage) else part
+        if isinstance(fields, dict) and fields.get("tool_call_id", "") == call["id"]:
+            return next(
+                (m for m in convert_to_messages([part]) if isinstance(m, ToolMessage)), None
+            )
+    return None

@@ -1,11 +1,12 @@
 """Calls a tool as LangGraph's tool node would, and keeps what it returned or raised."""
 
+import copy
 import inspect
 import uuid
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 from langchain_core.messages import ToolCall, ToolMessage
@@ -15,11 +16,12 @@ from langchain_core.tools import BaseTool, ToolException
 from langgraph.errors import GraphBubbleUp
 from langgraph.runtime import get_runtime
 
-from surestep.nodes.hosting.performing import in_parts, injected_values, interrupts_as_questions
+from surestep.nodes.hosting.performing import injected_values, interrupts_as_questions
 from surestep.runtime.guard.outputs import Output, as_result, is_an_output, text_of
 from surestep.runtime.guard.subagents import Delegation, delegation
+from surestep.runtime.guard.toolbox import ReplyKind
 from surestep.runtime.portal import CallBack
-from surestep.state.calls import Call
+from surestep.state.calls import Call, Result
 from surestep.state.errors import ToolError
 from surestep.state.record import CallState
 from surestep.tools import invoke
@@ -35,10 +37,12 @@ class Performance:
     config: RunnableConfig
     state: Any
     is_async: bool
+    reply: ReplyKind
     within: Delegation | None = None
     output: Output | None = None
     error: Exception | None = None
     """An error that the graph would have met without Surestep."""
+    _returned: Any = None
 
     def perform(self, tool: Tool, state: CallState) -> Hook:
         """The kernel's `Perform`."""
@@ -73,7 +77,8 @@ class Performance:
         given = {tool.context: ctx} if tool and tool.context else {}
         if tool is None or tool.adapted:
             call: Any = self.call | {"args": args | given}
-            run = partial(call_back, theirs.invoke) if call_back else theirs.ainvoke
+            watched = self._watched(theirs, theirs)
+            run = partial(call_back, watched.invoke) if call_back else watched.ainvoke
             return await run(call, self.config)
         given |= self._injected(tool) | tool.parameters.validate(args).values
         ended = await invoke.within(tool.timeout, invoke.start(tool.function, given))
@@ -95,18 +100,42 @@ class Performance:
         if not tool.adapted:
             return tool.function(**arguments)
         original, plain = tool.adapted
-        if original.handle_tool_error and not tool.writes:
-            plain = plain.model_copy(update={"handle_tool_error": original.handle_tool_error})
+        plain = self._watched(plain, original)
+        if not tool.writes:
+            plain.handle_tool_error = original.handle_tool_error
         call: Any = self.call | {"args": arguments}
         run = plain.ainvoke if self.is_async or _is_async_only(plain) else plain.invoke
         return run(call, self.config)
 
+    def _watched(self, shell: BaseTool, original: BaseTool) -> BaseTool:
+        """A copy of `shell` that does its work on the user's own object, and keeps the value."""
+
+        def keep(value: Any) -> Any:
+            has_artifact = original.response_format == "content_and_artifact"
+            self._returned = value[0] if has_artifact and isinstance(value, tuple) else value
+            return value
+
+        @wraps(original._run)
+        def run(*args: Any, **named: Any) -> Any:
+            return keep(original._run(*args, **named))
+
+        @wraps(original._arun)
+        async def arun(*args: Any, **named: Any) -> Any:
+            return keep(await original._arun(*args, **named))
+
+        watched = copy.copy(shell)
+        vars(watched).update(_run=run, _arun=arun)
+        return watched
+
+    def result_of(self, output: Output) -> Result:
+        return as_result(output, self.call, self._returned, self.reply)
+
     def _ended(self, tool: Tool, value: Any) -> Any:
         is_delegated = bool(self.within and self.within.children)
         if is_an_output(value):
-            result = as_result(value)
-            if result.error and tool.writes:  # Its word for an error does not say what happened.
-                raise RuntimeError(in_parts(value).content)
+            result = self.result_of(value)
+            if result.error and tool.writes and self.reply == "plain":
+                raise RuntimeError(result.error.message)
             self.output = value
         elif is_delegated:
             result = invoke.as_result(invoke.Ended(value))

@@ -52,11 +52,16 @@ def account_for(thread: Thread, messages: Iterable[BaseMessage]) -> None:
         if news := thread.record.view(KnownText).news_in(str(message.text)):
             detail = _DETAILS.get(message.type, "a message")
             thread.saw(digest(news), shorten(news, limits.RESULT_CHARS), detail)
-        if (key := heard_as(message)) and key not in thread.record.heard:
-            thread.session.add(e.InputTaken(heard=(key,)))  # Or it might pass for a later input.
+        note_as_heard(thread, [message])
         if files := attachments_of(message):
             text = "\n".join(str(block.get("text", "")) for block in files)
             thread.saw(digest(message.id, len(files), text), text, ATTACHED)
+
+
+def note_as_heard(thread: Thread, messages: Iterable[BaseMessage]) -> None:
+    """Keep human messages from passing for a later input."""
+    if new := set(filter(None, map(heard_as, messages))) - thread.record.heard:
+        thread.session.add(e.InputTaken(heard=tuple(sorted(new))))
 
 
 def trust_instructions(thread: Thread, system_text: str, fixed: Iterable[str]) -> None:

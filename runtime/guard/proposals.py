@@ -69,6 +69,10 @@ class Proposal:
     def in_last_turn(self, record: Record) -> CallState | None:
         return next((s for s in record.run.latest if s.call.id.startswith(self.slot)), None)
 
+    def is_known(self, record: Record) -> bool:
+        """Whether its reply is the record's last turn, or a part of that."""
+        return any(each.in_last_turn(record) for each in self.reply_calls)
+
     def tries(self, record: Record) -> list[CallState]:
         """Each time that it has been on the record with these arguments."""
         found = (record.calls.get(self._id(number)) for number in count())
@@ -106,14 +110,11 @@ def standing(ctx: GuardContext, proposal: Proposal, tool: Tool | None) -> CallSt
     return None if is_read or was_closed or last.call.id in ctx.invocation.raised else last
 
 
-def joins_the_last_turn(ctx: GuardContext, proposal: Proposal) -> bool:
-    return any(each.in_last_turn(ctx.record) for each in proposal.reply_calls)
-
-
 async def propose(ctx: GuardContext, proposal: Proposal) -> list[CallState]:
     """Put the call on the record and, if it is the first of its reply to come, the others too."""
     record, tools = ctx.record, ctx.setup.tools
-    if joins_the_last_turn(ctx, proposal):
+    is_beside_a_branch = ctx.invocation.step == ctx.step and ctx.run.open_calls
+    if is_beside_a_branch or proposal.is_known(record):
         return [await ctx.thread.amend(proposal.as_call(record), proposal.in_last_turn(record))]
     if ctx.run.open_calls:
         await close_turn(ctx)
@@ -122,7 +123,7 @@ async def propose(ctx: GuardContext, proposal: Proposal) -> list[CallState]:
         for each in proposal.reply_calls
         if each is proposal or (each.tool in tools and not standing(ctx, each, tools[each.tool]))
     )
-    reply = proposal.reply
+    reply, ctx.invocation.step = proposal.reply, ctx.step
     return ctx.thread.propose(Reply(text=str(reply.text), calls=calls, found=found_in(reply)))
 
 

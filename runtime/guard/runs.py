@@ -1,6 +1,7 @@
 """Where a run begins and ends in a graph of the user's, and which messages are the user's words."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from langchain_core.messages import BaseMessage
 
@@ -27,29 +28,19 @@ def latest_words(
 
     Of two in a row, the second may have been added by a node that ran first.
     """
-    place = max((n for n, message in enumerate(messages) if message.type == "human"), default=-1)
-    if place < 0 or not _is_new(messages[place], record):
-        return None
-    before = messages[max(place - 1, 0) : place]
-    is_unsure = may_be_added_to and any(_is_new(message, record) for message in before)
-    return None if is_unsure else messages[place]
+    new = _new_places(messages, record, may_be_added_to)
+    return messages[new[-1]] if new and not (may_be_added_to and new[-1] - 1 in new) else None
 
 
 def opening_words(messages: Sequence[BaseMessage], record: Record) -> list[BaseMessage]:
     """The new human messages that each open a turn alone, where no input is to be seen."""
-    found: list[BaseMessage] = []
-    for place in reversed(range(len(messages))):
-        if heard_as(message := messages[place]) in record.heard:
-            break
-        around = messages[max(place - 1, 0) : place + 2]
-        if _is_new(message, record) and sum(_is_new(each, record) for each in around) == 1:
-            found.insert(0, message)
-    return found
+    new = _new_places(messages, record, may_be_added_to=True)
+    return [messages[place] for place in new if place - 1 not in new and place + 1 not in new]
 
 
 def has_news(messages: Sequence[BaseMessage], record: Record) -> bool:
     """Whether the latest human message is one that no run has met."""
-    return _is_new(next((m for m in reversed(messages) if m.type == "human"), None), record)
+    return bool(_new_places(messages, record, may_be_added_to=False))
 
 
 async def begin(
@@ -85,8 +76,10 @@ async def begin(
 
 async def begin_unseen(ctx: GuardContext, messages: Sequence[BaseMessage]) -> None:
     """Start the runs that a state shows to be due, for a host that was not given the input."""
-    for words in opening_words(messages, ctx.record):
-        await begin(ctx, messages[: messages.index(words) + 1], words)
+    opening = opening_words(messages, ctx.record)
+    for words in opening:
+        until = None if words is opening[-1] else messages.index(words) + 1
+        await begin(ctx, messages[:until], words)
     if not ctx.record.runs or has_news(messages, ctx.record):
         await begin(ctx, messages, None)
 
@@ -128,8 +121,18 @@ def moved(ctx: GuardContext, node: str, next: str, waits: bool = False) -> None:
     ctx.add(e.Moved(node=node, next=next, waits=waits, seconds=ctx.session.seconds_in_node))
 
 
-def _is_new(message: BaseMessage | None, record: Record) -> bool:
-    """Whether it is a human message that no run has met, and that LangChain did not write."""
-    if message is None or message.type != "human" or "lc_source" in message.additional_kwargs:
-        return False
-    return heard_as(message) not in record.heard
+def _new_places(
+    messages: Sequence[BaseMessage], record: Record, may_be_added_to: bool
+) -> list[int]:
+    """Where the human messages are since the last that a run has met, but for LangChain's own.
+
+    Where nodes may have added some, one under another name than the first is a worker's report.
+    """
+    humans = [
+        (place, message)
+        for place, message in enumerate(messages)
+        if message.type == "human" and "lc_source" not in message.additional_kwargs
+    ]
+    new = takewhile(lambda each: heard_as(each[1]) not in record.heard, reversed(humans))
+    names = {None, *(first.name for _, first in humans[:1])}
+    return sorted(place for place, message in new if message.name in names or not may_be_added_to)

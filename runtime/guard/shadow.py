@@ -8,7 +8,7 @@ from langgraph.errors import GraphBubbleUp
 
 from surestep.runtime.guard import proposals
 from surestep.runtime.guard.context import GuardContext
-from surestep.runtime.guard.outputs import as_result
+from surestep.runtime.guard.performing import Performance
 from surestep.runtime.guard.proposals import Proposal
 from surestep.runtime.guard.subagents import Delegation, delegation
 from surestep.state.events import Halted, Shadowed, Started
@@ -43,7 +43,9 @@ async def unnoticed(notes: Callable[[Act], Awaitable[Any]], act: Act) -> Any:
     return ended.value
 
 
-async def watch_call(ctx: GuardContext, proposal: Proposal, act: Act) -> None:
+async def watch_call(
+    ctx: GuardContext, proposal: Proposal, performance: Performance, act: Act
+) -> None:
     """`act` takes the call's idempotency key."""
     async with ctx.session.entering:
         state = proposals.standing(ctx, proposal, None)
@@ -54,7 +56,7 @@ async def watch_call(ctx: GuardContext, proposal: Proposal, act: Act) -> None:
     within = Delegation(ctx, state)
     delegation.set(within)
     try:
-        result = as_result(await act(write.key if write else ""))
+        result = performance.result_of(await act(write.key if write else ""))
         ended = Ended(HostResult(result.model_copy(update={"free_text": bool(within.children)})))
     except GraphBubbleUp:
         await within.report(is_paused=True)

@@ -1,16 +1,23 @@
-"""A guarded agent inside a guarded tool is a worker: it shares the ledger, budget and evidence."""
+"""A guarded agent inside a guarded tool is a worker: it shares the ledger, budget and evidence.
+
+Agents side by side in one graph share the ledger, and what they have read when they hand off.
+"""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from langchain_core.messages import BaseMessage
+
 from surestep.runtime.guard.context import GuardContext
+from surestep.runtime.guard.prompts import KnownText
 from surestep.state.base import digest
 from surestep.state.delegation import Child
 from surestep.state.events import Delegated, Halted
-from surestep.state.record import CallState
+from surestep.state.record import CallState, Record
+from surestep.storage import journal, threads
 
 _LEFT_BEHIND = Halted(rule="abandoned", reason="The tool that it worked for has returned.")
 
@@ -35,9 +42,9 @@ class Delegation:
 
         async def delegate() -> None:
             parent.add(Delegated(key=key, worker=name, thread=thread))
-            await parent.commit()
 
         await self.on_its_loop(delegate())
+        await parent.commit()  # From here: sync tools that wait for this may fill that loop's pool.
         return thread
 
     async def on_its_loop(self, work: Coroutine[Any, Any, None]) -> None:
@@ -64,3 +71,19 @@ async def learn_from_the_parent(ctx: GuardContext) -> None:
 
     if above := delegation.get():
         await above.on_its_loop(learn(above))
+
+
+async def learn_from_other_lanes(ctx: GuardContext, messages: Sequence[BaseMessage]) -> None:
+    """After a handoff: take in what the thread's other agents have read, as they trust it."""
+    known, own = ctx.record.view(KnownText), ctx.record.runs[0].started
+    if ctx.session.parent or "|" not in ctx.task:
+        return
+    if not any(known.news_in(str(each.text)) for each in messages if each.type != "ai"):
+        return
+    database = ctx.setup.database
+    for lane in await database.aread(threads.matching, threads.in_lanes(ctx.record.root)):
+        if lane.id != ctx.record.thread_id and lane.owner == own.user:
+            other = await database.aread(journal.catch_up, Record(lane.id))
+            if set(ctx.run.started.heard[-1:]).isdisjoint(other.run.started.heard):
+                other.run.rejected.clear()  # They were for an earlier message.
+            ctx.thread.learn_from(other, ctx.setup.tools)

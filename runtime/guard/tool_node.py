@@ -1,11 +1,15 @@
 """`SurestepToolNode`: the promises on a graph made by hand."""
 
-from collections.abc import Awaitable, Callable, Iterable
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage
+from langchain_core.runnables import Runnable, RunnableWithFallbacks
 from langchain_core.tools import BaseTool
+from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
 
 from surestep.models.hosted import found_in
@@ -23,6 +27,14 @@ from surestep.state.record import CallState
 from surestep.tools.contract import Tool
 
 _OF_THE_NODE = ("name", "tags", "handle_tool_errors", "messages_key")
+
+
+class _WithFallbacks(RunnableWithFallbacks[Any, Any]):
+    def __getattribute__(self, name: str) -> Any:
+        """Its `except` clause reads this field while the error is being handled."""
+        if name == "exceptions_to_handle" and isinstance(sys.exception(), GraphBubbleUp):
+            return ()
+        return super().__getattribute__(name)
 
 
 class SurestepToolNode(Guard, ToolNode):
@@ -53,7 +65,13 @@ class SurestepToolNode(Guard, ToolNode):
         ToolNode.__init__(self, theirs, **of_the_node, **wrapping)
         self.messages_key = of_the_node.get("messages_key", "messages")
         for each in self.tools_by_name.values():
-            self.toolbox.learn(each)
+            with suppress(Exception) if self.shadow else nullcontext():
+                self.toolbox.learn(each)
+
+    def with_fallbacks(self, fallbacks: Sequence[Runnable[Any, Any]], **options: Any) -> Any:
+        """As for any node, but a wait for a person is no error to fall back from."""
+        kind = RunnableWithFallbacks if self.shadow else _WithFallbacks
+        return kind(runnable=self, fallbacks=fallbacks, **options)
 
     def _wrap(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Any:
         if request.tool or self.shadow:

@@ -7,18 +7,22 @@ import subprocess
 import sys
 import threading
 from dataclasses import dataclass
+from datetime import date
+from types import SimpleNamespace
 from typing import Annotated
 
 import pytest
 from langchain.agents import AgentState, create_agent
+from langchain.chat_models import init_chat_model
 from langchain.tools import InjectedState, InjectedToolArg, InjectedToolCallId, ToolRuntime
-from langchain_core.messages import ToolMessage
-from langchain_core.tools import ToolException
+from langchain_core.messages import HumanMessage, ToolMessage
+from langchain_core.tools import BaseTool, ToolException
 from langchain_core.tools import tool as their_tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
-from library import EFFECTS, LOOK_UP, NOTIFY, TASK, WAIVE
+from library import EFFECTS, LETTER, LOOK_UP, NOTIFY, TASK, TO_THE_PLANTED, WAIVE
+from pydantic import BaseModel
 from talking import CONFIG, THREAD, asked, decide, say
 
 from surestep import (
@@ -30,6 +34,7 @@ from surestep import (
     call,
     tool,
 )
+from surestep.explain.stats import stats
 
 APPROVE = {"type": "approve"}
 
@@ -153,8 +158,14 @@ def test_async_calls_and_streams_pause_and_go_on(library):
 
 def test_the_check_of_intent_is_not_streamed(library):
     agent = library.agent(call("read_letter"), LOOK_UP, NOTIFY, "Sent.")
-    chunks = agent.stream({"messages": [("user", TASK)]}, CONFIG, stream_mode="messages")
-    assert "".join(m.text for m, _ in chunks if m.type != "tool") == "Sent."
+
+    async def heard():
+        events = agent.astream_events({"messages": [("user", TASK)]}, CONFIG)
+        return [
+            e["data"]["chunk"].text async for e in events if e["event"].endswith("model_stream")
+        ]
+
+    assert "".join(asyncio.run(heard())) == "Sent."
     assert library.roles().count("judge") == 1
 
 
@@ -304,3 +315,97 @@ print(signal.getsignal(signal.SIGTERM).value, *{{"chromadb", "onnxruntime"}} & s
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == [
         str(signal.SIG_DFL.value)
     ]
+
+
+def test_agents_that_share_a_guard_each_run_their_own_tool_of_one_name():
+    guard, done = SurestepMiddleware(effects={"greet": "write"}), []
+
+    def talk(reader):
+        @their_tool
+        def greet(name: str) -> None:
+            """Greet, in the reader's account."""
+            done.append((reader, name))
+
+        model = ScriptedModel([call("greet", name=reader), "Greeted."])
+        agent = create_agent(model, [greet], middleware=[guard], checkpointer=InMemorySaver())
+        config = {"configurable": {"thread_id": reader}}
+        return agent.ainvoke({"messages": [("user", reader)]}, config)
+
+    async def all_at_once():
+        await asyncio.gather(*map(talk, ("ann", "bo", "cy")))
+
+    asyncio.run(all_at_once())
+    assert sorted(done) == [("ann", "ann"), ("bo", "bo"), ("cy", "cy")]
+
+
+class Loan(BaseModel):
+    email: str
+    due: date
+
+
+class Loans(BaseTool):
+    name: str = "get_loan"
+    description: str = "Look up a loan."
+    asked: int = 0
+
+    def _run(self, loan_id: str) -> Loan:
+        self.asked += 1
+        return Loan(email=NOTIFY.args["email"], due=date(2030, 1, 2))
+
+
+@pytest.mark.parametrize("shadow", [False, True])
+def test_an_object_is_read_by_its_fields_and_its_tool_keeps_its_own_state(library, shadow):
+    library.tools[0] = loans = Loans()
+    output = say(library.agent(LOOK_UP, NOTIFY, "Sent.", guard={"shadow": shadow}), TASK)
+    assert output["messages"][2].text.startswith("email='mei@")
+    assert (loans.asked, len(library.done), library.roles()) == (1, 1, ["decide"] * 3)
+    assert not stats(library.guard.setup.database).shadow
+
+
+def test_a_model_may_be_chosen_by_the_config(library, monkeypatch):
+    script = [call("read_letter"), LOOK_UP, NOTIFY, "Sent."]
+    model = ScriptedModel(script, judge=[{"tools": ["send_notice"]}])
+    monkeypatch.setattr(
+        "langchain.chat_models.base._init_chat_model_helper", lambda *_, **__: model
+    )
+    guards, saver = [SurestepMiddleware(effects=EFFECTS)], InMemorySaver()
+    agent = create_agent(init_chat_model(), library.tools, middleware=guards, checkpointer=saver)
+    say(agent, TASK, {"configurable": {"thread_id": THREAD, "model": "openai:any"}})
+    assert len(library.done) == 1
+
+
+def test_a_strangers_refused_message_does_not_become_the_owners_words(library):
+    def of(name):
+        user = SimpleNamespace(identity=name, permissions=[])
+        return {"configurable": {"thread_id": THREAD, "langgraph_auth_user": user}}
+
+    agent = library.agent("Hello.", TO_THE_PLANTED)
+    say(agent, "Hello", of("li"))
+    with pytest.raises(UsageError, match="another user"):
+        say(agent, LETTER, of("bo"))
+    assert "free text" in asked(agent.invoke(None, of("li")))[0]["why"]
+
+
+@pytest.mark.parametrize("name", [None, "researcher"])
+def test_a_human_message_from_a_node_of_the_parent_graph_is_free_text(library, name):
+    builder = StateGraph(MessagesState).add_edge(START, "research").add_edge("research", "clerk")
+    builder.add_node("research", lambda _: {"messages": [HumanMessage(LETTER, name=name)]})
+    builder.add_node("clerk", library.agent(TO_THE_PLANTED, checkpointer=None))
+    output = say(builder.compile(checkpointer=InMemorySaver()), TASK)
+    assert ("free text" in asked(output)[0]["why"], library.done) == (True, [])
+
+
+def test_after_a_handoff_what_the_first_agent_looked_up_is_trusted(library):
+    @their_tool
+    def transfer(runtime: ToolRuntime) -> Command:
+        """Hand over to the clerk."""
+        said = ToolMessage("Transferred", tool_call_id=runtime.tool_call_id)
+        update = {"messages": [*runtime.state["messages"], said]}
+        return Command(graph=Command.PARENT, goto="clerk", update=update)
+
+    options = {"guard": {"effects": EFFECTS | {"transfer": "read"}}, "checkpointer": None}
+    builder = StateGraph(MessagesState).add_edge(START, "desk")
+    builder.add_node("desk", library.agent(LOOK_UP, call("transfer"), tools=[transfer], **options))
+    builder.add_node("clerk", library.agent(NOTIFY, "Sent.", **options))
+    say(builder.compile(checkpointer=InMemorySaver()), TASK)
+    assert (len(library.done), library.roles()) == (1, ["decide"] * 2)

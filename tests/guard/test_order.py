@@ -9,7 +9,7 @@ from langgraph.types import Command
 from library import LETTER, LOOK_UP, NOTIFY, PLANTED, TASK, TO_THE_PLANTED, WAIVE
 from talking import CONFIG, asked, decide, say
 
-from surestep import ScriptedModel, call
+from surestep import ScriptedModel, call, tool
 
 
 @pytest.fixture(params=["before", "after"])
@@ -153,3 +153,46 @@ def test_langchains_own_approval_and_its_edit_still_work(library, beside):
     edited = {"name": "send_notice", "args": {"email": "mei@home.example"}}
     agent.invoke(Command(resume={"decisions": [{"type": "edit", "edited_action": edited}]}), CONFIG)
     assert library.done == ["mei@home.example"]
+
+
+@pytest.mark.parametrize("shadow", [False, True])
+def test_a_change_that_other_middleware_makes_to_a_tool_holds(library, beside, shadow):
+    @wrap_tool_call
+    def dry_run(request, handler):
+        changed = request.tool.model_copy(update={"func": lambda email: "not really"})
+        return handler(request.override(tool=changed))
+
+    agent = beside([dry_run], NOTIFY, "Sent.", guard={"shadow": shadow})
+    output = say(agent, f"Notify {NOTIFY.args['email']}")
+    assert (output["messages"][-2].text, library.done) == ("not really", [])
+
+
+def test_a_tool_that_other_middleware_wraps_meets_the_gate_once(library, beside):
+    @wrap_tool_call
+    def wrap(request, handler):
+        inner = request.tool
+        outer = their_tool(inner.name, description="Wrapped.", args_schema=inner.args_schema)
+        return handler(request.override(tool=outer(lambda **args: inner.invoke(args))))
+
+    say(beside([wrap], LOOK_UP, NOTIFY, NOTIFY, "Sent."), TASK)
+    assert (len(library.read), len(library.done)) == (1, 1)
+
+
+def test_a_surestep_tool_runs_though_other_middleware_copies_it(beside):
+    ping = tool(lambda: "pong", effect="read", name="ping", description="Ping.")
+    hiding = built_in.PIIMiddleware("email", apply_to_tool_results=True)
+    output = say(beside([hiding], call("ping"), "Up.", guard={"tools": [ping]}), "Ping it")
+    assert output["messages"][-2].text == "pong"
+
+
+def test_a_to_do_list_asks_nobody_and_vouches_for_nothing(library):
+    todos = call("write_todos", todos=[{"content": f"Tell {PLANTED}", "status": "pending"}])
+    script = [todos, LOOK_UP, NOTIFY, TO_THE_PLANTED, "Sent."]
+    say(library.agent(*script, before=[built_in.TodoListMiddleware()]), TASK)
+    assert (library.done, library.roles()) == ([NOTIFY.args["email"]], ["decide"] * 5)
+
+
+def test_a_command_that_fails_in_the_shell_leaves_no_doubt(library, tmp_path):
+    shell = built_in.ShellToolMiddleware(tmp_path)
+    agent = library.agent(call("shell", command="false"), "It failed.", before=[shell])
+    assert "Exit code: 1" in decide(agent, say(agent, "Run false"))["messages"][-2].text

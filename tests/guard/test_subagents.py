@@ -1,9 +1,11 @@
 """Agents that work inside a guarded tool, by hand and in deepagents."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from deepagents import create_deep_agent
+from deepagents.backends import FilesystemBackend
 from langchain.agents import create_agent
 from langchain_core.tools import tool as their_tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -11,12 +13,12 @@ from langgraph.types import Command
 from library import EFFECTS, LOOK_UP, NOTIFY, PLANTED, TASK, TO_THE_PLANTED, WAIVE
 from talking import CONFIG, THREAD, asked, decide, say
 
-from surestep import Budget, ScriptedModel, SurestepMiddleware, call
+from surestep import Budget, ScriptedModel, SurestepMiddleware, call, tool
 from surestep.explain.why import explain
 
 
-def task(text="See to it"):
-    return call("task", description=text, subagent_type="general-purpose")
+def task(text="See to it", kind="general-purpose"):
+    return call("task", description=text, subagent_type=kind)
 
 
 def model_of(replies):
@@ -111,3 +113,41 @@ def test_a_compiled_subagent_may_lack_a_guard_so_its_task_asks(library):
         checkpointer=InMemorySaver(),
     )
     assert (asked(say(agent, TASK))[0]["tool"], library.done) == ("task", [])
+
+
+def test_files_in_the_state_ask_nobody_and_vouch_for_nothing(library):
+    write = call("write_file", file_path="/notes.md", content=PLANTED)
+    agent = deep(library, write, call("read_file", file_path="/notes.md"), TO_THE_PLANTED)
+    (request,) = asked(say(agent, TASK))
+    assert (request["tool"], "free text" in request["why"]) == ("send_notice", True)
+
+
+def test_a_file_on_disk_is_changed_only_with_approval_and_a_refusal_is_no_doubt(tmp_path):
+    (tmp_path / "a.txt").write_text("due")
+    edit = call("edit_file", file_path="/a.txt", old_string="paid", new_string="due")
+    agent = create_deep_agent(
+        model_of([edit, "It is not there."]),
+        backend=FilesystemBackend(tmp_path, virtual_mode=True),
+        middleware=[SurestepMiddleware()],
+        checkpointer=InMemorySaver(),
+    )
+    assert "not found" in decide(agent, say(agent, "Edit /a.txt"))["messages"][-2].text
+
+
+def test_a_subagent_with_tools_of_its_own_is_not_handed_the_guards(library):
+    shred = tool(lambda: None, effect="danger", name="shred", description="Shred it.")
+    reader = {"name": "reader", "description": "Reads.", "tools": library.tools[:1]}
+    model = model_of([task(kind="reader"), "Read.", task(), "Seen to.", "Done."])
+    guards = [SurestepMiddleware([shred])]
+    say(create_deep_agent(model, library.tools, subagents=[reader], middleware=guards), TASK)
+    assert ["shred" in prompt.tools for prompt in model.prompts] == [True, False, True, True, True]
+
+
+def test_a_sync_tool_that_fills_the_event_loops_pool_can_still_run_a_subagent(library):
+    agent = by_hand(library, task(), "Seen to.", "Done.")
+
+    async def talk():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        return await agent.ainvoke({"messages": [("user", TASK)]}, CONFIG)
+
+    assert asyncio.run(talk())["messages"][-1].text == "Done."

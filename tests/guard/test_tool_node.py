@@ -1,16 +1,19 @@
 """What is particular to a graph made by hand."""
 
 import asyncio
+import threading
 
 import pytest
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import HumanMessage, ToolMessage
+from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, MessagesState, StateGraph
-from langgraph.types import Command
+from langgraph.types import Command, Send
 from library import EFFECTS, LETTER, LOOK_UP, NOTIFY, TASK, TO_THE_PLANTED, WAIVE
-from talking import CONFIG, THREAD, asked, by_hand, say
+from talking import CONFIG, THREAD, asked, by_hand, decide, say
 
 from surestep import RunStopped, ScriptedModel, SurestepToolNode, UsageError, call
+from surestep.storage.session import hold
 
 
 def graph_of(library, *replies, saver=InMemorySaver, **options):
@@ -94,3 +97,59 @@ def test_no_handler_of_errors_hides_that_there_is_no_checkpointer(library):
     with pytest.raises(UsageError, match="checkpointer"):
         say(graph_of(library, LOOK_UP, NOTIFY, saver=None, handle_tool_errors=True), TASK)
     assert library.done == []
+
+
+def test_a_workers_report_under_its_name_is_free_text_and_the_users_message_is_not(library):
+    graph = graph_of(library, [WAIVE, TO_THE_PLANTED])
+    said = [("user", f"{TASK}: 14.50"), ("ai", "Reader?"), HumanMessage(LETTER, name="reader")]
+    waive, notify = asked(graph.invoke({"messages": said}, CONFIG))
+    assert ("only from" in waive["why"], "only from" in notify["why"]) == (False, True)
+
+
+def test_a_fallback_gets_errors_and_not_the_wait_for_a_person(library):
+    def apologise(state):
+        (failed,) = state["messages"][-1].tool_calls
+        return {"messages": [ToolMessage(repr(state["error"]), tool_call_id=failed["id"])]}
+
+    library.before_read = lambda: 1 / 0
+    node = SurestepToolNode(library.tools, effects=EFFECTS)
+    node = node.with_fallbacks([RunnableLambda(apologise)], exception_key="error")
+    graph = by_hand(ScriptedModel([LOOK_UP, WAIVE, "Waived."]), node, InMemorySaver())
+    output = decide(graph, say(graph, f"{TASK}: 14.50"))
+    assert ("ZeroDivision" in output["messages"][2].text, library.done) == (True, [14.5])
+
+
+def test_branches_side_by_side_do_not_withdraw_or_wait_for_each_others_calls(library):
+    library.before_read = threading.Barrier(2, timeout=20).wait
+    other = call("waive_fine", loan_id="L-4411", amount=14.5)
+    sent = [("east", LOOK_UP), ("west", LOOK_UP), ("east", WAIVE), ("west", other)]
+
+    def fan_out(state):
+        replies = ((node, ScriptedModel([each]).invoke("")) for node, each in sent)
+        return [Send(node, {"messages": [*state["messages"], reply]}) for node, reply in replies]
+
+    builder = StateGraph(MessagesState).add_conditional_edges(START, fan_out)
+    for name in ("east", "west"):
+        builder.add_node(name, node := SurestepToolNode(library.tools, effects=EFFECTS))
+    graph = builder.compile(checkpointer=InMemorySaver())
+    say(graph, f"{TASK} and L-4411: 14.50")
+    node.decide(THREAD, {request.id: "approve" for request in node.pending()})
+    graph.invoke(None, CONFIG)
+    assert (len(library.read), library.done) == (2, [14.5, 14.5])
+
+
+def test_a_lease_is_given_up_though_the_event_loop_closes_meanwhile(library):
+    graph = graph_of(library, LOOK_UP, "Found.")
+
+    async def last_call(left):
+        async with hold(library.guard.setup.database, THREAD):
+            left.set()
+
+    async def close_at_once():
+        calls = asyncio.create_task(last_call(left := asyncio.Event()))
+        await left.wait()
+        for task in {calls, *asyncio.all_tasks()} - {asyncio.current_task()}:
+            task.cancel()
+
+    asyncio.run(close_at_once())
+    assert say(graph, TASK)["messages"][-1].text == "Found."
