@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from surestep.kernel import Policy as Policy
+    from surestep.kernel import Verdict as Verdict
     from surestep.models.options import ModelOptions as ModelOptions
     from surestep.models.prices import Price as Price
     from surestep.models.scripted import ScriptedModel as ScriptedModel
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from surestep.runtime.team import Team as Team
     from surestep.runtime.workflow import Workflow as Workflow
     from surestep.server.events import publish as publish
+    from surestep.state.approvers import Grant as Grant
     from surestep.state.errors import Conflict as Conflict
     from surestep.state.errors import DecisionError as DecisionError
     from surestep.state.errors import Interrupted as Interrupted
@@ -37,6 +40,8 @@ if TYPE_CHECKING:
     from surestep.tools.contract import tool as tool
 
 _MODULES = {
+    "kernel": ["Policy", "Verdict"],
+    "state.approvers": ["Grant"],
     "models.options": ["ModelOptions"],
     "models.prices": ["Price"],
     "models.scripted": ["ScriptedModel", "call"],

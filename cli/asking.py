@@ -4,7 +4,7 @@ import getpass
 import json
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +14,7 @@ from rich.text import Text
 from surestep.cli.locating import command
 from surestep.cli.options import readable
 from surestep.cli.terminal import exact, line, prose, say
+from surestep.state.batches import Batch, batches_of
 from surestep.state.errors import DecisionError
 from surestep.state.requests import Request
 from surestep.storage.database import Database
@@ -56,13 +57,7 @@ def decider(by: str | None) -> str:
 def show_request(out: Console, request: Request) -> None:
     """Prints a request in full, each line behind a bar that no value can draw over."""
 
-    def row(text: Text, indent: int = 0) -> None:
-        bar = Text.assemble(("│ ", "yellow"), " " * indent)
-        say(out, text, bar, Text.assemble(bar, "  " * bool(indent)))
-
-    about = line(f"{request.id} · thread {request.thread_id}", "dim")
-    out.print()
-    say(out, Text.assemble((_TITLES[request.kind], "bold"), "  ", about), Text("╭ ", "yellow"))
+    row = _opened(out, _TITLES[request.kind], request)
     of_a_step = request.subject and not request.tool
     if request.kind != "question" or of_a_step:
         if request.tool:
@@ -78,9 +73,61 @@ def show_request(out: Console, request: Request) -> None:
             for origin in _origins(request, name):
                 row(origin, 4)
     row(prose(request.why) if request.kind == "question" else line(f"Why: {request.why}"))
+    if request.preview is not None:
+        row(Text.assemble(("Preview: ", "cyan"), exact(request.preview)))
+    if request.waits_for:
+        row(line(request.waits_for, "bold"))
     if request.expires:
         row(Text(f"Expires {request.expires.astimezone():%Y-%m-%d %H:%M:%S %Z}.", "dim"))
     out.print(Text("╰", "yellow"))
+
+
+def show_batch(out: Console, batch: Batch) -> None:
+    row = _opened(out, f"{len(batch.requests)} like approvals needed", batch)
+    row(line(batch.tool, "bold"))
+    for name, values in batch.summary.items():
+        row(Text.assemble((exact(name)[1:-1], "cyan"), ": ", line(values)), 2)
+    usual = next((r for r in batch.requests if r.id not in batch.outliers), batch.requests[0])
+    row(line(f"Why: {usual.why} {usual.waits_for}".strip()))
+    for request_id, why in batch.outliers.items():
+        row(line(f"{request_id} stands out: {why}", "bold red"))
+    out.print(Text("╰", "yellow"))
+
+
+def show_all(
+    out: Console,
+    waiting: Sequence[Request],
+    database: Database,
+    source: str,
+    shown: Request | None = None,
+    each: bool = False,
+) -> None:
+    """Prints requests with their commands. Of like ones, only the summary and the outliers."""
+    batches = [] if each else batches_of(waiting)
+    summed_up = {r.id for batch in batches for r in batch.requests if r.id not in batch.outliers}
+    for batch in batches:
+        show_batch(out, batch)
+        show_commands(out, batch.requests[0], database, source, batch.id)
+        out.print(
+            "  " + command(database, source, "pending", batch.thread_id, "--each"), soft_wrap=True
+        )
+    for request in (request for request in waiting if request.id not in summed_up):
+        if request != shown:
+            show_request(out, request)
+        show_commands(out, request, database, source, request.id)
+
+
+def _opened(out: Console, title: str, what: Request | Batch) -> Callable[..., None]:
+    """Prints a box's top, and gives the function that prints a row of it."""
+
+    def row(text: Text, indent: int = 0) -> None:
+        bar = Text.assemble(("│ ", "yellow"), " " * indent)
+        say(out, text, bar, Text.assemble(bar, "  " * bool(indent)))
+
+    about = line(f"{what.id} · thread {what.thread_id}", "dim")
+    out.print()
+    say(out, Text.assemble((title, "bold"), "  ", about), Text("╭ ", "yellow"))
+    return row
 
 
 def _origins(request: Request, name: str) -> Iterable[Text]:
@@ -91,11 +138,13 @@ def _origins(request: Request, name: str) -> Iterable[Text]:
             yield line(f"{part}{origin.place}{concern}", "bold red" if concern else "dim")
 
 
-def show_commands(out: Console, request: Request, database: Database, source: str) -> None:
+def show_commands(out: Console, request: Request, database: Database, source: str, id: str) -> None:
+    roles = [word for q in request.quorums if q.role for word in ("--role", q.role)]
     for choice in request.choices:
         if choice in _COMMANDS:
             name, *options = _COMMANDS[choice]
-            out.print("  " + command(database, source, name, request.id, *options), soft_wrap=True)
+            options += roles if choice == "approve" else []
+            out.print("  " + command(database, source, name, id, *options), soft_wrap=True)
 
 
 def ask(out: Console, request: Request) -> dict[str, Any]:
@@ -108,7 +157,9 @@ def ask(out: Console, request: Request) -> dict[str, Any]:
         if answer := _read(out, "Your answer (Enter leaves it for later)"):
             return {"type": "answer", "message": answer}
         raise Later
-    choice = _choose(out, request)
+    choice = _choose(
+        out, request.tool or request.kind, {each: _KEYS[each] for each in request.choices}
+    )
     if choice == "reject":
         return {"type": choice, "message": _read(out, "Reason (optional)")}
     if choice == "edit":
@@ -116,6 +167,18 @@ def ask(out: Console, request: Request) -> dict[str, Any]:
         changes = {name: text for name, text in typed.items() if text}
         return {"type": choice, "args": edited(request, changes)}
     return {"type": choice}
+
+
+def ask_about_all(out: Console, batch: Batch) -> dict[str, Any] | None:
+    """Prompts for one decision on a batch. `None` if its requests are to be put one by one."""
+    keys = {
+        "approve": ("y", "approve all"),
+        "reject": ("n", "reject all"),
+        "each": ("o", "one by one"),
+    }
+    choice = _choose(out, batch.tool, keys)
+    message = _read(out, "Reason (optional)") if choice == "reject" else ""
+    return None if choice == "each" else {"type": choice, "message": message}
 
 
 def edited(request: Request, typed: dict[str, str]) -> dict[str, Any]:
@@ -130,11 +193,11 @@ def edited(request: Request, typed: dict[str, str]) -> dict[str, Any]:
     return changes
 
 
-def _choose(out: Console, request: Request) -> str:
-    keys = {choice: _KEYS[choice] for choice in request.choices} | {"later": ("l", "later")}
+def _choose(out: Console, about: str, offered: Mapping[Any, tuple[str, str]]) -> str:
+    keys: dict[str, tuple[str, str]] = {**offered} | {"later": ("l", "later")}
     menu = "  ".join(f"[{key}] {label}" for key, label in keys.values())
     while True:
-        typed = _read(out, f"{request.tool or request.kind}: {menu}").lower()
+        typed = _read(out, f"{about}: {menu}").lower()
         typed = {"yes": "y", "no": "n", "是": "y", "否": "n"}.get(typed, typed)
         for choice, words in keys.items():
             if typed in (choice, *words):

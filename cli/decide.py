@@ -13,31 +13,37 @@ if TYPE_CHECKING:
     from surestep.storage.database import Database
 
 _OUTCOMES = "happened, not-happened or give-up"
-RequestId = Annotated[str, typer.Argument(metavar="REQUEST", help="A request's id.")]
+RequestId = Annotated[str, typer.Argument(metavar="REQUEST", help="A request's id, or a batch's.")]
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="For the record and for the model.")]
 RecordOnly = Annotated[
     bool, typer.Option("--no-resume", help="Record the decision without loading the agent.")
 ]
 
 
-def pending(common: o.Common, thread: o.AnyThread = None) -> None:
+def pending(
+    common: o.Common,
+    thread: o.AnyThread = None,
+    each: Annotated[bool, typer.Option("--each", help="Show like requests one by one.")] = False,
+) -> None:
     """List the requests that wait for a person."""
     from surestep.cli import asking, locating, terminal
+    from surestep.state.batches import batches_of
     from surestep.storage import browsing, requests
 
     database, out, source = common.database(thread), terminal.console(), common.agent or ""
     waiting = locating.rows(database, requests.pending, thread)
     if common.as_json:
-        terminal.print_json([r.model_dump() | {"choices": r.choices} for r in waiting])
+        batch = {r.id: found.id for found in batches_of(waiting) for r in found.requests}
+        terminal.print_json(
+            [r.model_dump() | {"choices": r.choices, "batch": batch.get(r.id)} for r in waiting]
+        )
         return
-    for request in waiting:
-        asking.show_request(out, request)
-        asking.show_commands(out, request, database, source)
+    asking.show_all(out, waiting, database, source, each=each)
     if not waiting:
         terminal.tell(f"Nothing is waiting{locating.where(database)}.")
-    for each in locating.rows(database, browsing.latest_threads, None, "running", ""):
-        if each.status == "interrupted" and thread in (None, each.id):
-            resume = locating.command(database, source, "resume", each.id)
+    for row in locating.rows(database, browsing.latest_threads, None, "running", ""):
+        if row.status == "interrupted" and thread in (None, row.id):
+            resume = locating.command(database, source, "resume", row.id)
             out.print(f"A run was interrupted. Carry on with: {resume}", soft_wrap=True)
 
 
@@ -52,6 +58,16 @@ def approve(
     outcome: Annotated[
         str | None, typer.Option(metavar="WORD", help=f"Settle a doubt: {_OUTCOMES}.")
     ] = None,
+    more: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Grant N more like it, in this run.")
+    ] = None,
+    vary: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="An argument that those may change.")
+    ] = None,
+    at_most: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=NUMBER", help="A bound for each of those.")
+    ] = None,
+    roles: o.ApproverRoles = None,
     reason: Reason = "",
     record_only: RecordOnly = False,
 ) -> None:
@@ -74,7 +90,11 @@ def approve(
         decision = {"type": "answer", "message": answer}
     elif outcome is not None:
         decision["type"] = request.read(outcome).type
-    _decide(common, database, request, decision, record_only)
+    if more or vary or at_most:
+        decision["grant"] = {"calls": more, "vary": vary or (), "at_most": _pairs(at_most or [])}
+        if not more:
+            raise UsageError("--vary and --at-most bound a grant. Say how many calls: --more N.")
+    _decide(common, database, request, {request_id: decision}, record_only, roles or [])
 
 
 def reject(
@@ -86,13 +106,20 @@ def reject(
         raise DecisionError(
             f"Request {request.id} is a doubt: approve it with --outcome {_OUTCOMES}."
         )
-    _decide(common, database, request, {"type": "reject", "message": reason}, record_only)
+    _decide(
+        common,
+        database,
+        request,
+        {request_id: {"type": "reject", "message": reason}},
+        record_only,
+        [],
+    )
 
 
 def _pairs(changes: list[str]) -> dict[str, str]:
     pairs = dict(change.split("=", 1) for change in changes if "=" in change)
     if len(pairs) < len(changes):
-        raise UsageError("Write --set NAME=VALUE, once for each name.")
+        raise UsageError("Write NAME=VALUE, once for each name.")
     return pairs
 
 
@@ -100,11 +127,16 @@ def _find(common: o.Common, request_id: str) -> tuple["Database", "Request"]:
     """Looks a request up by its id. A thread's will not do: its request may have changed."""
     from surestep.cli import locating
     from surestep.state.base import clean
+    from surestep.state.batches import PREFIX, batches_of
     from surestep.storage import requests
 
     database = common.database()
     if locating.exists(database) and (request := database.read(requests.get, clean(request_id))):
         return database, request
+    if request_id.startswith(PREFIX):
+        for batch in batches_of(locating.rows(database, requests.pending)):
+            if batch.id == request_id:
+                return database, batch.requests[0]
     if locating.get_thread(database, request_id):
         waiting = ", ".join(r.id for r in database.read(requests.pending, request_id)) or "none"
         raise UsageError(f"{request_id} is a thread. Name a request; it has waiting: {waiting}.")
@@ -115,14 +147,22 @@ def _find(common: o.Common, request_id: str) -> tuple["Database", "Request"]:
 
 
 def _decide(
-    common: o.Running, database: "Database", request: "Request", given: Any, record_only: bool
+    common: o.Running,
+    database: "Database",
+    request: "Request",
+    given: dict[str, Any],
+    record_only: bool,
+    roles: list[str],
 ) -> None:
     from surestep.cli import asking, locating, terminal
     from surestep.nodes.hosting.surroundings import require_none_needed
     from surestep.runtime import portal
     from surestep.storage import journal, requests
 
-    thread_id, decisions = request.thread_id, {request.id: request.read(given)}
+    thread_id, by = request.thread_id, asking.decider(common.by)
+    spread = database.read(requests.with_batches, thread_id, given)
+    decisions = {key: request.read(decision) for key, decision in spread.items()}
+    is_edit = any(decision.type == "edit" for decision in decisions.values())
     started, runner = database.read(journal.last_opening, thread_id), None
     if not record_only:
         try:
@@ -131,18 +171,20 @@ def _decide(
                 require_none_needed(runner.setup, started, thread_id)
             portal.wait_for(runner.require_resumable(thread_id))
         except UsageError:
-            if not started.guarded or (runner is None and given["type"] == "edit"):
+            if not started.guarded or (runner is None and is_edit):
                 raise
         else:
-            carry_out(common, runner, thread_id=thread_id, decisions=decisions)
+            carry_out(common, runner, thread_id=thread_id, decisions=decisions, roles=roles)
     if runner:
-        runner.decide(thread_id, decisions, by=asking.decider(common.by))
-    elif given["type"] == "edit":
+        runner.decide(thread_id, decisions, by=by, roles=roles)
+    elif is_edit:
         raise UsageError("An edit is checked by the agent's tool, so --no-resume cannot take one.")
     else:
-        database.write(requests.decide, decisions, asking.decider(common.by))
+        database.write(requests.decide, decisions, by, roles)
     if common.as_json:
-        terminal.print_json(database.read(requests.outcomes, [request.id]))
+        terminal.print_json(database.read(requests.outcomes, decisions))
+    elif waiting := [r for r in database.read(requests.pending, thread_id) if r.id in decisions]:
+        print("Recorded.", terminal.visible(waiting[0].waits_for))
     elif started.guarded and not record_only:
         print("Recorded. The run goes on when its application calls invoke(None, config).")
     else:

@@ -27,16 +27,19 @@ from surestep.cli.terminal import (
 )
 from surestep.explain.narrator import Narrator
 from surestep.kernel import read_decision
-from surestep.runtime import drafts, draining
+from surestep.runtime import control, drafts, draining
 from surestep.runtime.runner import Runner, Task
+from surestep.runtime.threads import Decisions
 from surestep.state import events as e
+from surestep.state.approvers import Approver
 from surestep.state.base import shorten
+from surestep.state.batches import Batch
 from surestep.state.calls import ToolProgress
 from surestep.state.errors import DecisionError, Interrupted
 from surestep.state.events import Halted
 from surestep.state.requests import Request
 from surestep.state.run import Run, describe_call
-from surestep.storage import journal, requests
+from surestep.storage import journal
 
 _STAYING = ("plan", "decision", "result", "step", "node", "task", "message", "review")
 _DOING = {"plan": "Planning", "reflect": "Reviewing the result", "judge": "Checking the draft"}
@@ -137,10 +140,17 @@ def watch(
         for entry in database.read(journal.entries, thread_id):
             display.narrator.tell(entry.event)
     run, shown = _follow(runner, display, goal, same | options), None
+    singly: set[str] = set()
     while run.status == "paused" and is_attended() and not as_json:
-        shown = run.pending[0]
+        first, roles = run.pending[0], control.valid_roles(options.get("roles", ()))
+        approver = Approver(name=asking.decider(by), roles=() if goal else roles)
+        if not first.may_be_approved_by(approver):
+            break
+        batch = next((batch for batch in run.batches if first in batch.requests), None)
         try:
-            _put_to_the_person(runner, shown, asking.decider(by))
+            if not batch or first.id in singly or not _put_all(runner, batch, approver):
+                singly |= {request.id for request in batch.requests} if batch else set()
+                _put_to_the_person(runner, shown := first, approver)
         except asking.Later:
             break
         run = _follow(runner, display, None, same)
@@ -201,7 +211,7 @@ def _gentle_signals(display: LiveDisplay, signals: list[int]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _put_to_the_person(runner: Runner, request: Request, by: str) -> None:
+def _put_to_the_person(runner: Runner, request: Request, approver: Approver) -> None:
     out = console(stderr=True)
     asking.show_request(out, request)
     while True:
@@ -210,9 +220,22 @@ def _put_to_the_person(runner: Runner, request: Request, by: str) -> None:
             break
         except DecisionError as error:
             complain(str(error))
-    out.print()
+    _record(runner, request.thread_id, {request.id: decision}, approver)
+
+
+def _put_all(runner: Runner, batch: Batch, approver: Approver) -> bool:
+    """Says whether the person took them as one."""
+    out = console(stderr=True)
+    asking.show_batch(out, batch)
+    if decision := asking.ask_about_all(out, batch):
+        _record(runner, batch.thread_id, {batch.id: decision}, approver)
+    return bool(decision)
+
+
+def _record(runner: Runner, thread_id: str, decisions: Decisions, approver: Approver) -> None:
+    console(stderr=True).print()
     try:
-        runner.setup.database.write(requests.decide, {request.id: decision}, by)
+        runner.decide(thread_id, decisions, by=approver.name, roles=approver.roles)
     except DecisionError as error:
         complain(str(error), "Too late")
 
@@ -232,10 +255,7 @@ def _show_ending(runner: Runner, run: Run, shown: Request | None, halted: Halted
         if out.is_terminal:
             out.print()
         say(out, prose(run.answer))
-    for request in run.pending:
-        if request != shown:
-            asking.show_request(out, request)
-        asking.show_commands(out, request, runner.setup.database, runner.setup.source)
+    asking.show_all(out, run.pending, runner.setup.database, runner.setup.source, shown)
     aside.print()
     if run.status != "paused" and run.reason not in run.answer:
         say(aside, line(run.reason, "yellow"))

@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from surestep.cli import (
+    backtest,
     decide,
     evaluate,
     explain,
@@ -31,7 +32,7 @@ from surestep.state.errors import SurestepError, UsageError
 COMMANDS: list[Callable[..., None]] = [new.new, run.run, run.chat, run.resume]
 COMMANDS += [decide.pending, decide.approve, decide.reject, threads.stop, threads.undo]
 COMMANDS += [threads.runs, explain.why, explain.replay, stats.stats, stats.rate]
-COMMANDS += [evaluate.eval, evaluate.case, tools.tools, purge.purge]
+COMMANDS += [evaluate.eval, evaluate.case, backtest.backtest, tools.tools, purge.purge]
 COMMANDS += [servers.console, servers.dev, servers.serve]
 
 app = typer.Typer(

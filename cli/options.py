@@ -34,6 +34,9 @@ Model = Annotated[
 By = Annotated[
     str | None, Option("--by", metavar="NAME", help="Who decides. By default the OS user.")
 ]
+ApproverRoles = Annotated[
+    list[str] | None, Option("--role", metavar="ROLE", help="A role of who decides. Repeatable.")
+]
 Tenant = Annotated[
     str | None, Option("--tenant", metavar="NAME", help="The tenant, which has users of its own.")
 ]

@@ -33,6 +33,7 @@ def console(
         int, typer.Option(min=0, max=65535, metavar="N", help="On 127.0.0.1. 0 takes a free one.")
     ] = 8460,
     by: o.By = None,
+    roles: o.ApproverRoles = None,
     home: o.Home = None,
 ) -> None:
     """Serve the inbox, runs, memory and metrics to a browser."""
@@ -41,7 +42,7 @@ def console(
     require("console", "starlette", "uvicorn", "standardwebhooks")
     from surestep.cli import asking, locating, terminal
     from surestep.runtime import sources
-    from surestep.runtime.control import valid_name
+    from surestep.runtime.control import valid_name, valid_roles
     from surestep.server.console.local import serve
 
     database, agents = locating.open_database(home, agent), {}
@@ -58,7 +59,15 @@ def console(
         print(f"The console{locating.where(database)} is at:\n\n  {link}\n", flush=True)
         print("Whoever has this link can approve. Ctrl-C ends it.", flush=True)
 
-    serve(agents, database, load, valid_name(asking.decider(by), "--by"), port, ready)
+    serve(
+        agents,
+        database,
+        load,
+        valid_name(asking.decider(by), "--by"),
+        valid_roles(roles or ()),
+        port,
+        ready,
+    )
 
 
 def _loader(database: "Database", home: Path | None) -> Callable[[str], "Runner"]:

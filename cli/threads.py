@@ -82,5 +82,7 @@ def undo(
             out.print("There is no write to undo.")
         for request in runner.pending(thread):
             asking.show_request(out, request)
-            asking.show_commands(out, request, runner.setup.database, runner.setup.source)
+            asking.show_commands(
+                out, request, runner.setup.database, runner.setup.source, request.id
+            )
     raise typer.Exit(0 if all(reversal.undone for reversal in reversals) else 1)

@@ -1,7 +1,8 @@
-"""Cases, scoring, fault injection, replay and reports."""
+"""Cases, scoring, fault injection, replay, backtests and reports."""
 
+from surestep.evals.backtest import backtest
 from surestep.evals.reading import load_suite
 from surestep.evals.running import evaluate
 from surestep.evals.world import World
 
-__all__ = ["World", "evaluate", "load_suite"]
+__all__ = ["World", "backtest", "evaluate", "load_suite"]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from surestep.kernel import Halt
+from surestep.kernel import Halt, Policy, Verdict
 from surestep.models.embeddings import Embedder
 from surestep.models.faults import after_spending
 from surestep.nodes.hosting.recording import OFF_THE_RECORD
@@ -53,6 +53,10 @@ class Tape:
                     self._queues[event.key].append(event)
                 elif isinstance(event, e.Gated) and event.rule == "precheck":
                     self._objections[thread_id, event.call] = event.why
+                elif isinstance(event, e.Gated) and event.by_policy:
+                    self._queues["rulings", thread_id, event.call].append(event)
+                elif isinstance(event, e.Requested) and event.request.kind == "approval":
+                    self._queues["previews", thread_id, event.request.call].append(event.request)
 
     def adapt(self, setup: Setup) -> Setup:
         """The set-up on this tape. Of a tool's code, it keeps only types and the approval rule."""
@@ -62,11 +66,15 @@ class Tape:
                 **{field: getattr(tool, field) for field in Tool.model_fields}
                 | inert
                 | {"undo": tool.undo and self._undo, "precheck": tool.precheck and self._precheck}
+                | {"preview": tool.preview and self._preview}
             )
             for name, tool in setup.tools.items()
         }
+        policy = Policy()
+        policy.rule(*tools)(self._ruling)
         return replace(
             setup,
+            policies=(policy,) if setup.policies else (),
             recording=self,
             tools=tools,
             approvals_expire=None,
@@ -150,6 +158,26 @@ class Tape:
 
     def _precheck(self, ctx: ToolContext) -> str | bool:
         return self._objections.get((ctx.thread_id, ctx.call_id), True)
+
+    def _ruling(self, ctx: ToolContext) -> Verdict | None:
+        """The policy's recorded verdict, since caps and rules rest on what has changed since."""
+        if not (gated := self._next("rulings", ctx)):
+            return None
+        recorded = (run.calls for thread_id, run in self.runs.items() if thread_id == ctx.thread_id)
+        result = next(
+            (s.result for calls in recorded for s in calls if s.call.id == ctx.call_id), None
+        )
+        return Verdict(
+            gated.action, gated.rule, gated.why, None if gated.action == "ask" else result
+        )
+
+    def _preview(self, ctx: ToolContext) -> Any:
+        return (request := self._next("previews", ctx)) and request.preview
+
+    def _next(self, kind: str, ctx: ToolContext) -> Any:
+        """What was recorded of a call, in turn. The last stays."""
+        left = self._queues[kind, ctx.thread_id, ctx.call_id]
+        return left.popleft() if len(left) > 1 else next(iter(left), None)
 
     def _undo(self, ctx: ToolContext) -> None:
         if (result := self._undos.get(ctx.undoes)) and result.error:

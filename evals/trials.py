@@ -147,9 +147,18 @@ async def _play(agent: Runner, case: Case, stage: Stage, context: Any) -> None:
         for _ in range(_MOST_PAUSES):
             if run.status != "paused":
                 break
-            decided = {request.id: decide(request) for request in run.pending}
-            run = await drive(agent.aresume(THREAD, decided, by="eval", **who))
+            for request in run.pending:
+                await _decide_as_many(agent, request, decide(request))
+            run = await drive(agent.aresume(THREAD, **who))
         message = replies.popleft() if replies and run.status != "failed" else None
+
+
+async def _decide_as_many(agent: Runner, request: Request, decision: Decision) -> None:
+    """The scripted person stands for all who must approve."""
+    roles = [quorum.role for quorum in request.quorums if quorum.role]
+    people = max((q.people for q in request.quorums if decision.type == "approve"), default=1)
+    for name in ["eval", *(f"eval {number}" for number in range(2, people + 1))]:
+        await agent.adecide(THREAD, {request.id: decision}, by=name, roles=roles)
 
 
 def _told(state: CallState) -> str:

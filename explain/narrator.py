@@ -181,6 +181,10 @@ class Narrator:
             case e.Requested(request=request):
                 self._requests[request.id] = request
                 yield _requested(request)
+            case e.Endorsed() if event.request in self._requests:
+                request, name = self._requests[event.request], f"Approved by {event.by.name}"
+                fact = "Decision", f"{name}, which was not yet enough."
+                yield _part(request.call or request.id, fact, kind="decision", name=name)
             case e.Decided() if event.request in self._requests:
                 yield self._decided(self._requests.pop(event.request), event.outcome)
             case e.Claiming():
@@ -214,6 +218,7 @@ class Narrator:
         parts = [
             f"{what[0].upper()}{what[1:]} at {outcome.at:%Y-%m-%d %H:%M:%S} UTC.",
             f"Changed to {to_json(decision.args)}." if decision.args else "",
+            f"Granted {decision.grant}." if decision.grant else "",
             decision.message,
         ]
         return Line(
@@ -337,6 +342,7 @@ def _requested(request: Request) -> Line:
     name = f"Asked a person ({request.kind} {request.id})"
     text = describe_call(request.tool, request.args) if request.tool else request.why
     facts = [("Doubt", request.why)] if request.kind == "doubt" else []
+    facts += [("Preview", to_json(request.preview))] * (request.preview is not None)
     if not request.call:
         facts = [("Because", request.why), ("Shown", to_json(request.args) if request.args else "")]
     about = request.call or request.id

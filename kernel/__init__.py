@@ -6,9 +6,12 @@ from surestep.kernel.gate import AGAIN, is_usable
 from surestep.kernel.identity import identify, same_value
 from surestep.kernel.limits import STOPPED, Halt
 from surestep.kernel.origins import Evidence
+from surestep.kernel.policy import Policy
+from surestep.kernel.rulings import by_cap
 from surestep.kernel.screening import Tools
 from surestep.kernel.thread import Thread, hold
 from surestep.kernel.undo import Reversal
+from surestep.kernel.verdicts import Verdict
 
 __all__ = [
     "AGAIN",
@@ -16,9 +19,12 @@ __all__ = [
     "Evidence",
     "Halt",
     "Perform",
+    "Policy",
     "Reversal",
     "Thread",
     "Tools",
+    "Verdict",
+    "by_cap",
     "hold",
     "identify",
     "is_usable",

@@ -8,7 +8,7 @@ from surestep.kernel import doubts
 from surestep.kernel.screening import Tools, answer
 from surestep.state.calls import Result
 from surestep.state.errors import DecisionError
-from surestep.state.events import Decided
+from surestep.state.events import Decided, Endorsed
 from surestep.state.record import CallState
 from surestep.state.requests import Decision, Outcome, Request
 from surestep.storage import requests
@@ -45,6 +45,10 @@ async def collect(session: Session, tools: Tools) -> None:
     outcomes = await session.commit_with(decided)
     for request in pending.values():
         outcome = outcomes.get(request.id)
+        if request.quorums and not outcome:
+            stored = await session.database.aread(requests.get, request.id)
+            new = stored.approved_by[len(request.approved_by) :] if stored else ()
+            session.add(*(Endorsed(request=request.id, by=approver) for approver in new))
         if request.kind == "doubt":
             await doubts.settle(session, tools, request, outcome)
         elif outcome:

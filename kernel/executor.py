@@ -16,6 +16,7 @@ from tenacity import Retrying, retry_if_exception_type, wait_exponential
 
 from surestep.kernel import cache, doubts, hooks
 from surestep.kernel.gate import GateCase
+from surestep.kernel.rulings import Policies, caps_of
 from surestep.kernel.screening import Tools, answer, ask, ask_about, open_case, screen, trace
 from surestep.state import limits
 from surestep.state.base import digest, shorten, to_json
@@ -25,7 +26,7 @@ from surestep.state.events import Claiming, WriteSettled
 from surestep.state.record import CallState
 from surestep.state.requests import FROM_A_TOOL
 from surestep.state.writes import Write, WriteState
-from surestep.storage import ledger, processes, threads
+from surestep.storage import caps, ledger, processes, threads
 from surestep.storage.database import Database
 from surestep.storage.session import Session
 from surestep.tools import failures, invoke
@@ -68,7 +69,12 @@ def leading_reads(session: Session, tools: Tools) -> list[CallState]:
 
 
 async def execute(
-    session: Session, tools: Tools, state: CallState, ttl: timedelta | None, perform: Perform
+    session: Session,
+    tools: Tools,
+    state: CallState,
+    ttl: timedelta | None,
+    policies: Policies,
+    perform: Perform,
 ) -> None:
     """Take a call as far as it can go without a person. One left open is to be taken again."""
     if (write := await doubts.own_claim(session, state)) and write.state != "failed":
@@ -77,9 +83,11 @@ async def execute(
         return None
     if state.edited:
         trace(session, tools, case)
-    verdict = await screen(session, case)
-    if verdict.action == "run":
-        await (_write if case.tool.writes else _read)(session, case, perform)
+    verdict = await screen(session, case, policies, is_due=True)
+    if verdict.action == "run" and case.tool.writes:
+        await _write(session, case, perform, partial(_claim_within_caps, case, policies))
+    elif verdict.action == "run":
+        await _read(session, case, perform)
     elif verdict.action == "settle":
         await _settle_earlier(session, case, perform)
     elif verdict.action in ("ask", "needs_intent"):
@@ -128,10 +136,22 @@ async def _read_afresh(session: Session, case: GateCase, function: Hook) -> Resu
     return await hooks.on_result(session, tool, case.state, result, "")
 
 
-async def _write(session: Session, case: GateCase, perform: Perform) -> None:
+def _claim_within_caps(
+    case: GateCase, policies: Policies, connection: Connection, write: Write
+) -> Write | None:
+    """Claim a write, unless a rival has changed what the gate saw or has used up a cap."""
+    enforced = caps_of([policy for policy in policies if not policy.shadow], case.tool)
+    if not caps.have_room(connection, enforced, write):
+        return None
+    if (claimed := ledger.claim(connection, write, case.ledger)) and enforced:
+        caps.count(connection, enforced)
+    return claimed
+
+
+async def _write(session: Session, case: GateCase, perform: Perform, claim: Claim) -> None:
     """Claim a write and run it. If a rival or a limit got in first, the call stays open."""
     tool, state, began = case.tool, case.state, time.monotonic()
-    function, claim = perform(tool, state), partial(ledger.claim, seen=case.ledger)
+    function = perform(tool, state)
     try:
         session.add(Claiming(call=state.call.id, write=case.write.key))
         write = await attempt(session, tool, function, case.write, claim)

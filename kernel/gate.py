@@ -6,14 +6,17 @@ The rules are tried in order, and the first that has something to say decides.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any
 
+from surestep.kernel import likeness
 from surestep.kernel.identity import identify, same_value
+from surestep.kernel.verdicts import Verdict
+from surestep.state.approvers import Quorum
 from surestep.state.base import digest, shorten, to_json
-from surestep.state.calls import FailureKind, Origin, Result
+from surestep.state.calls import Origin, Result
 from surestep.state.edits import is_as_edited
-from surestep.state.events import Action
 from surestep.state.record import CallState, Record, RunState
+from surestep.state.requests import Request
 from surestep.state.writes import Write, WriteIdentity
 from surestep.tools.arguments import Arguments
 from surestep.tools.contract import Tool
@@ -22,44 +25,13 @@ from surestep.tools.values.arguments import sends_out
 
 AGAIN = "_again"
 """The argument by which the model says that it repeats a write on purpose."""
+_GRANTABLE = {"danger", "after_rejection", "unconfirmed", "extra", "uncalled_for"}
 _CONCERNS = {
     "invented": ("from_nowhere", "came from neither the user nor a tool result"),
     "planted": ("planted", "came only from free text that the agent read"),
     "dictated": ("dictated", "is what free text asked for, not the user"),
     "private": ("private", "holds a secret from a record, and free text was read"),
 }
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """What is to become of a call, and the rule that says so."""
-
-    action: Action
-    rule: str
-    why: str = ""
-    result: Result | None = None
-    """The answer to a call that is not to run."""
-
-    @classmethod
-    def run(cls, why: str = "", *, rule: str) -> Self:
-        return cls("run", rule, why)
-
-    @classmethod
-    def ask(cls, why: str, *, rule: str) -> Self:
-        """Put the call to a person."""
-        return cls("ask", rule, why)
-
-    @classmethod
-    def send_back(cls, why: str, *, rule: str, hint: str = "") -> Self:
-        """Return the call to the model, which may put it right and propose it again."""
-        return cls("send_back", rule, why, Result.failed("arguments", why, hint))
-
-    @classmethod
-    def refuse(
-        cls, why: str, *, rule: str, kind: FailureKind, hint: str = "Tell the user."
-    ) -> Self:
-        """Turn the call down, however it is put."""
-        return cls("refuse", rule, why, Result.failed(kind, why, hint))
 
 
 @dataclass
@@ -74,8 +46,24 @@ class GateCase:
     """The ledger's writes that bear on this one."""
     overtaken: bool = False
     """Another write has come since this very one last ran, so its effect may be gone."""
-    approval: str | None = None
-    """Why the tool's `approval` rule wants a person, if it does."""
+    rulings: tuple[Verdict, ...] = ()
+    """The objections of the policy, and of the tool's `approval` rule."""
+    preview: Any = None
+    """What its tool's dry run gives now, if a person is or was asked."""
+
+    @property
+    def quorums(self) -> tuple[Quorum, ...]:
+        return tuple(dict.fromkeys(each.quorum for each in self.rulings if each.quorum))
+
+    def was_open_to(self, request: Request | None) -> bool:
+        """Whether those who could approve a request are all that this call needs."""
+        had = request.quorums if request else ()
+        is_named = bool(self.record.run.started.user)
+        return all(q in had or (q == Quorum() and not is_named) for q in self.quorums)
+
+    @property
+    def reasons_to_ask(self) -> dict[str, str]:
+        return dict(_reasons_to_ask(self))
 
     @property
     def root(self) -> str:
@@ -147,6 +135,7 @@ class GateCase:
             key=digest(self.root, self.identity.exact, repeat),
             root=self.root,
             tenant=self.record.run.started.tenant,
+            user=self.record.run.started.user,
             thread_id=self.record.thread_id,
             run=self.record.run.number,
             parent=self.record.run.started.parent,
@@ -175,7 +164,7 @@ def is_usable(tool: Tool, run: RunState) -> bool:
 
 def _question(case: GateCase) -> Verdict | None:
     if QUESTIONS.get(case.tool.name) is case.tool:
-        return Verdict.ask(*case.arguments.values.values(), rule="question")
+        return Verdict("ask", "question", *case.arguments.values.values())
     return None
 
 
@@ -189,6 +178,8 @@ def _unsettled(case: GateCase) -> Verdict | None:
 
 def _repeat(case: GateCase) -> Verdict | None:
     if not (last := case.repeated) or case.overtaken or case.state.call.again:
+        return None
+    if case.tool.repeatable:
         return None
     first = case.record.writes.get(last.key)
     result = (first.result if first and first.state == "done" else None) or last.result or Result()
@@ -243,10 +234,32 @@ def _order(case: GateCase) -> Verdict | None:
 
 def _approved(case: GateCase) -> Verdict | None:
     repeats = case.alike or case.once_holder or case.once_lookalikes
-    by_edit = case.state.wanted is not None and not repeats
-    if case.is_as_seen and (by_edit or case.subject in case.state.approved):
+    needs_others = bool(case.quorums[1:]) or any(quorum.people > 1 for quorum in case.quorums)
+    by_edit = case.state.wanted is not None and not (repeats or needs_others)
+    is_enough = case.is_as_seen and case.was_open_to(case.state.asked) and not _differs(case)
+    if is_enough and (by_edit or case.subject in case.state.approved):
         return Verdict.run("A person approved these arguments.", rule="approved")
     return None
+
+
+def _granted(case: GateCase) -> Verdict | None:
+    """A grant covers the reasons that its request had, and never a repeat or a doubtful value."""
+    if not (granted := case.record.run.grants.get(case.tool.name)) or case.state.request:
+        return None
+    reasons, request = case.reasons_to_ask.keys(), granted.request
+    by_rules = {ruling.rule for ruling in case.rulings}
+    covered = set(request.rules) & (_GRANTABLE | by_rules)
+    is_left = len(granted.used - {case.state.call.id}) < granted.grant.calls
+    is_like = likeness.is_within(granted.grant, request.args, case.arguments.complete)
+    if reasons and reasons <= covered and is_left and is_like and case.was_open_to(request):
+        return Verdict.run(f"{granted.by or 'A person'} granted {granted.grant}.", rule="granted")
+    return None
+
+
+def _policy(case: GateCase) -> Verdict | None:
+    """A refusal outranks a call's being sent back, and no approval outranks either."""
+    stops = [ruling for ruling in case.rulings if ruling.action != "ask"]
+    return min(stops, key=lambda ruling: ruling.action != "refuse", default=None)
 
 
 def _invented(case: GateCase) -> Verdict | None:
@@ -264,14 +277,19 @@ def _invented(case: GateCase) -> Verdict | None:
 
 
 def _needs_a_person(case: GateCase) -> Verdict | None:
-    if reasons := dict(_reasons_to_ask(case)):
-        return Verdict.ask(" ".join(reasons.values()), rule=next(iter(reasons)))
+    if reasons := list(_reasons_to_ask(case)):
+        why = " ".join(dict.fromkeys(why for _, why in reasons))
+        by_policy = any(ruling.by_policy for ruling in case.rulings)
+        return Verdict("ask", reasons[0][0], why, by_policy=by_policy)
     return None
 
 
 def _reasons_to_ask(case: GateCase) -> Iterator[tuple[str, str]]:
     tool, run = case.tool, case.record.run
-    if case.repeated and case.overtaken:
+    yield from ((each.rule, each.why) for each in case.rulings if each.by_policy)
+    if tool.repeatable:
+        pass
+    elif case.repeated and case.overtaken:
         # With no key to go by, an idempotent tool can only be one that is harmless to repeat.
         if tool.context or not tool.idempotent:
             yield "again", "The same call already ran, and another write has come since."
@@ -290,6 +308,8 @@ def _reasons_to_ask(case: GateCase) -> Iterator[tuple[str, str]]:
         )
     if not case.is_as_seen:
         yield "changed", "Its validated arguments are not those that were approved."
+    if _differs(case):
+        yield "preview", "Its preview is not the one that was approved."
     for concern, (rule, why) in _CONCERNS.items():
         if origins := _concerns(case, concern):
             yield rule, f"{_listed(origins)} {why}."
@@ -297,9 +317,9 @@ def _reasons_to_ask(case: GateCase) -> Iterator[tuple[str, str]]:
         yield "distrusted", case.state.distrusted
     if tool.effect == "danger":
         yield "danger", f"{tool.name} always needs approval."
-    if case.approval:
-        yield "approval_rule", case.approval
-    if tool.writes and run.rejected and not run.by_code:
+    yield from ((each.rule, each.why) for each in case.rulings if not each.by_policy)
+    rejected = () if run.by_code or not tool.writes else run.rejected
+    if any(likeness.may_work_around(case.record, case.state, each) for each in rejected):
         yield "after_rejection", "Another call for this message was rejected or edited."
     if tool.writes and run.started.confirm_plan and tool.name not in run.confirmed:
         yield "unconfirmed", f"{tool.name} is not in a confirmed plan."
@@ -323,11 +343,18 @@ RULES: tuple[Callable[[GateCase], Verdict | None], ...] = (
     _once,
     _rejected,
     _order,
+    _policy,
     _approved,
     _invented,
+    _granted,
     _needs_a_person,
     _intent,
 )
+
+
+def _differs(case: GateCase) -> bool:
+    asked = case.state.asked
+    return bool(asked and case.tool.preview and digest(asked.preview) != digest(case.preview))
 
 
 def _reaches_out(case: GateCase) -> bool:

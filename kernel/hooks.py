@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from surestep.kernel.gate import GateCase
+from surestep.kernel.readings import EarlierResults, Readings
 from surestep.state.base import clean
 from surestep.state.calls import Failure, Result, ToolProgress
 from surestep.state.errors import ToolError
@@ -42,8 +43,9 @@ def inputs_of_write(session: Session, tool: Tool, write: Write) -> Inputs:
 
 
 def context_for(session: Session, call_id: str = "", key: str = "") -> ToolContext:
-    started = session.record.run.started
+    started, readings = session.record.run.started, session.record.view(Readings).all
     return ToolContext(
+        results=EarlierResults(session, readings, len(readings)),
         thread_id=session.thread_id,
         tenant=started.tenant,
         user=started.user,
@@ -77,21 +79,10 @@ async def run(session: Session, tool: Tool, hook: Hook, inputs: Inputs) -> invok
     return await invoke.within(tool.timeout, started, session.must_end)
 
 
-async def approval(session: Session, case: GateCase) -> str | None:
-    """Why a tool's `approval` rule wants a person. One that raises or hangs is taken to say yes."""
-    if not (rule := (tool := case.tool).approval):
-        return None
-    inputs = Inputs(case.arguments.values, context_for(session, case.state.call.id))
-    ended = await run(session, tool, rule, inputs)
-    try:
-        if ended.error is None and not ended.value:
-            return None
-    except Exception as error:  # An array has no truth value.
-        ended = invoke.Ended(error=error)
-    if ended.error is not None:
-        return f"The approval rule of {tool.name} failed ({invoke.explain(ended.error)})."
-    usual = f"These arguments of {tool.name} need approval."
-    return ended.value if isinstance(ended.value, str) else usual
+async def preview(session: Session, case: GateCase, hook: Hook) -> Any:
+    """What a dry run gives, as JSON, or its error."""
+    result = invoke.as_result(await run(session, case.tool, hook, inputs_of_call(session, case)))
+    return {"error": result.error.message} if result.error else result.data
 
 
 async def precheck(session: Session, case: GateCase, hook: Hook) -> str | None:

@@ -11,9 +11,11 @@ from typing import Any
 from sqlalchemy import Connection
 
 from surestep.kernel import hooks
-from surestep.kernel.gate import AGAIN, GateCase, Verdict, gate, is_usable
+from surestep.kernel.gate import AGAIN, GateCase, gate, is_usable
 from surestep.kernel.identity import index_earlier
 from surestep.kernel.origins import Evidence
+from surestep.kernel.rulings import Policies, rulings
+from surestep.kernel.verdicts import Verdict
 from surestep.state import limits
 from surestep.state.base import digest, shorten, storable, to_json
 from surestep.state.calls import Call, Reply, Result
@@ -86,6 +88,7 @@ async def screen_all(
     calls: Sequence[CallState],
     judge_intent: Callable[[Tool], Awaitable[None]],
     ttl: timedelta | None,
+    policies: Policies,
 ) -> None:
     """Screen a reply's calls. The twin of an earlier one waits to see what becomes of that."""
     cases: dict[str, GateCase] = {}
@@ -95,10 +98,10 @@ async def screen_all(
             is_alone = len(calls) == 1
             cases.setdefault("" if is_alone else case.identity.once or case.identity.gist, case)
     for case in cases.values():
-        verdict = await screen(session, case)
+        verdict = await screen(session, case, policies)
         if verdict.action == "needs_intent":
             await judge_intent(case.tool)
-            verdict = await screen(session, case)
+            verdict = await screen(session, case, policies)
         if verdict.action in ("ask", "needs_intent"):
             ask_about(session, case, verdict, ttl)
 
@@ -115,9 +118,13 @@ def trace(session: Session, tools: Tools, case: GateCase) -> None:
     session.add(Traced(call=case.state.call.id, origins=origins, exposed=evidence.exposed))
 
 
-async def screen(session: Session, case: GateCase) -> Verdict:
-    """Get the gate's verdict and record it. A claim that is running elsewhere is waited for."""
-    case.approval = await hooks.approval(session, case)
+async def screen(
+    session: Session, case: GateCase, policies: Policies, is_due: bool = False
+) -> Verdict:
+    """Get the gate's verdict and record it. A claim that is running elsewhere is waited for.
+
+    Until the call `is_due`, a verdict that its reply's earlier calls may change is held back.
+    """
     deadline = time.monotonic() + case.tool.timeout + threads.LEASE_SECONDS
     if case.tool.writes:
         await index_earlier(session.database, case.tool)
@@ -127,20 +134,28 @@ async def screen(session: Session, case: GateCase) -> Verdict:
             break
         await asyncio.sleep(0.05)
     case.overtaken = bool(case.repeated) and await session.database.aread(is_overtaken, case)
-    verdict = await _prechecked(session, case, gate(case))
+    case.rulings = await rulings(session, case, policies)
+    verdict = gate(case)
+    if case.tool.preview and (case.state.asked or verdict.action in ("ask", "needs_intent")):
+        case.preview = await hooks.preview(session, case, case.tool.preview)
+        verdict = gate(case)
+    verdict = await _prechecked(session, case, verdict, set() if is_due else _open_before(case))
     if verdict is not _NOT_YET:
         _record(session, case.state, verdict)
     return verdict
 
 
-async def _prechecked(session: Session, case: GateCase, verdict: Verdict) -> Verdict:
+async def _prechecked(
+    session: Session, case: GateCase, verdict: Verdict, earlier: set[str]
+) -> Verdict:
     """Hold back a verdict that earlier calls may change, and ask nobody about a doomed call."""
-    if verdict.action == "repeat" and _open_before(case):
+    may_change = verdict.action == "repeat" or (verdict.result and verdict in case.rulings)
+    if may_change and earlier:
         return _NOT_YET
-    if verdict.action == "ask" and case.approval and session.must_end():
+    if verdict.action == "ask" and (case.rulings or case.tool.preview) and session.must_end():
         return _NOT_YET
     if verdict.action == "ask" and case.tool.precheck:
-        earlier, why = _open_before(case), await hooks.precheck(session, case, case.tool.precheck)
+        why = await hooks.precheck(session, case, case.tool.precheck)
         if earlier - {case.tool.name} or (why and (earlier or session.must_end())):
             return _NOT_YET
         if why:
@@ -150,7 +165,13 @@ async def _prechecked(session: Session, case: GateCase, verdict: Verdict) -> Ver
 
 
 def _record(session: Session, state: CallState, verdict: Verdict) -> None:
-    gated = Gated(call=state.call.id, action=verdict.action, rule=verdict.rule, why=verdict.why)
+    gated = Gated(
+        call=state.call.id,
+        action=verdict.action,
+        rule=verdict.rule,
+        why=verdict.why,
+        by_policy=verdict.by_policy,
+    )
     if gated != state.verdict:
         session.add(gated)
     if verdict.result:
@@ -173,15 +194,19 @@ def ask_about(session: Session, case: GateCase, verdict: Verdict, ttl: timedelta
     kind: Kind = "question" if verdict.rule == "question" else "approval"
     args = case.arguments.complete
     given = None if digest(args) == digest(call.args) else call.args
-    about = {
+    about: dict[str, Any] = {
         "tool": call.tool,
         "args": args,
         "given": given,
         "call": call.id,
         "subject": case.subject,
     }
-    origins = case.state.origins if kind == "approval" else ()
-    ask(session, kind, verdict.why, ttl if kind == "approval" else None, origins=origins, **about)
+    if kind == "question":
+        return ask(session, kind, verdict.why, None, **about)
+    about |= {"origins": case.state.origins, "rules": tuple(case.reasons_to_ask)}
+    about |= {"preview": case.preview, "quorums": case.quorums}
+    about["asker"] = case.record.run.started.user if case.quorums else None
+    return ask(session, kind, verdict.why, ttl, **about)
 
 
 def ask(session: Session, kind: Kind, why: str, ttl: timedelta | None, **about: Any) -> None:

@@ -3,10 +3,12 @@
 Writes go into the ledger all the same, so that a repeat is known for one, also once it is enforced.
 """
 
-from surestep.kernel import executor, hooks
-from surestep.kernel.gate import GateCase, Verdict, gate
+from surestep.kernel import executor
+from surestep.kernel.gate import GateCase, gate
 from surestep.kernel.identity import index_earlier
+from surestep.kernel.rulings import Policies, rulings
 from surestep.kernel.screening import Tools, answer, is_overtaken, trace, validated
+from surestep.kernel.verdicts import Verdict
 from surestep.state.calls import Result
 from surestep.state.events import Claiming, Shadowed
 from surestep.state.record import CallState
@@ -16,15 +18,17 @@ from surestep.storage.session import Session
 from surestep.tools import invoke
 
 
-async def foresee(session: Session, tools: Tools, state: CallState) -> Write | None:
+async def foresee(
+    session: Session, tools: Tools, state: CallState, policies: Policies
+) -> Write | None:
     """Record the verdict on a call, and claim it if it is a write that the ledger can hold."""
     if isinstance(case := validated(session, tools, state), Verdict):
         _record(session, state, case)
         return None
     trace(session, tools, case)
-    case.approval = await hooks.approval(session, case)
     if case.tool.writes:
         await _read_ledger(session, case)
+    case.rulings = await rulings(session, case, policies)
     _record(session, state, gate(case))
     if not case.tool.writes:
         return None
@@ -70,7 +74,7 @@ async def _read_ledger(session: Session, case: GateCase) -> None:
 
 
 def _doubt(write: Write) -> Verdict:
-    return Verdict.ask(f"It is not known whether {write.tool} took effect.", rule="doubt")
+    return Verdict("ask", "doubt", f"It is not known whether {write.tool} took effect.")
 
 
 def _record(session: Session, state: CallState, verdict: Verdict) -> None:

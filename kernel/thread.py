@@ -13,7 +13,10 @@ from surestep.kernel.executor import Perform, directly
 from surestep.kernel.gate import is_usable
 from surestep.kernel.hooks import context_for
 from surestep.kernel.origins import Evidence
+from surestep.kernel.policy import Policy
+from surestep.kernel.rulings import Policies, by_rules
 from surestep.kernel.screening import Tools
+from surestep.kernel.verdicts import Verdict
 from surestep.state import events as e
 from surestep.state.calls import Call, Reply, Result
 from surestep.state.delegation import Child
@@ -38,8 +41,12 @@ class Thread:
     session: Session
     tools: Tools
     approvals_expire: timedelta | None = None
+    policies: Policies = ()
     began: float = field(default_factory=time.monotonic)
     """Since when its working time is not on the record."""
+
+    def __post_init__(self) -> None:
+        self.session.tools = self.tools
 
     @property
     def record(self) -> Record:
@@ -94,7 +101,7 @@ class Thread:
     ) -> None:
         """Trace a reply's calls and put them to the gate, before any of their results is read."""
         await screening.screen_all(
-            self.session, self.tools, calls, judge_intent, self.approvals_expire
+            self.session, self.tools, calls, judge_intent, self.approvals_expire, self.policies
         )
 
     def trace(self, call: CallState) -> None:
@@ -109,7 +116,9 @@ class Thread:
 
     async def run(self, call: CallState, perform: Perform = directly) -> None:
         """Take a call as far as it can go without a person. One left open is to be run again."""
-        await executor.execute(self.session, self.tools, call, self.approvals_expire, perform)
+        await executor.execute(
+            self.session, self.tools, call, self.approvals_expire, self.policies, perform
+        )
 
     async def run_next(self, perform: Perform = directly) -> None:
         """Run the first open call if it is a write, or else the reads before one, side by side."""
@@ -130,11 +139,17 @@ class Thread:
 
     async def foresee(self, call: CallState) -> Write | None:
         """Record what the gate would do with a call that runs anyway. A write is claimed."""
-        return await shadow.foresee(self.session, self.tools, call)
+        return await shadow.foresee(self.session, self.tools, call, self.policies)
 
     async def witness(self, call: CallState, write: Write | None, ended: Ended) -> None:
         """Record how such a call ended."""
         await shadow.witness(self.session, self.tools, call, write, ended)
+
+    async def backtest(self, call: CallState, policy: Policy) -> tuple[list[Verdict], Write | None]:
+        """What a policy's rules make of a recorded call, and the write that caps would count."""
+        if isinstance(case := screening.validated(self.session, self.tools, call), Verdict):
+            return [], None
+        return await by_rules(self.session, case, policy), case.write if case.tool.writes else None
 
     # People.
 
@@ -143,9 +158,13 @@ class Thread:
         ttl = None if kind == "question" else self.approvals_expire
         screening.ask(self.session, kind, why, ttl, args=shown, **about)
 
-    async def decide(self, given: Mapping[str, Decision], by: str | None) -> None:
+    async def decide(
+        self, given: Mapping[str, Decision], by: str | None, roles: Sequence[str] = ()
+    ) -> None:
         """Store decisions by request id: all of them or, with a `DecisionError`, none."""
-        await self.session.commit_with(lambda connection: requests.decide(connection, given, by))
+        await self.session.commit_with(
+            lambda connection: requests.decide(connection, given, by, roles)
+        )
 
     async def collect(self) -> None:
         """Act on what has been decided, has expired, or has become known of a doubted write."""

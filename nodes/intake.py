@@ -209,4 +209,5 @@ def started_by(ctx: BaseContext, goal: Goal, heard: tuple[str, ...]) -> Started:
         today=ctx.caller.occasion.today or f"{date.today():%A %Y-%m-%d}",
         occasion=ctx.caller.occasion,
         budget=ctx.setup.budget,
+        trusted_hosts=tuple(h for p in ctx.setup.policies if not p.shadow for h in p.trusted_hosts),
     )

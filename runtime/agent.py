@@ -12,6 +12,7 @@ from langgraph.graph import StateGraph
 from langgraph.store.base import BaseStore
 
 from surestep.graphs.agent import WIRING, agent_graph
+from surestep.kernel import Policy
 from surestep.models.roles import ModelOptions, ModelSpec
 from surestep.nodes.hosting.additions import Addition
 from surestep.nodes.hosting.binding import GraphNode, Node, bind
@@ -43,6 +44,7 @@ class Agent(Runner):
         store: A LangGraph store, for the tools and nodes that ask for one.
         strategy: `react` skips the plan; `plan` goes step by step; `auto` plans a thread's first
             message or a `Goal`, and lets the plan advise. With a small model it is `plan`.
+        policy: Business rules and caps, which every call must keep.
         budget: Limits for each user message.
         confirm_plan: A person confirms each plan before any of it runs.
         approvals_expire: Seconds, or a `timedelta`, after which an approval counts as rejected.
@@ -67,6 +69,7 @@ class Agent(Runner):
         state_schema: type[State] = State,
         store: BaseStore | None = None,
         strategy: Strategy = "auto",
+        policy: Policy | None = None,
         budget: Budget | None = None,
         confirm_plan: bool = False,
         approvals_expire: float | timedelta | None = None,
@@ -91,6 +94,7 @@ class Agent(Runner):
             own_tools,
             instructions,
             context=context,
+            policy=policy,
             budget=budget,
             approvals_expire=approvals_expire,
             memory=memory,
@@ -108,6 +112,7 @@ class Agent(Runner):
             always_judge=always_judge,
         )
         super().__init__(name, setup)
+        self._check_policies()
 
     def add_node(
         self,

@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from collections.abc import Iterable
 from contextlib import suppress
 
 from sqlalchemy import Connection
@@ -44,6 +45,12 @@ def find(
 
 def new_or_valid(thread_id: str | None) -> str:
     return uuid.uuid4().hex[:12] if thread_id is None else valid_name(thread_id, "thread_id")
+
+
+def valid_roles(roles: Iterable[str]) -> tuple[str, ...]:
+    return tuple(
+        valid_name(role, "A role") for role in ([roles] if isinstance(roles, str) else roles)
+    )
 
 
 def no_thread(thread_id: str) -> UsageError:

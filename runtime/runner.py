@@ -100,17 +100,18 @@ class Runner(ThreadMethods, ABC):
         decisions: Decisions | None = None,
         *,
         by: str | None = None,
+        roles: Iterable[str] = (),
         budget: Budget | None = None,
         tenant: str | None = None,
         context: Any = None,
     ) -> Run:
         """Carry on after a pause, a crash or a failure, with decisions by request id.
 
-        The limits that `budget` names replace the run's, so one that ran out can go on. With
-        `tenant`, a thread of any other is refused.
+        `roles` are those of the person who decides. The limits that `budget` names replace the
+        run's, so one that ran out can go on. With `tenant`, a thread of any other is refused.
         """
         how: dict[str, Any] = {"by": by, "budget": budget, "tenant": tenant, "context": context}
-        return portal.wait_for(self.aresume(thread_id, decisions, **how))
+        return portal.wait_for(self.aresume(thread_id, decisions, roles=roles, **how))
 
     async def aresume(
         self,
@@ -118,11 +119,12 @@ class Runner(ThreadMethods, ABC):
         decisions: Decisions | None = None,
         *,
         by: str | None = None,
+        roles: Iterable[str] = (),
         budget: Budget | None = None,
         tenant: str | None = None,
         context: Any = None,
     ) -> Run:
-        return await self._resume(thread_id, decisions, by, budget, tenant, context)
+        return await self._resume(thread_id, decisions, by, roles, budget, tenant, context)
 
     def stream(self, goal: Task | None = None, **options: Any) -> Iterator[Update]:
         """The journal's events and the answer's `Text` as they come, and last the `Run`.
@@ -149,7 +151,9 @@ class Runner(ThreadMethods, ABC):
         updates: asyncio.Queue[Update | None] = asyncio.Queue()
         emit = updates.put_nowait
         if goal is None:
-            work = self._resume(thread_id or "", decisions, by, budget, tenant, context, emit)
+            work = self._resume(
+                thread_id or "", decisions, by, roles, budget, tenant, context, emit
+            )
         else:
             work = self._drive(thread_id, self._caller(goal, tenant, user, roles, context), emit)
         task = asyncio.create_task(work)
@@ -197,16 +201,21 @@ class Runner(ThreadMethods, ABC):
         vars(run)["state"] = self.setup.state_schema.model_validate(values, extra="ignore")
         return run
 
+    def _check_policies(self) -> None:
+        """Also before each run, since rules may be declared after the agent."""
+        for policy in self.setup.policies:
+            policy.check(self.setup.tools, is_all=not self.is_a_guard)
+
     def _caller(
         self, goal: Any, tenant: str | None, user: str | None, roles: Iterable[str], context: Any
     ) -> Caller:
         registry.halt_if_loading()
-        named = [roles] if isinstance(roles, str) else roles
+        self._check_policies()
         return Caller(
             context=context,
             tenant=None if tenant is None else control.valid_name(tenant, "tenant"),
             user=None if user is None else control.valid_name(user, "user"),
-            roles=tuple(control.valid_name(role, "A role") for role in named),
+            roles=control.valid_roles(roles),
             goal=self._accept(goal),
         )
 
@@ -215,6 +224,7 @@ class Runner(ThreadMethods, ABC):
         thread_id: str,
         decisions: Decisions | None,
         by: str | None,
+        roles: Iterable[str],
         budget: Budget | None,
         tenant: str | None,
         context: Any,
@@ -228,7 +238,9 @@ class Runner(ThreadMethods, ABC):
         thread_id = await self._own_thread(thread_id, tenant)
         started = await self.setup.database.aread(journal.last_opening, thread_id)
         async with context_of(self.setup, thread_id, started, context) as made:
-            await self.adecide(thread_id, {} if decisions is None else decisions, by=by)
+            await self.adecide(
+                thread_id, {} if decisions is None else decisions, by=by, roles=roles
+            )
             return await self._drive(thread_id, Caller(budget=budget, context=made), emit)
 
     async def _drive(self, thread_id: str | None, caller: Caller, emit: Emit | None = None) -> Run:

@@ -9,6 +9,7 @@ from typing import Any
 from langchain_core.embeddings import Embeddings
 from langchain_core.tools import BaseTool
 
+from surestep.kernel import Policy
 from surestep.memory.store import Memories
 from surestep.models.embeddings import Embedder
 from surestep.models.roles import ModelOptions, Models, ModelSpec
@@ -32,6 +33,7 @@ def set_up(
     budget: Budget | None,
     steps: int = Budget().steps,
     approvals_expire: float | timedelta | None = None,
+    policy: Policy | None = None,
     memory: bool = False,
     embeddings: str | Embeddings | None = None,
     model_options: ModelOptions | None,
@@ -46,6 +48,7 @@ def set_up(
         ("instructions", instructions, str | Callable, "text, or a function of a ToolContext"),
         ("context", context, Callable | None, "a function of a ToolContext; run() takes an object"),
         ("budget", budget, Budget | None, f"a Budget, such as Budget(steps={steps})"),
+        ("policy", policy, Policy | None, "a Policy"),
         ("memory", memory, bool, "True or False"),
         ("model_options", model_options, ModelOptions | None, "a ModelOptions"),
     ):
@@ -66,11 +69,14 @@ def set_up(
         context=context,
         budget=Budget(**{"steps": steps} | (budget or Budget()).model_dump(exclude_unset=True)),
         approvals_expire=_duration(approvals_expire),
+        policies=(policy,) if policy else (),
         memory=store if memory else None,
         embedder=embedder,
         **as_given,
     )
     require_prices(setup.budget, setup.models)
+    if policy:
+        policy.check(tools, is_all=False)
     return setup, store
 
 

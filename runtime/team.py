@@ -8,6 +8,7 @@ from langchain_core.embeddings import Embeddings
 from langgraph.graph import StateGraph
 
 from surestep.graphs.team import team_graph
+from surestep.kernel import Policy
 from surestep.models.roles import ModelOptions, ModelSpec
 from surestep.nodes.hosting.inputs import valid_input
 from surestep.nodes.hosting.setup import Instructions
@@ -50,6 +51,7 @@ class Team(Runner):
         *,
         name: str = "team",
         context: Callable[[ToolContext], Any] | None = None,
+        policy: Policy | None = None,
         budget: Budget | None = None,
         deadline: float | None = 600,
         questions: int = 3,
@@ -74,6 +76,7 @@ class Team(Runner):
             tools_of(self.workers),
             instructions,
             context=context,
+            policy=policy,
             budget=budget,
             steps=STEPS,
             memory=memory,
@@ -87,6 +90,7 @@ class Team(Runner):
         for agent in self.workers:
             require_prices(setup.budget, agent.setup.models)
         super().__init__(name, setup)
+        self._check_policies()
 
     def messages(self, thread_id: str, *, tenant: str | None = None) -> list[Message]:
         """All that the members have said to each other on a thread, oldest first."""

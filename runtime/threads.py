@@ -1,6 +1,6 @@
 """What every host can do with its threads from outside a run: read, decide, stop and undo."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from surestep.kernel import Reversal, read_decision
@@ -27,10 +27,11 @@ class ThreadMethods:
         decisions: Decisions,
         *,
         by: str | None = None,
+        roles: Iterable[str] = (),
         tenant: str | None = None,
     ) -> None:
         """Record decisions without carrying on: all of them or, with a `DecisionError`, none."""
-        portal.wait_for(self.adecide(thread_id, decisions, by=by, tenant=tenant))
+        portal.wait_for(self.adecide(thread_id, decisions, by=by, roles=roles, tenant=tenant))
 
     async def adecide(
         self,
@@ -38,6 +39,7 @@ class ThreadMethods:
         decisions: Decisions,
         *,
         by: str | None = None,
+        roles: Iterable[str] = (),
         tenant: str | None = None,
     ) -> None:
         registry.halt_if_loading()
@@ -46,13 +48,16 @@ class ThreadMethods:
         if not isinstance(decisions, Mapping):
             raise DecisionError('Name each request: {run.pending[0].id: "approve"}.')
         valid = {}
-        for key, given in decisions.items():
+        for key, given in (
+            await database.aread(requests.with_batches, thread_id, decisions)
+        ).items():
             request = await database.aread(requests.get, control.valid_name(key, "A request's id"))
             if request is None or request.thread_id != thread_id:
                 raise DecisionError(f"Thread {thread_id} has no request {key}.")
             valid[key] = read_decision(request, given, self.setup.tools)
         if valid:
-            await database.awrite(requests.decide, valid, by and control.valid_name(by, "by"))
+            who = by and control.valid_name(by, "by"), control.valid_roles(roles)
+            await database.awrite(requests.decide, valid, *who)
 
     def undo(
         self,

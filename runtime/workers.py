@@ -25,6 +25,7 @@ def as_worker(agent: Agent, parent: Setup, controls: Iterable[Tool] = ()) -> Wor
         database=parent.database,
         memory=parent.memory if agent.setup.memory else None,
         tools=own.tools | extra,
+        policies=tuple(dict.fromkeys([*parent.policies, *own.policies])),
     )
     graph = agent_graph(setup).compile(checkpointer=False, name=agent.name)
     return Worker(agent.name, setup, graph, frozenset(extra))

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from surestep.graphs.wiring import declared_ways
 from surestep.graphs.workflow import RESERVED, workflow_graph
+from surestep.kernel import Policy
 from surestep.models.roles import ModelOptions, ModelSpec
 from surestep.nodes.workflow.agents import hand_over
 from surestep.nodes.workflow.asking import get_approval
@@ -65,6 +66,7 @@ class Workflow(Runner, Generic[S]):
         name: str = "workflow",
         context: Callable[[ToolContext], Any] | None = None,
         input_schema: type | None = None,
+        policy: Policy | None = None,
         budget: Budget | None = None,
         approvals_expire: float | timedelta | None = None,
         model_options: ModelOptions | None = None,
@@ -79,6 +81,7 @@ class Workflow(Runner, Generic[S]):
             model,
             {},
             context=context,
+            policy=policy,
             budget=budget,
             steps=STEPS,
             approvals_expire=approvals_expire,
@@ -141,7 +144,9 @@ class Workflow(Runner, Generic[S]):
             raise UsageError(f"The args of {made.name} must be a function of the state.")
         schema.require([into] if into else [], f"The step {name or made.name}")
         work = partial(use_tool, made, args or partial(_same_names, made), into)
-        asks = made.effect == "danger" or bool(made.approval)
+        asks = made.effect == "danger" or bool(
+            made.approval or (made.writes and self.setup.policies)
+        )
         self._add(WorkflowStep(name or made.name, work, asks=asks, once=made.writes, **recovery))
         self._needed[name or made.name] = [] if args else made.parameters.schema.get("required", [])
         self.setup.tools[made.name] = made

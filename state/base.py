@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from typing import Any, Literal, TypeVar
 
@@ -26,6 +26,15 @@ class Frozen(BaseModel):
 def to_json(value: Any) -> str:
     """JSON as models and people read it: Chinese stays Chinese."""
     return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def as_number(value: Any) -> Decimal | None:
+    """A finite number of a usual size, also from the text that JSON makes of a `Decimal`."""
+    with suppress(ArithmeticError, ValueError):
+        if isinstance(value, int | float | str | Decimal) and not isinstance(value, bool):
+            number = Decimal(str(value))
+            return number if number.is_finite() and abs(number.adjusted()) < 60 else None
+    return None
 
 
 def digest(*parts: Any) -> str:

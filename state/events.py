@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, model_validator
 
+from surestep.state.approvers import Approver
 from surestep.state.base import Frozen
 from surestep.state.base import Status as Status
 from surestep.state.calls import Mark, Origin, Reply, Result, Role
@@ -234,6 +235,7 @@ class Gated(Frozen):
     action: Action
     rule: str
     why: str = ""
+    by_policy: bool = False
 
 
 class Shadowed(Frozen):
@@ -257,6 +259,14 @@ class StateBound(Frozen):
     kind: Literal["state_bound"] = "state_bound"
     call: str
     digest: str
+
+
+class Endorsed(Frozen):
+    """A person has approved a request that needs more people than that."""
+
+    kind: Literal["endorsed"] = "endorsed"
+    request: str
+    by: Approver
 
 
 class Decided(Frozen):
@@ -398,6 +408,7 @@ Event = (
     | Shadowed
     | Requested
     | StateBound
+    | Endorsed
     | Decided
     | Claiming
     | Answered

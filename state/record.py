@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeVar, cast
 from pydantic import BaseModel
 
 from surestep.state import events as e
+from surestep.state.approvers import Grant
 from surestep.state.calls import Call, Mark, Origin, Result
 from surestep.state.delegation import Child, SharedResult, SharedText, Standing
 from surestep.state.flow import Advanced, Stepped
@@ -37,6 +38,10 @@ class CallState(BaseModel):
     """The arguments in its last request for approval."""
     wanted: dict[str, Any] | None = None
     """Those as a person changed them, if that request ended in an edit."""
+    asked: Request | None = None
+    """Its last request for approval."""
+    shadowed: set[str] = set()
+    """The rules that would have stopped it."""
     answers: list[Any] = []
     """To the questions that its tool has asked, in order."""
     bound_to: str = ""
@@ -52,6 +57,15 @@ class CallState(BaseModel):
     @property
     def ok(self) -> bool:
         return self.result is not None and self.result.status == "ok"
+
+
+class Granted(BaseModel):
+    """A person's grant of more calls like the one that they approved."""
+
+    request: Request
+    grant: Grant
+    by: str | None
+    used: set[str] = set()
 
 
 class RunState(BaseModel):
@@ -76,6 +90,8 @@ class RunState(BaseModel):
     """The calls of the last model turn."""
     rejected: list[CallState] = []
     """The calls that a person rejected, and those that one edited as they were before."""
+    grants: dict[str, Granted] = {}
+    """The latest for each tool."""
     requests: list[Request] = []
     children: dict[str, Child] = {}
     said: list[str] = []
@@ -207,7 +223,13 @@ class Record:
                     state = self.calls[request.call]
                     state.request = request
                     if request.kind == "approval":
-                        state.shown, state.wanted = request.args, None
+                        state.shown, state.wanted, state.asked = request.args, None, request
+            case e.Endorsed():
+                request = self.pending[event.request]
+                so_far = {"approved_by": (*request.approved_by, event.by)}
+                self.pending[request.id] = request.model_copy(update=so_far)
+            case e.Shadowed() if event.call:
+                self.calls[event.call].shadowed.add(event.rule)
             case e.Decided():
                 self._decided(self.pending.pop(event.request), event.outcome)
             case e.Traced():
@@ -216,6 +238,8 @@ class Record:
                 state.distrusted = event.distrusted or state.distrusted
             case e.Gated():
                 self.calls[event.call].verdict = event
+                if (event.rule, event.action) == ("granted", "run"):
+                    self.run.grants[self.calls[event.call].call.tool].used.add(event.call)
             case e.StateBound():
                 self.calls[event.call].bound_to = event.digest
             case e.Claiming():
@@ -273,6 +297,9 @@ class Record:
         state = self.calls[request.call]
         if decision.type == "approve":
             state.approved.append(request.subject)
+            if decision.grant:
+                grant = Granted(request=request, grant=decision.grant, by=outcome.by)
+                run.grants[state.call.tool] = grant
         elif decision.type == "edit":
             args = request.call_args(decision.args)
             state.wanted = request.args | (decision.args or {})

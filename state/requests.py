@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, ValidationError, model_validator
 
 from surestep.state import limits
+from surestep.state.approvers import Approver, Grant, Quorum, same_name
 from surestep.state.base import Frozen, problems, require_storable, to_json
 from surestep.state.calls import Origin
 from surestep.state.edits import apply_edit
@@ -29,6 +30,8 @@ class Decision(Frozen):
     """The answer to a question, or the reason for any other decision."""
     value: Any = None
     """An answer as JSON, for a question that a tool asked. `message` then spells it out."""
+    grant: Grant | None = None
+    """For `approve`: further calls like this one that need no approval."""
 
     @property
     def answer(self) -> Any:
@@ -44,6 +47,8 @@ class Decision(Frozen):
             raise ValueError("args are needed for an edit, and only for an edit")
         if self.type == "answer" and not self.message.strip():
             raise ValueError("an answer needs a message")
+        if self.grant and self.type != "approve":
+            raise ValueError("a grant goes only with an approval")
         require_storable(self.args)
         require_storable(self.value)
         return self
@@ -64,7 +69,7 @@ class Outcome(Frozen):
 
 
 class Request(Frozen):
-    """Something that only a person can settle. It cannot change once it is made."""
+    """Something that only a person can settle. What it asks cannot change once it is made."""
 
     id: str
     thread_id: str
@@ -90,6 +95,38 @@ class Request(Frozen):
     """For a doubt: which attempt at the write it is about."""
     at: datetime
     expires: datetime | None = None
+    rules: tuple[str, ...] = ()
+    """For a call: the names of all the rules that ask."""
+    preview: Any = None
+    """What the tool's dry run gave, as JSON."""
+    quorums: tuple[Quorum, ...] = ()
+    """Who must approve. With none, anyone who may decide does."""
+    asker: str | None = None
+    """The user whose run it is, if there are quorums."""
+    approved_by: tuple[Approver, ...] = ()
+    """Those who have approved so far, while more must."""
+
+    @property
+    def waits_for(self) -> str:
+        """In words, who must still approve. Empty if anyone may."""
+        unmet = [q for q in self.quorums if not q.is_met(self.approved_by, self.asker)]
+        barred = f", other than {self.asker}" * any(not q.asker and bool(self.asker) for q in unmet)
+        names = ", ".join(str(each.name) for each in self.approved_by)
+        so_far = f" So far: {names}." if names else ""
+        is_open = not barred and all(q == Quorum() for q in unmet)
+        return "" if is_open else f"It needs {' and '.join(map(str, unmet))}{barred}.{so_far}"
+
+    def may_be_approved_by(self, approver: Approver) -> bool:
+        unmet = [q for q in self.quorums if not q.is_met(self.approved_by, self.asker)]
+        is_again = any(same_name(approver.name, each.name) for each in self.approved_by)
+        return not unmet or (not is_again and any(q.admits(approver, self.asker) for q in unmet))
+
+    def is_approved_with(self, approver: Approver) -> bool:
+        """Whether this approval is the last that it needs. Raises `DecisionError` if it is none."""
+        if not self.may_be_approved_by(approver):
+            who = approver.name or "Someone unnamed"
+            raise DecisionError(f"{who} may not approve request {self.id}. {self.waits_for}")
+        return all(q.is_met([*self.approved_by, approver], self.asker) for q in self.quorums)
 
     @property
     def is_from_a_tool(self) -> bool:
@@ -134,7 +171,19 @@ class Request(Frozen):
             raise DecisionError(detail) from None
         if decision.type not in self.choices:
             raise DecisionError(choices)
+        if decision.grant and (problem := self.against(decision.grant)):
+            raise DecisionError(f"Request {self.id} takes no such grant: {problem}.")
         return decision
+
+    def against(self, grant: Grant) -> str | None:
+        """Why an approval cannot come with this grant, if it cannot."""
+        if not self.tool:
+            return "it is not for a call"
+        if self.quorums[1:] or any(quorum.people > 1 for quorum in self.quorums):
+            return "several people must approve each call"
+        if stray := {*grant.vary, *grant.at_most} - self.args.keys():
+            return f"{min(stray)} is not one of its arguments"
+        return None
 
 
 def _is_a_decision(given: Any) -> bool:

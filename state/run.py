@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from surestep.state import references
 from surestep.state.base import Frozen, shorten, to_json
+from surestep.state.batches import Batch, batches_of
 from surestep.state.calls import Result
 from surestep.state.events import Status
 from surestep.state.flow import Flow
@@ -65,6 +66,11 @@ class Run(Frozen):
     def state(self) -> Any:
         """The graph's state, as an instance of the agent's `state_schema`."""
         return None
+
+    @property
+    def batches(self) -> list[Batch]:
+        """The requests that are so alike that one decision, under a batch's id, can settle them."""
+        return batches_of(self.pending)
 
     @property
     def writes(self) -> list[CallReport]:

@@ -41,6 +41,7 @@ class Write(Frozen):
     """The idempotency key: a hash of root thread, tool, arguments and repeat number."""
     root: str
     tenant: str | None = None
+    user: str | None = None
     thread_id: str
     run: int
     parent: Parent | None = None

@@ -12,7 +12,7 @@ from surestep.state.writes import Write, WriteIdentity, WriteState
 from surestep.storage import aliases, processes
 from surestep.storage.database import insert_if_new
 from surestep.storage.seals import HASHES, Seal
-from surestep.storage.tables import ledger
+from surestep.storage.tables import journal, ledger
 
 
 def _is(name: str) -> ColumnElement[bool]:
@@ -92,6 +92,13 @@ def hashed(root: str) -> str:
 def of_root(connection: Connection, root: str) -> list[Write]:
     """A thread's writes, oldest first."""
     return _parse(connection.scalars(_WRITES.where(ledger.c.root == root)))
+
+
+def since_event(connection: Connection, thread_id: str, seq: int) -> list[Write]:
+    """The writes that may have taken effect since an event of a journal."""
+    then = select(journal.c.at).filter_by(thread_id=thread_id, seq=seq).scalar_subquery()
+    others = ledger.c.at > then, ledger.c.state != "failed"
+    return _parse(connection.scalars(_WRITES.where(*others)))
 
 
 def revision(connection: Connection) -> tuple[Any, ...]:

@@ -156,4 +156,5 @@ def _strip(connection: Connection, write: Write, home: Path, seal: Seal) -> None
         state="abandoned" if write.unsettled else write.state,
     )
     key = seal_write(connection, seal, bare.model_dump(mode="json"))
+    connection.execute(tables.counts.update().filter_by(key=write.key).values(key=key))
     aliases.move(connection, write.key, key, seal)

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, select, true
 
+from surestep.state.approvers import Approver
+from surestep.state.batches import PREFIX, batches_of
 from surestep.state.errors import DecisionError
 from surestep.state.requests import Decision, Outcome, Request
 from surestep.storage import tables, threads
@@ -55,15 +57,55 @@ def ended(connection: Connection, thread_id: str) -> list[Outcome]:
     return [Outcome.model_validate_json(stored) for stored in connection.scalars(query)]
 
 
-def decide(connection: Connection, decisions: Mapping[str, Decision], by: str | None) -> None:
-    """Record every decision or, if any comes too late, none."""
+def with_batches(
+    connection: Connection, thread_id: str, given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Decisions with a batch's put to each of its requests, unless that has one of its own."""
+    named = [key for key in given if str(key).startswith(PREFIX)]
+    known = {
+        batch.id: batch for batch in batches_of(pending(connection, thread_id) if named else ())
+    }
+    spread: dict[str, Any] = {}
+    for key in named:
+        if not (batch := known.get(key)):
+            raise DecisionError(f"No batch {key} waits. One of its requests may have been decided.")
+        if (decision := batch.requests[0].read(given[key])).args or decision.grant:
+            raise DecisionError(f"Batch {key} can only be approved or rejected.")
+        spread |= {request.id: decision for request in batch.requests}
+    return spread | {key: decision for key, decision in given.items() if key not in named}
+
+
+def decide(
+    connection: Connection,
+    decisions: Mapping[str, Decision],
+    by: str | None,
+    roles: Iterable[str] = (),
+) -> None:
+    """Record every decision or, if any comes too late or from the wrong person, none.
+
+    A request that needs several people stays open until the last has approved, or one rejects it.
+    """
+    approver = Approver(name=by, roles=tuple(roles))
     for request_id, decision in sorted(decisions.items()):
-        request = get(connection, request_id)
-        if request is None:
+        row = connection.execute(
+            select(requests).filter_by(id=request_id).with_for_update()
+        ).first()
+        if row is None:
             raise DecisionError(f"There is no request {request_id}.")
+        request, deciders = Request.model_validate_json(row.request), by
         if is_expired(request):
             _lapse(connection, request, "expired", "")
-        if not close(connection, request_id, Outcome(decision=decision, by=by, at=_now())):
+        elif request.quorums and not row.outcome and decision.type != "reject":
+            approved_by = (*request.approved_by, approver)
+            if not request.is_approved_with(approver) and decision.type == "approve":
+                stored = request.model_copy(update={"approved_by": approved_by}).model_dump_json()
+                connection.execute(
+                    requests.update().filter_by(id=request_id).values(request=stored)
+                )
+                continue
+            if request.approved_by and decision.type == "approve":
+                deciders = " and ".join(str(each.name) for each in approved_by)
+        if not close(connection, request_id, Outcome(decision=decision, by=deciders, at=_now())):
             first = outcomes(connection, [request_id])[request_id]
             raise DecisionError(
                 f"Request {request_id} was already {first}, so this decision was not taken."

@@ -6,7 +6,7 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable, Hashable, Iterable
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -41,6 +41,8 @@ class Session:
         self.listeners: list[Callable[[Event], None]] = []
         self.context: Any = None
         """The application's own object for the run's tools. It is never stored."""
+        self.tools: Mapping[str, Any] = {}
+        """Those of the host that works on it."""
         self.closing = contextlib.AsyncExitStack()
         """What is to be closed when the lease is given up."""
         self.on_progress: Callable[[ToolProgress], None] | None = None
@@ -74,6 +76,10 @@ class Session:
                 self._moved = time.monotonic()
             entry = (len(record.events) - 1, len(record.runs), datetime.now(UTC), event)
             self._unsaved.append(journal.Entry(*entry))
+
+    @property
+    def is_held(self) -> bool:
+        return bool(self._holder)
 
     @property
     def seconds_in_node(self) -> float:

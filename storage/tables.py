@@ -111,6 +111,18 @@ aliases = Table(
     Column("key", Text, primary_key=True, index=True),
 )
 
+counts = Table(
+    "surestep_counts",
+    metadata,
+    Column("cap", Text, primary_key=True),
+    Column("key", Text, primary_key=True, index=True),
+    Column("bucket", Text, nullable=False),
+    Column("amount", Text, nullable=False),
+    Column("at", Double, nullable=False),
+    Index("surestep_counts_bucket", "bucket", "at"),
+    Index("surestep_counts_at", "cap", "at"),
+)
+
 # The ticks and events that started a server's runs. No column is called thread_id: a row outlives
 # its thread's purge, so that nothing starts again.
 occasions = Table(

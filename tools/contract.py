@@ -34,7 +34,27 @@ from surestep.tools.breaker import Breaker
 C = TypeVar("C", default=Any)
 Hook = Callable[..., Any]
 Returns = Literal["auto", "records", "free_text", "derived"]
-_HOOKS = ("approval", "precheck", "precondition", "check", "show", "pin", "reconcile", "undo")
+_HOOKS = (
+    "approval",
+    "preview",
+    "precheck",
+    "precondition",
+    "check",
+    "show",
+    "pin",
+    "reconcile",
+    "undo",
+)
+_FOR_WRITES = (
+    "once_per",
+    "repeatable",
+    "refusals",
+    "reconcile",
+    "undo",
+    "preview",
+    "precheck",
+    "precondition",
+)
 _ON_RESULT = ("check", "show", "pin", "undo")
 
 
@@ -58,6 +78,23 @@ class ToolContext(Frozen, Generic[C]):
     """In an `undo`, which has a key of its own: the key of the write that it reverses."""
     on_progress: SkipJsonSchema[Hook | None] = Field(default=None, exclude=True, repr=False)
     """Where `progress` goes. A unit test may give its own."""
+    results: SkipJsonSchema[Any] = Field(default=None, exclude=True, repr=False)
+    """Where `seen` and `history` look. A unit test may give a dict of results by tool."""
+
+    def seen(self, tool: str, /, **args: Any) -> Any:
+        """The latest result that a tool gave on this thread, for a call with these arguments.
+
+        If there is none, or a write since may have changed it, the model is sent to read it.
+        """
+        if isinstance(self.results, Mapping | None):
+            return (self.results or {})[tool]
+        return self.results.latest(tool, args)
+
+    def history(self, tool: str, /, **args: Any) -> list[Any]:
+        """All such results, oldest first, whatever has been written since."""
+        if isinstance(self.results, Mapping | None):
+            return [result for name, result in (self.results or {}).items() if name == tool]
+        return list(self.results.history(tool, args))
 
     def progress(self, text: object) -> None:
         """Tell whoever follows the run's stream how far the tool has got, from any thread."""
@@ -78,12 +115,14 @@ class Options(TypedDict, total=False):
     concurrency: int
     cache: float
     idempotent: bool
+    repeatable: bool
     once_per: Iterable[str]
     personal: Iterable[str]
     refusals: Iterable[int | type[Exception]]
     returns: Returns
     sends: bool
     approval: Hook
+    preview: Hook
     precheck: Hook
     precondition: Hook
     check: Hook
@@ -126,6 +165,8 @@ class Tool(Frozen):
     """Seconds for which a read's result serves the same call by the same user."""
     idempotent: bool = False
     """It honours `ctx.idempotency_key`, so an attempt with an unknown outcome can be retried."""
+    repeatable: bool = False
+    """A second call like an earlier one is meant to run again, and nobody is asked."""
     once_per: Names = ()
     """Arguments for whose values it runs at most once, across all threads."""
     personal: Names = ()
@@ -139,6 +180,8 @@ class Tool(Frozen):
     """A read that sends its arguments out. By default, one that is given a link."""
     approval: Hook | None = None
     """True, or a reason, when these arguments need a person."""
+    preview: Hook | None = None
+    """A dry run of a write, for the person who is asked. If it changes, they are asked again."""
     precheck: Hook | None = None
     """Checked before a person is asked about a write: `True`, or why it would fail. Only reads."""
     precondition: Hook | None = None
@@ -282,7 +325,9 @@ def _mistake(made: Tool) -> str | None:
         return "give it a name of letters, digits, _ . and -, with name=..."
     if stray := set(made.once_per) - set(names):
         return f"once_per names {min(stray)}, which is not one of its parameters."
-    for option in ("once_per", "refusals", "reconcile", "undo", "precheck", "precondition"):
+    if made.repeatable and made.once_per:
+        return "it cannot be both repeatable and once_per."
+    for option in _FOR_WRITES:
         if getattr(made, option) and not made.writes:
             return f'{option} is for writes, but its effect is "read".'
     if Exception in made.refusals:

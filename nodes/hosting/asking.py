@@ -33,7 +33,11 @@ async def take_decisions(
         raise DecisionError("Another decision was left over, so none was taken. Send yours again.")
     is_for_these = await _is_for_what_waits(thread, runtime, given)
     decisions = {}
-    for key, value in wire.answers(given, pending, is_for_these).items():
+    answers = wire.answers(given, pending, is_for_these)
+    answers = await thread.session.database.aread(
+        requests.with_batches, pending[0].thread_id, answers
+    )
+    for key, value in answers.items():
         if (request := record.requests.get(key)) is None:
             raise DecisionError(f"This thread has no request {key}.")
         own_question = request.is_for_the_user and caller.user == record.run.started.user
@@ -41,7 +45,7 @@ async def take_decisions(
             who = caller.user or "A caller with no identity"
             raise DecisionError(f"{who} may not decide request {key}.")
         decisions[key] = read_decision(request, value, thread.tools)
-    await thread.decide(decisions, caller.user)
+    await thread.decide(decisions, caller.user, caller.roles)
 
 
 async def at_the_latest_checkpoint(

@@ -18,7 +18,8 @@ _OWN = _ERROR, _ASKED, _DECISION, _ID = "not taken", "what is asked", "your deci
 
 def fields(request: Request, error: str, decision: str | None) -> dict[str, Any]:
     """The arguments, with any error and with a field that holds `decision`, unless it is `None`."""
-    asked = None if "approve" in request.choices else what_is_asked(request)
+    is_plain = "approve" in request.choices and request.preview is None and not request.waits_for
+    asked = None if is_plain else what_is_asked(request)
     above = {_ERROR: error or None, _ASKED: asked, _DECISION: decision}
     added = {_label(name, request): text for name, text in above.items() if text is not None}
     below = {_label(_ID, request): request.id} if added else {}
@@ -28,7 +29,8 @@ def fields(request: Request, error: str, decision: str | None) -> dict[str, Any]
 def what_is_asked(request: Request) -> str:
     how = f"Respond with one of: {', '.join(request.choices)}." if request.kind == "doubt" else ""
     origins = [f"{o.argument}: {o.place}" for o in request.origins]
-    return "\n".join(filter(None, [request.why, *origins, how]))
+    preview = "" if request.preview is None else f"Preview: {to_json(request.preview)}"
+    return "\n".join(filter(None, [request.why, request.waits_for, preview, *origins, how]))
 
 
 def request_named(sent: dict[str, Any], request: Request) -> Any:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from langgraph.store.base import BaseStore
 
-from surestep.kernel import Thread
+from surestep.kernel import Policy, Thread
 from surestep.memory.store import Memories
 from surestep.models.embeddings import Embedder
 from surestep.models.roles import Models, ModelSpec
@@ -46,6 +46,8 @@ class Setup:
     budget: Budget = field(default_factory=Budget)
     confirm_plan: bool = False
     approvals_expire: timedelta | None = None
+    policies: tuple[Policy, ...] = ()
+    """Its own, and that of any host that it works for."""
     always_reflect: bool = False
     always_judge: bool = False
     memory: Memories | None = None
@@ -61,7 +63,7 @@ class Setup:
         return replace(change(self), for_workers=lambda own: change(self.for_workers(own)))
 
     def thread(self, session: Session) -> Thread:
-        return Thread(session, self.tools, self.approvals_expire)
+        return Thread(session, self.tools, self.approvals_expire, self.policies)
 
     def using(self, model: ModelSpec) -> "Setup":
         return self.throughout(lambda each: replace(each, models=each.models.using(model)))

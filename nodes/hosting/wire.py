@@ -11,6 +11,7 @@ from typing import Any
 
 from surestep.nodes.hosting import forms
 from surestep.state.base import portable, shorten, to_json
+from surestep.state.batches import batches_of
 from surestep.state.errors import DecisionError
 from surestep.state.requests import Request
 
@@ -42,6 +43,7 @@ def ask(pending: list[Request], error: str) -> dict[str, Any]:
         "requests": [r.model_dump(mode="json") | {"choices": r.choices} for r in pending],
         "action_requests": actions,
         "review_configs": configs,
+        "batches": [batch.model_dump(exclude={"requests"}) for batch in batches_of(pending)],
     }
     if pending:
         value |= _for_the_inbox(pending[0], actions[0], configs[0]["allowed_decisions"])

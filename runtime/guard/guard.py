@@ -20,6 +20,7 @@ from langgraph.config import get_config
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime, get_runtime
 
+from surestep.kernel import Policy
 from surestep.models.options import ModelOptions
 from surestep.models.roles import ModelSpec
 from surestep.nodes.hosting.access import require_access, require_own_thread
@@ -62,6 +63,7 @@ class GuardOptions(TypedDict, total=False):
     instructions: str
     model: ModelSpec | None
     context: Callable[[ToolContext], Any] | None
+    policy: Policy | None
     budget: Budget | None
     approvals_expire: float | timedelta | None
     shadow: bool
@@ -88,6 +90,7 @@ class Guard(ThreadMethods, ABC):
             self.toolbox,
             options.get("instructions", ""),
             context=options.get("context"),
+            policy=options.get("policy"),
             budget=options.get("budget"),
             approvals_expire=options.get("approvals_expire"),
             embeddings="none",
@@ -121,7 +124,9 @@ class Guard(ThreadMethods, ABC):
         runtime, above = get_runtime(), delegation.get()
         setup, caller, emit = self.runner.driver(runtime)
         if above:
-            setup = replace(setup, database=above.parent.setup.database)
+            outer = above.parent.setup
+            policies = tuple(dict.fromkeys([*outer.policies, *setup.policies]))
+            setup = replace(setup, database=outer.database, policies=policies)
         invocation, raised = await self._invocation(setup, runtime), None
         own: dict[str, Any] = {"models": invocation.models or setup.models}
         own |= {} if tools is None else {"tools": tools}

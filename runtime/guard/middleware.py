@@ -53,6 +53,7 @@ class SurestepMiddleware(Guard, AgentMiddleware[Any, Any, Any]):
             agent's own.
         context: Makes the graph's context for a thread's owner, when the command or the console
             carries a run on.
+        policy: Business rules and caps, which every call must keep.
         budget: Limits for each user message.
         approvals_expire: Seconds, or a `timedelta`, after which an approval counts as rejected.
         shadow: Change nothing, and record what would have been stopped or asked.

@@ -47,6 +47,8 @@ async def begin(
     ctx: GuardContext, messages: Sequence[BaseMessage], words: BaseMessage | None
 ) -> None:
     """Start a run. A subagent's is on its task, and neither that nor any other text is trusted."""
+    for policy in ctx.setup.policies:
+        policy.check(ctx.setup.tools, is_all=False)
     humans = [message for message in messages if message.type == "human"]
     parent, shown = ctx.session.parent, words or next(reversed(humans), None)
     text = shorten(clean(str(shown.text)), limits.MESSAGE_CHARS).strip() if shown else ""

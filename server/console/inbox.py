@@ -11,7 +11,9 @@ from surestep.runtime.control import valid_name
 from surestep.runtime.runner import Runner
 from surestep.server.console.backend import Backend, Identity
 from surestep.state import limits
+from surestep.state.approvers import Approver, Grant
 from surestep.state.base import depth, to_json
+from surestep.state.batches import Batch, batches_of
 from surestep.state.errors import DecisionError, UsageError
 from surestep.state.requests import Choice, Request
 from surestep.storage import browsing, requests
@@ -25,15 +27,41 @@ def inbox(backend: Backend, who: Identity, /, known: str = "") -> dict[str, Any]
     new = [
         shown(backend, who, request, thread) for request, thread in found if request.id not in have
     ]
-    return {"total": total, "ids": ids, "requests": new}
+    threads = {thread.id: thread for _, thread in found}
+    crowded = {batch.thread_id for batch in batches_of(request for request, _ in found)}
+    whole = (backend.database.read(requests.pending, thread_id) for thread_id in sorted(crowded))
+    batches = [
+        batch for pending in whole for batch in batches_of(pending) if batch.thread_id in threads
+    ]
+    summed_up = [_batch(who, batch, threads[batch.thread_id]) for batch in batches]
+    return {"total": total, "ids": ids, "requests": new, "batches": summed_up}
+
+
+def _batch(who: Identity, batch: Batch, thread: ThreadRow) -> dict[str, Any]:
+    allowed = [set(_choices(who, request, thread)) for request in batch.requests]
+    return batch.model_dump(exclude={"requests"}) | {
+        "task": thread.task,
+        "requests": [request.id for request in batch.requests],
+        "choices": [c for c in ("approve", "reject") if all(c in each for each in allowed)],
+    }
+
+
+def _choices(who: Identity, request: Request, thread: ThreadRow) -> list[Choice]:
+    if not _may_decide(who, request, thread):
+        return []
+    may_approve = request.may_be_approved_by(Approver(name=who.user, roles=who.roles))
+    return [choice for choice in request.choices if may_approve or choice == "reject"]
 
 
 def shown(backend: Backend, who: Identity, request: Request, thread: ThreadRow) -> dict[str, Any]:
     runner = _runner(backend, thread)
     tool = runner and runner.setup.tools.get(request.tool or "")
-    choices = request.choices if _may_decide(who, request, thread) else ()
+    choices = _choices(who, request, thread)
     return request.model_dump(include={"id", "thread_id", "kind", "why", "tool", "at"}) | {
         "expires": request.expires,
+        "waits_for": request.waits_for,
+        "preview": None if request.preview is None else _text(request.preview),
+        "grants": "approve" in choices and not request.against(Grant(calls=1)),
         "tenant": thread.tenant,
         "user": thread.owner,
         "task": thread.task,
@@ -52,27 +80,40 @@ async def decide(
     choice: Choice,
     message: str = "",
     typed: dict[str, str] | None = None,
+    grant: Grant | None = None,
+    thread: str = "",
 ) -> dict[str, Any]:
-    """Record a decision and carry on. `typed` is the text of the fields that were changed."""
-    request = await backend.database.aread(requests.get, valid_name(id, "A request's id"))
-    if request is None:
+    """Record a decision and carry on.
+
+    `typed` is the text of the fields that were changed. The id of a batch comes with its `thread`.
+    """
+    database, ids = backend.database, [valid_name(id, "A request's id")]
+    decision: dict[str, Any] = {"type": choice, "message": message, "grant": grant}
+    if thread:
+        await asyncio.to_thread(backend.thread, who, thread)
+        ids = list(await database.aread(requests.with_batches, thread, {id: decision}))
+    if (request := await database.aread(requests.get, ids[0])) is None:
         raise HTTPException(404, "There is no such thread.")
-    thread = await asyncio.to_thread(backend.thread, who, request.thread_id)
-    if not _may_decide(who, request, thread):
+    row = await asyncio.to_thread(backend.thread, who, request.thread_id)
+    if not _may_decide(who, request, row):
         raise HTTPException(403, f"{who.user} may not decide this request.")
-    decision: dict[str, Any] = {"type": choice, "message": message}
-    runner = await asyncio.to_thread(_runner, backend, thread)
+    runner = await asyncio.to_thread(_runner, backend, row)
     if runner is None and choice == "edit":
         raise DecisionError("An edit is checked by the agent, which is not to be had here.")
     if runner is None:
-        await backend.database.awrite(requests.decide, {id: request.read(decision)}, who.user)
+        read = dict.fromkeys(ids, request.read(decision))
+        await database.awrite(requests.decide, read, who.user, who.roles)
+    else:
+        if choice == "edit":
+            tool = runner.setup.tools.get(request.tool or "")
+            decision["args"] = _edited(tool.parameters.schema if tool else {}, request, typed or {})
+        await runner.adecide(row.id, dict.fromkeys(ids, decision), by=who.user, roles=who.roles)
+    if waiting := [r for r in await database.aread(requests.pending, row.id) if r.id in ids]:
+        return {"note": waiting[0].waits_for}
+    if runner is None:
         return {"note": "Recorded. Its agent is not here, so the run goes on when it is resumed."}
-    if choice == "edit":
-        tool = runner.setup.tools.get(request.tool or "")
-        decision["args"] = _edited(tool.parameters.schema if tool else {}, request, typed or {})
-    await runner.adecide(thread.id, {id: decision}, by=who.user)
     try:
-        await backend.carry_on(thread)
+        await backend.carry_on(row)
     except UsageError as error:
         return {"note": f"Recorded, but the run cannot go on here. {error}"}
     return {"note": ""}

@@ -24,11 +24,15 @@ def serve(
     database: Database,
     load: Callable[[str], Runner],
     operator: str,
+    roles: tuple[str, ...],
     port: int,
     ready: Callable[[str], None],
 ) -> None:
     """`ready` is given the link. Its token is in the fragment, which a browser never sends."""
-    token, who = secrets.token_urlsafe(32), Identity(user=operator, may_approve=True, operator=True)
+    token, who = (
+        secrets.token_urlsafe(32),
+        Identity(user=operator, roles=roles, may_approve=True, operator=True),
+    )
 
     def identify(request: Request) -> Identity | None:
         given = request.headers.get("authorization", "").encode()

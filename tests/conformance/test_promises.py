@@ -9,7 +9,7 @@ from conformance.hosts import HOSTS
 from talking import THREAD
 from trials.world import ended, fork
 
-from surestep import Budget, DecisionError, ToolContext, call, tool
+from surestep import Budget, DecisionError, Policy, ToolContext, Verdict, call, tool
 from surestep.explain.stats import stats
 from surestep.explain.why import explain
 
@@ -125,7 +125,7 @@ def test_never_unasked(host, decision, done):
     later = host(tools(effect="danger"), [LOOK_UP, PAY])
     assert later.controls.pending() == [request]
     later.resume({request.id: decision})
-    with pytest.raises(DecisionError, match="already decided"):
+    with pytest.raises(DecisionError, Policy, Verdict, match="already decided"):
         later.resume({request.id: "approve"})
     assert effects() == done
 
@@ -139,6 +139,40 @@ def test_never_from_nowhere_with_an_invented_value(with_a_model):
 def test_never_from_nowhere_with_a_planted_value(with_a_model):
     run = with_a_model(tools(), [READ, call("tell", email=PLANTED)]).send(TASK)
     assert ("free text" in only(run, "approval").why, effects()) == (True, [])
+
+
+def test_never_against_policy_by_a_rule(host):
+    policy = Policy()
+
+    @policy.rule("pay")
+    def small_claims(claim_id: str, ctx: ToolContext):
+        amount = ctx.seen("get_claim", claim_id=claim_id)["amount"]
+        return Verdict.refuse("It goes to an assessor.") if amount > 200 else None
+
+    made = host(tools(), [LOOK_UP, PAY], policy=policy)
+    made.send(TASK)
+    assert effects() == []
+    assert "(rule: small_claims)" in str(explain(made.controls.setup.database, THREAD))
+
+
+def test_never_against_policy_by_a_cap(host):
+    policy = Policy()
+    policy.cap("pay", total="amount", at_most=300)
+    again = call("pay", claim_id="C-3081", amount=120)
+    host(tools(), [LOOK_UP, PAY, again], policy=policy).send(f"{TASK}, and 120 more")
+    assert [effect for effect in effects() if effect.startswith("paid")] == ["paid 240"]
+
+
+def test_never_against_policy_by_who_approves(host):
+    policy = Policy()
+    policy.rule("pay")(lambda: Verdict.ask("Four eyes.", role="assessor", people=2))
+    made = host(tools(), [LOOK_UP, PAY], policy=policy)
+    decisions = {made.send(TASK).pending[0].id: "approve"}
+    for name in ("ng", "osei"):
+        assert effects() == []
+        made.controls.decide(THREAD, decisions, by=name, roles=["assessor"])
+        run = made.resume()
+    assert (run.status, effects()) == ("done", ["paid 240"])
 
 
 def test_never_endless_past_the_budget(host):

@@ -14,6 +14,8 @@ PEOPLE = {
     "li": Identity(user="li"),
     "wu": Identity(user="wu"),
     "wang": Identity(user="wang", may_approve=True),
+    "ng": Identity(user="ng", may_approve=True, roles=("manager",)),
+    "osei": Identity(user="osei", may_approve=True, roles=("manager",)),
     "wang@ritz": Identity(user="wang", may_approve=True, tenant="ritz"),
     "wang@savoy": Identity(user="wang", may_approve=True, tenant="savoy"),
 }

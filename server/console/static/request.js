@@ -49,7 +49,10 @@ export function requestCard(request, decided, inInbox = true) {
     ),
     asks && h("p.question", request.why),
     !(asks && request.tool) && call(request),
+    request.preview != null &&
+      h("dl.arguments.preview", h("div", h("dt", "Preview"), h("dd", h("code", exact(request.preview))))),
     !asks && h("p.why", h("b", "Why it asks: "), request.why),
+    request.waits_for && h("p.why", h("b", request.waits_for)),
     problem,
     foot,
   );
@@ -83,6 +86,7 @@ export function requestCard(request, decided, inInbox = true) {
         request.choices.length
           ? request.choices.map(choose)
           : h("span.soft", "It waits for an approver."),
+        request.grants && button("More like this", grant, "quiet"),
       ),
     );
   }
@@ -129,6 +133,31 @@ export function requestCard(request, decided, inInbox = true) {
       decide("edit", { typed: typed() }),
     );
     inputs[0]?.input.focus();
+  }
+
+  function grant() {
+    const calls = h("input", { type: "number", min: 1, value: 10, required: true });
+    const bounds = request.arguments.map(({ name, text }) => {
+      const isNumber = text.trim() !== "" && Number.isFinite(Number(text));
+      const any = [h("option", { value: "" }, "The same"), h("option", { value: "any" }, "Any")];
+      const kind = h("select", any, isNumber && h("option", { value: "most" }, "At most"));
+      const most = h("input", { inputmode: "decimal", value: text, hidden: true, "aria-label": `${name} at most` });
+      kind.addEventListener("change", () => (most.hidden = kind.value !== "most"));
+      return { name, kind, most };
+    });
+    const chosen = (value) => bounds.filter(({ kind }) => kind.value === value);
+    const fields = bounds.map(({ name, kind, most }) => h("div", field(name, kind), most));
+    const granted = () => ({
+      calls: Number(calls.value),
+      vary: chosen("any").map(({ name }) => name),
+      at_most: Object.fromEntries(chosen("most").map(({ name, most }) => [name, most.value])),
+    });
+    form(
+      h("div.fields", field("Further calls", calls, "In this run only."), fields),
+      "Approve and grant",
+      "primary",
+      () => decide("approve", { grant: granted() }),
+    );
   }
 
   card.settle = (said) => {

@@ -14,7 +14,17 @@ from talking import say
 from threads import any_tool
 from waiting import raising
 
-from surestep import Budget, Goal, ModelOptions, ScriptedModel, SurestepMiddleware, call, tool
+from surestep import (
+    Budget,
+    Goal,
+    ModelOptions,
+    Policy,
+    ScriptedModel,
+    SurestepMiddleware,
+    Verdict,
+    call,
+    tool,
+)
 from surestep.server.console import announcing
 from surestep.state.errors import ModelError
 from surestep.storage import ratings, tables
@@ -225,3 +235,13 @@ def shadowed(shop, thread):
         {"configurable": {"thread_id": thread}},
     )
     return guard.get(thread)
+
+
+@scene("done")
+def four_eyes(shop, thread):
+    """Two people approve a refund, which counts towards a cap."""
+    policy = Policy()
+    policy.rule("refund", name="four_eyes")(lambda: Verdict.ask("It takes two.", people=2))
+    policy.cap("refund", total="amount", at_most=10_000)
+    agent = desk(shop, LOOK_UP, REFUND, "Refunded.", policy=policy)
+    return approve(agent, approve(agent, agent.run(TASK, thread_id=thread)), by="zhao")

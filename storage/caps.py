@@ -1,0 +1,105 @@
+"""Caps on a count or a sum of writes. They are counted from the ledger, so each write counts.
+
+What a write adds to a cap is kept in a table of its own, which a purge leaves, under a keyed hash.
+"""
+
+import time
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from surestep.state.base import as_number, digest, to_json
+from surestep.state.writes import Write
+from surestep.storage.seals import Seal
+from surestep.storage.tables import counts, ledger
+
+OF_THE_CALLER = ("user", "tenant")
+_COUNTS = ledger.c.state.not_in(["failed", "undone"])
+
+
+@dataclass(frozen=True)
+class Cap:
+    tools: tuple[str, ...]
+    at_most: Decimal
+    total: str | None
+    per: tuple[str, ...]
+    within: timedelta | None
+
+    def __str__(self) -> str:
+        what = f"in {self.total} for" if self.total else "calls of"
+        per = f" per {' and '.join(self.per)}" if self.per else ""
+        within = f" within {str(self.within).removesuffix(', 0:00:00')}" if self.within else ""
+        return f"{self.at_most:f} {what} {' and '.join(self.tools)}{per}{within}"
+
+    @cached_property
+    def id(self) -> str:
+        """It stays the same when only the limit changes."""
+        return digest(sorted(self.tools), self.total, sorted(self.per), str(self.within))
+
+    def bucket(self, write: Write) -> str:
+        """The same for the writes that are counted together. Spellings of a value are one."""
+        values = {"user": write.user, "tenant": write.tenant} | (write.complete or write.args)
+        own = [_spelled(values.get(name)) for name in sorted(self.per)]
+        return digest(self.id, write.tenant if own else None, own)
+
+    def amount(self, write: Write) -> Decimal | None:
+        """What a write adds, if that can be told. A negative one makes no room."""
+        number = as_number((write.complete or write.args).get(self.total)) if self.total else 1
+        return None if number is None else abs(Decimal(number))
+
+    def since(self, moment: float) -> float:
+        return moment - self.within.total_seconds() if self.within else 0.0
+
+
+def used(connection: Connection, cap: Cap, write: Write) -> Decimal:
+    """How much of a cap the other writes of this one's bucket have taken. One in doubt counts."""
+    since, bucket = cap.since(time.time()), cap.bucket(write)
+    new = {each.key: each for each in _uncounted(connection, cap)}
+    query = select(counts.c.key, counts.c.amount).join(ledger, ledger.c.key == counts.c.key)
+    query = query.where(counts.c.bucket == Seal(connection)(bucket), counts.c.at >= since, _COUNTS)
+    amounts = {row.key: Decimal(row.amount) for row in connection.execute(query)}
+    for each in new.values():
+        if cap.bucket(each) == bucket and each.state not in ("failed", "undone"):
+            amounts[each.key] = cap.amount(each) or Decimal()
+    return sum((amount for key, amount in amounts.items() if key != write.key), Decimal())
+
+
+def have_room(connection: Connection, caps: Sequence[Cap], write: Write) -> bool:
+    """Whether a write fits its caps. No rival can claim until this transaction has ended."""
+    for cap in sorted(caps, key=lambda cap: cap.id):
+        if connection.dialect.name != "sqlite":
+            connection.execute(select(func.pg_advisory_xact_lock(1, func.hashtext(cap.id))))
+    return all(used(connection, c, write) + (c.amount(write) or 0) <= c.at_most for c in caps)
+
+
+def count(connection: Connection, caps: Sequence[Cap]) -> None:
+    """Store what the latest writes add, the one just claimed among them."""
+    seal = Seal(connection)
+    for cap in caps:
+        for write in list(_uncounted(connection, cap)):
+            connection.execute(counts.delete().filter_by(cap=cap.id, key=write.key))
+            row = {"bucket": seal(cap.bucket(write)), "amount": str(cap.amount(write) or 0)}
+            connection.execute(
+                counts.insert().values(cap=cap.id, key=write.key, at=write.at, **row)
+            )
+
+
+def _uncounted(connection: Connection, cap: Cap) -> Iterator[Write]:
+    """The writes since the last that was counted: before the cap was, or by an agent without it."""
+    last = connection.scalar(select(func.max(counts.c.at)).filter_by(cap=cap.id)) or 0
+    after = ledger.c.at > max(last, cap.since(time.time()))
+    stored = connection.scalars(select(ledger.c.write).where(after, ledger.c.tool.in_(cap.tools)))
+    return map(Write.model_validate_json, stored)
+
+
+def _spelled(value: Any) -> str:
+    if (number := as_number(value)) is not None:
+        return f"{number.normalize():f}"
+    text = value if isinstance(value, str) else to_json(value)
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold())) or text

@@ -1,0 +1,7 @@
+import pytest
+from airline import Airline
+
+
+@pytest.fixture
+def airline():
+    return Airline()
