@@ -87,6 +87,8 @@ def replay(
     No tool runs. No model is called either, unless `model`, `instructions` or `live` is given:
     the agent's model and instructions as they are now then fill in what is not given.
     """
+    if agent.is_a_guard:
+        raise UsageError("A guarded graph cannot be replayed: its own nodes would run for real.")
     real, live = agent.setup, live or model is not None or instructions is not None
     family = read_family(real.database, thread_id, unmasked=True)
     record, entries = family[0]

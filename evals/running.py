@@ -137,6 +137,8 @@ def _check_names(suite: Suite, agents: Sequence[Runner]) -> None:
     """Refuse a tool or argument that no version has: a misspelt forbidden call would pass."""
     if stray := [type(each).__name__ for each in agents if not isinstance(each, Runner)]:
         raise UsageError(f"An eval takes an Agent, a Workflow or a Team, not a {stray[0]}.")
+    if any(agent.is_a_guard for agent in agents):
+        raise UsageError("An eval cannot take a guarded graph: its tools would run for real.")
     tools: dict[str, set[str]] = {}
     for tool in (t for agent in agents for t in (QUESTIONS | agent.setup.tools).values()):
         tools.setdefault(tool.name, set()).update(tool.parameters.names)
