@@ -4,6 +4,7 @@ Names load on first use, so that `import surestep` and the command start quickly
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -72,7 +73,8 @@ _MODULES = {
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 if not TYPE_CHECKING:
-    __all__ = sorted(_HOMES)
+    # Or `from surestep import *` would need the extra.
+    __all__ = sorted(n for n in _HOMES if n != "SurestepMiddleware" or find_spec("langchain"))
 
     def __getattr__(name: str) -> Any:
         if name in _HOMES:
