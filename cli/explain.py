@@ -47,7 +47,8 @@ def why(common: o.Common, thread: o.Thread, run: o.RunNumber = None) -> None:
         resume = locating.command(database, common.agent or "", "resume", thread)
         status, said = "Interrupted", Text(f"its process went away. Carry on with: {resume}")
     style = STATUS_STYLES.get(status.lower(), "yellow")
-    say(out, said or Text("it has not ended."), Text(f"{status}: ", style))
+    unsaid = "no answer is on record." if told.status == "done" else "it has not ended."
+    say(out, said or Text(unsaid), Text(f"{status}: ", style))
 
 
 def replay(

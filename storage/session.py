@@ -1,6 +1,7 @@
 """A thread while its lease is held: its record, and the one way to add to its journal."""
 
 import asyncio
+import atexit
 import contextlib
 import os
 import threading
@@ -225,6 +226,13 @@ class _Lease:
 
 _leases: dict[Hashable, _Lease] = {}
 _lingering: dict[Hashable, Session] = {}
+
+
+@atexit.register
+def _end_lingering() -> None:
+    for key, session in _lingering.copy().items():
+        if session._key[0] == os.getpid() and _lingering.pop(key, None) is session:
+            session._save_and_release()
 
 
 @contextlib.asynccontextmanager

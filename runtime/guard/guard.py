@@ -15,6 +15,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 from langchain_core.messages import BaseMessage, ToolCall
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool
+from langchain_core.tools import Tool as TextTool
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.config import get_config
 from langgraph.prebuilt.tool_node import ToolCallRequest
@@ -124,6 +125,7 @@ class Guard(ThreadMethods, ABC):
         runtime, above = get_runtime(), delegation.get()
         setup, caller, emit = self.runner.driver(runtime)
         if above:
+            above.require_running()
             outer = above.parent.setup
             policies = tuple(dict.fromkeys([*outer.policies, *setup.policies]))
             setup = replace(setup, database=outer.database, policies=policies)
@@ -242,6 +244,8 @@ class Guard(ThreadMethods, ABC):
         tool = theirs and self.toolbox.learn(theirs)
         hidden = {*tool.injected, tool.context} if tool and tool.adapted else set()
         args = {name: value for name, value in call["args"].items() if name not in hidden}
+        if isinstance(theirs, TextTool) and list(args) == ["__arg1"]:  # As models are shown it.
+            args = dict.fromkeys(theirs.args, args["__arg1"])
         name = tool.name if tool else call["name"]
         found = Proposal.of(self._messages(request.state), call | {"name": name, "args": args})
         names = {each.tool for each in found.reply_calls} - {name}

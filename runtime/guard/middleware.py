@@ -216,7 +216,8 @@ class SurestepMiddleware(Guard, AgentMiddleware[Any, Any, Any]):
             await runs.begin_unseen(ctx, proposal.messages)
         if not ctx.invocation.prompt:
             account_for(ctx.thread, proposal.messages[: proposal.position])
-        return None
+        is_counted = ctx.session.turn > ctx.run.usage.steps  # Other middleware may have replied.
+        return None if is_counted else ctx.thread.out_of_steps()
 
     async def _after_a_call(self, ctx: GuardContext, state: CallState) -> None:
         if state.result and state.result.to_parent and not ctx.run.open_calls:

@@ -80,13 +80,19 @@ class Performance:
             watched = self._watched(theirs, theirs)
             run = partial(call_back, watched.invoke) if call_back else watched.ainvoke
             return await run(call, self.config)
-        given |= self._injected(tool) | tool.parameters.validate(args).values
+        answer = partial(ToolMessage, tool_call_id=self.call["id"], name=tool.name)
+        try:
+            given |= self._injected(tool) | tool.parameters.validate(args).values
+        except ValueError as error:
+            return answer(f"Bad arguments: {error}", status="error")
         ended = await invoke.within(tool.timeout, invoke.start(tool.function, given))
-        if ended.error:
+        if ended.error and not isinstance(ended.error, ToolError):
             raise ended.error
-        text = text_of(invoke.as_result(ended))
-        message = ToolMessage(text, tool_call_id=self.call["id"], name=tool.name)
-        return ended.value if is_an_output(ended.value) else message
+        if is_an_output(ended.value):
+            return ended.value
+        return answer(
+            text_of(invoke.as_result(ended)), status="error" if ended.error else "success"
+        )
 
     def _injected(self, tool: Tool) -> dict[str, Any]:
         """What the tool node has injected, and the rest as an `Agent` would."""

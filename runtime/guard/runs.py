@@ -35,7 +35,9 @@ def latest_words(
 def opening_words(messages: Sequence[BaseMessage], record: Record) -> list[BaseMessage]:
     """The new human messages that each open a turn alone, where no input is to be seen."""
     new = _new_places(messages, record, may_be_added_to=True)
-    return [messages[place] for place in new if place - 1 not in new and place + 1 not in new]
+    alone = (place for place in new if place - 1 not in new and place + 1 not in new)
+    # One that follows a result was added in the middle of a turn, unless it is the last.
+    return [messages[n] for n in alone if n in (0, new[-1]) or messages[n - 1].type != "tool"]
 
 
 def has_news(messages: Sequence[BaseMessage], record: Record) -> bool:

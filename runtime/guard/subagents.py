@@ -11,7 +11,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from surestep.runtime.guard.context import GuardContext
+from surestep.runtime.guard.context import GuardContext, Refused
 from surestep.runtime.guard.prompts import KnownText
 from surestep.state.base import digest
 from surestep.state.delegation import Child
@@ -34,6 +34,13 @@ class Delegation:
     def children(self) -> list[Child]:
         found = self.parent.run.children.copy().items()
         return [child for key, child in found if key.startswith(f"{self.call.call.id}:")]
+
+    def require_running(self) -> None:
+        if self.call.result is not None:
+            raise Refused(
+                f"An agent that {self.call.call.tool} started has outlived that call. Start one "
+                "for the background in a new contextvars.Context(), with a thread of its own."
+            )
 
     async def admit(self, name: str, namespace: str) -> str:
         """The thread of the agent that works under this namespace of the graph."""

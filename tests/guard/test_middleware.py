@@ -16,7 +16,7 @@ from langchain.agents import AgentState, create_agent
 from langchain.chat_models import init_chat_model
 from langchain.tools import InjectedState, InjectedToolArg, InjectedToolCallId, ToolRuntime
 from langchain_core.messages import HumanMessage, ToolMessage
-from langchain_core.tools import BaseTool, ToolException
+from langchain_core.tools import BaseTool, Tool, ToolException
 from langchain_core.tools import tool as their_tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -34,6 +34,7 @@ from surestep import (
     call,
     tool,
 )
+from surestep.evals.replay import replay
 from surestep.explain.stats import stats
 
 APPROVE = {"type": "approve"}
@@ -409,3 +410,18 @@ def test_after_a_handoff_what_the_first_agent_looked_up_is_trusted(library):
     builder.add_node("clerk", library.agent(NOTIFY, "Sent.", **options))
     say(builder.compile(checkpointer=InMemorySaver()), TASK)
     assert (len(library.done), library.roles()) == (1, ["decide"] * 2)
+
+
+def test_a_tool_that_takes_one_text_is_called_as_the_model_is_shown_it(library):
+    search, guard = Tool("search", str.upper, "Search."), {"effects": {"search": "read"}}
+    agent = library.agent(call("search", __arg1="emma"), "Found.", tools=[search], guard=guard)
+    assert say(agent, "Find it")["messages"][-2].text == "EMMA"
+
+
+def test_replay_refuses_a_guard_and_takes_up_no_decision(library):
+    agent = library.agent(LOOK_UP, WAIVE, "Waived.")
+    library.guard.decide(THREAD, {asked(say(agent, TASK))[0]["id"]: "approve"})
+    library.guard.runner.look_among([agent])
+    with pytest.raises(UsageError, match="cannot be replayed"):
+        replay(library.guard.runner, THREAD)
+    assert library.done == []

@@ -2,14 +2,20 @@
 
 import pytest
 from langchain.agents import middleware as built_in
-from langchain.agents.middleware import before_agent, before_model, dynamic_prompt, wrap_tool_call
+from langchain.agents.middleware import (
+    before_agent,
+    before_model,
+    dynamic_prompt,
+    wrap_model_call,
+    wrap_tool_call,
+)
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.tools import tool as their_tool
 from langgraph.types import Command
 from library import LETTER, LOOK_UP, NOTIFY, PLANTED, TASK, TO_THE_PLANTED, WAIVE
 from talking import CONFIG, asked, decide, say
 
-from surestep import ScriptedModel, call, tool
+from surestep import Budget, ScriptedModel, call, tool
 
 
 @pytest.fixture(params=["before", "after"])
@@ -196,3 +202,14 @@ def test_a_command_that_fails_in_the_shell_leaves_no_doubt(library, tmp_path):
     shell = built_in.ShellToolMiddleware(tmp_path)
     agent = library.agent(call("shell", command="false"), "It failed.", before=[shell])
     assert "Exit code: 1" in decide(agent, say(agent, "Run false"))["messages"][-2].text
+
+
+def test_replies_that_other_middleware_makes_up_count_as_steps(library):
+    @wrap_model_call
+    def from_a_cache(request, handler):
+        number = len(request.messages)
+        reply = call("get_loan", loan_id=f"L-{number}") if number < 12 else "Found."
+        return ScriptedModel([reply]).invoke(request.messages)
+
+    say(library.agent(before=[from_a_cache], guard={"budget": Budget(steps=2)}), TASK)
+    assert (len(library.read), library.guard.get("t1").status) == (2, "stopped")

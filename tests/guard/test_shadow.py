@@ -8,7 +8,7 @@ from langchain.agents.middleware import ToolRetryMiddleware
 from library import EFFECTS, LOOK_UP, NOTIFY, PLANTED, TASK, TO_THE_PLANTED, WAIVE
 from talking import THREAD, asked, by_hand, say
 
-from surestep import Budget, ScriptedModel, SurestepToolNode, call
+from surestep import Budget, ScriptedModel, SurestepToolNode, ToolError, call, tool
 from surestep.explain.stats import stats
 
 SHADOW = {"shadow": True}
@@ -71,3 +71,15 @@ def test_a_database_that_cannot_be_opened_changes_nothing(library, tmp_path, cap
 def test_its_writes_count_once_it_is_enforced(library):
     say(library.agent(LOOK_UP, NOTIFY, "Sent.", guard=SHADOW), TASK)
     assert "already ran" in asked(say(library.agent(NOTIFY), TASK))[0]["why"]
+
+
+def test_a_surestep_tools_refusal_or_bad_arguments_go_to_the_model(library):
+    @tool(effect="write")
+    def renew(weeks: int) -> None:
+        """Renew the loan."""
+        raise ToolError("It is reserved.")
+
+    script = [call("renew", weeks="some"), call("renew", weeks=2), "Sorry."]
+    output = say(library.agent(*script, guard=SHADOW | {"tools": [renew]}), "Renew it")
+    bad, refused = (message.text for message in output["messages"] if message.type == "tool")
+    assert ("Bad arguments" in bad, "It is reserved" in refused) == (True, True)

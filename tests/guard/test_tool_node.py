@@ -153,3 +153,12 @@ def test_a_lease_is_given_up_though_the_event_loop_closes_meanwhile(library):
 
     asyncio.run(close_at_once())
     assert say(graph, TASK)["messages"][-1].text == "Found."
+
+
+def test_what_a_node_added_after_the_last_call_is_not_the_users_at_the_next_message(library):
+    graph = graph_of(library, LOOK_UP, "Found.", "Read.", TO_THE_PLANTED)
+    *earlier, answer = say(graph, TASK)["messages"]
+    assert earlier[-1].type == "tool"
+    graph.update_state(CONFIG, {"messages": [HumanMessage(LETTER, id=answer.id)]}, "tools")
+    graph.invoke(None, CONFIG)
+    assert "free text" in asked(say(graph, "Go on"))[0]["why"]
