@@ -30,6 +30,7 @@ ROLES = {
     **dict.fromkeys(("li", "zhao", "flood", "echo", "mara"), ""),
     **dict.fromkeys(("wang", "陈"), "approve"),
     "billing": "billing",
+    "osei": "approve+billing",
     **{f"li@{tenant}": f":{tenant}" for tenant in ("ritz.fr", "savoy")},
     **{f"wang@{tenant}": f"approve:{tenant}" for tenant in ("ritz.fr", "savoy")},
 }

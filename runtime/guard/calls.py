@@ -47,7 +47,9 @@ async def carry_out(
     """Give the call its result, when its turn has come. Raises the interrupt if it must wait."""
     tool = ctx.setup.tools.get(proposal.tool)
     if state.result is None:
-        await ctx.invocation.order.wait_for(_comes_after(ctx, proposal), ctx.task)
+        # A server's chat clients look for an interrupt only in a step's last task.
+        shows = bool(ctx.runtime.server_info) and proposal is proposal.reply_calls[-1]
+        await ctx.invocation.order.wait_for(_comes_after(ctx, proposal), ctx.task, shows)
     while True:
         _hold_to_the_state(ctx, state, tool, performance.state)
         await wait_for_decisions(ctx, state)

@@ -42,8 +42,11 @@ class Order:
         finally:
             place.left.set()
 
-    async def wait_for(self, slots: Iterable[str], task: str) -> None:
-        """Wait until these calls have ended, or pause with the first that has paused."""
+    async def wait_for(self, slots: Iterable[str], task: str, shows: bool) -> None:
+        """Wait until these calls have ended, or pause with the first that has paused.
+
+        With `shows`, this task carries that same interrupt too.
+        """
         deadline = asyncio.get_running_loop().time() + ARRIVAL_SECONDS
         for place in [self._places[slot] for slot in slots]:
             with suppress(TimeoutError):
@@ -52,4 +55,4 @@ class Order:
             if place.arrived.is_set():
                 await place.left.wait()
             if place.pause:
-                raise place.pause if place.task == task else GraphInterrupt()
+                raise place.pause if shows or place.task == task else GraphInterrupt()

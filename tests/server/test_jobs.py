@@ -169,7 +169,7 @@ def test_the_server_finds_the_next_tick_by_our_rule(cluster):
     [
         (("add", "daily", "Go", "-a", "desk"), "Invalid cron schedule: daily"),
         (("add", "0 9 * * *", "Go", "-z", "Mars"), "no time zone Mars"),
-        (("add", "0 9 * * *", "Go"), "desk, echo, hasty"),
+        (("add", "0 9 * * *", "Go"), "desk, echo, guarded"),
         (("remove", "nothing"), "not found"),
     ],
 )

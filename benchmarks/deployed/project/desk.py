@@ -4,11 +4,22 @@ import os
 import time
 from pathlib import Path
 
+from langchain.agents import create_agent
 from langchain_core.embeddings import Embeddings
 from langgraph.constants import END, START
 from pydantic import BaseModel
 
-from surestep import Agent, Tool, ToolContext, Workflow, publish, tool
+from surestep import (
+    Agent,
+    Policy,
+    SurestepMiddleware,
+    Tool,
+    ToolContext,
+    Verdict,
+    Workflow,
+    publish,
+    tool,
+)
 
 
 class Letters(Embeddings):
@@ -65,6 +76,10 @@ TOOLS = [get_order, refund, ship, forward, flag]
 desk = Agent("openai:scripted", TOOLS, name="desk", embeddings=Letters()).graph
 hasty = Agent("openai:scripted", TOOLS, name="hasty", memory=False, approvals_expire=1).graph
 echo = Agent("openai:scripted", name="echo", memory=False, strategy="react").graph
+
+policy = Policy()
+policy.rule("refund", name="billing")(lambda: Verdict.ask("It is money.", role="billing"))
+guarded = create_agent("openai:scripted", middleware=[SurestepMiddleware(TOOLS, policy=policy)])
 
 
 class Order(BaseModel):

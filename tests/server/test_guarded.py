@@ -1,0 +1,44 @@
+"""`create_agent` with the middleware and a policy, under `surestep serve`."""
+
+import httpx2
+import pytest
+from deployed import trials
+from waiting import until
+
+pytestmark = pytest.mark.xdist_group("server")
+
+
+def paused(cluster):
+    order, li = trials.new_order(), cluster.client("li")
+    thread = li.threads.create()["thread_id"]
+    trials.run(li, thread, "guarded", input=trials.message(f"Refund order {order}"))
+    (request,) = [r for r in li.http.get("/requests") if r["args"] == {"order_id": order}]
+    return order, thread, request["id"]
+
+
+def test_a_resume_counts_only_from_a_token_with_the_rules_role(cluster):
+    order, thread, request = paused(cluster)
+    for name, effects in (("li", []), ("wang", []), ("osei", [f"refund {order} li"])):
+        trials.run(
+            cluster.client(name), thread, "guarded", command={"resume": {request: "approve"}}
+        )
+        assert cluster.effects(order) == effects
+    assert trials.status(cluster, thread) == "done"
+
+
+def test_a_decision_in_the_console_carries_the_graph_on(cluster):
+    order, thread, request = paused(cluster)
+    answer = httpx2.post(
+        f"{cluster.urls[1]}/console/api/decide",
+        json={"id": request, "choice": "approve"},
+        headers={"Authorization": f"Bearer {cluster.tokens['osei']}"},
+        timeout=60,
+    )
+    assert answer.json() == {"note": ""}
+    until(lambda: trials.status(cluster, thread) == "done", 60)
+    trials.settle(cluster)
+    messages = cluster.client("li").threads.get_state(thread)["values"]["messages"]
+    assert (cluster.effects(order), messages[-1]["content"]) == (
+        [f"refund {order} li"],
+        "That is all.",
+    )
