@@ -48,12 +48,13 @@ def model(request: dict[str, Any], latency: float) -> Say:
         is_plan = "steps" in str(request["response_format"])
         verdict = {"steps": steps if tool else []} if is_plan else {"tools": [tool] * bool(tool)}
         return Say(str(verdict).replace("'", '"'), delay=latency)
-    order, turns = re.search(r"A-\d+", said), sum(m["role"] == "assistant" for m in messages)
-    if not (tool and order and request.get("tools")) or turns > 1:
+    orders = list(dict.fromkeys(re.findall(r"A-\d+", said)))
+    turns = sum(m["role"] == "assistant" for m in messages)
+    if not (tool and orders and request.get("tools")) or turns > 1:
         return Say("That is all.", delay=latency)
     email = {"email": found[0]} if (found := re.search(r"\w+@[\w.]+", said)) else {}
-    calls = [call("get_order", order_id=order[0]), call(tool, order_id=order[0], **email)]
-    return Say(calls=[calls[turns]], delay=latency)
+    calls = [call(tool, order_id=each, **email) for each in orders]
+    return Say(calls=calls if turns else [call("get_order", order_id=orders[0])], delay=latency)
 
 
 class Cluster(ExitStack):

@@ -65,6 +65,11 @@ async def carry_out(
             await ctx.thread.close_calls(halt.event.reason, state)
 
 
+def has_no_answers(ctx: GuardContext, proposal: Proposal) -> bool:
+    """Whether the call's task has drawn no resume value. A read may have drawn its own."""
+    return _writes(ctx, proposal.tool) and not ctx.invocation.answers[ctx.task]
+
+
 def warning(ctx: GuardContext) -> str:
     """Once a turn's last call has its result: what the model is told of a loop."""
     if ctx.run.open_calls or ctx.run.finished:

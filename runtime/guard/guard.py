@@ -224,7 +224,9 @@ class Guard(ThreadMethods, ABC):
         proposal, tools = self._proposal(theirs, request, call)
         async with self._held(proposal.messages, tools) as ctx:
             refuse_a_late_decision(ctx, proposal.tries(ctx.record))
-            with ctx.invocation.order.place(proposal.slot, ctx.task):
+            with ctx.invocation.order.place(
+                proposal.slot, ctx.task, partial(calls.has_no_answers, ctx, proposal)
+            ):
                 async with ctx.session.entering:
                     halted = await self._catch_up(ctx, proposal)
                     state = await calls.on_the_record(ctx, proposal, halted)

@@ -6,7 +6,7 @@ for all of them, since a client that names no interrupt can answer only one.
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -22,6 +22,7 @@ class _Place:
     left: asyncio.Event = field(default_factory=asyncio.Event)
     task: str = ""
     pause: GraphInterrupt | None = None
+    is_shown_later: bool = False
 
 
 class Order:
@@ -29,8 +30,8 @@ class Order:
         self._places: dict[str, _Place] = defaultdict(_Place)
 
     @contextmanager
-    def place(self, slot: str, task: str) -> Iterator[None]:
-        """Around all the work on a call."""
+    def place(self, slot: str, task: str, has_no_answers: Callable[[], bool]) -> Iterator[None]:
+        """Around the work on a call. A task's resume values are kept only with its interrupt."""
         place = self._places[slot]
         place.task = task
         place.arrived.set()
@@ -38,6 +39,8 @@ class Order:
             yield
         except GraphInterrupt as pause:
             place.pause = pause
+            if place.is_shown_later and has_no_answers():
+                raise GraphInterrupt from None
             raise
         finally:
             place.left.set()
@@ -45,10 +48,13 @@ class Order:
     async def wait_for(self, slots: Iterable[str], task: str, shows: bool) -> None:
         """Wait until these calls have ended, or pause with the first that has paused.
 
-        With `shows`, this task carries that same interrupt too.
+        With `shows`, this task carries that interrupt: alone, if the other can do without.
         """
         deadline = asyncio.get_running_loop().time() + ARRIVAL_SECONDS
-        for place in [self._places[slot] for slot in slots]:
+        places = [self._places[slot] for slot in slots]
+        for place in places:
+            place.is_shown_later |= shows and place.task not in ("", task)
+        for place in places:
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(deadline):
                     await place.arrived.wait()

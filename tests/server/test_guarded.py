@@ -26,6 +26,16 @@ def test_a_resume_counts_only_from_a_token_with_the_rules_role(cluster):
     assert trials.status(cluster, thread) == "done"
 
 
+def test_the_last_call_of_a_reply_shows_the_interrupt(cluster):
+    orders, li = [trials.new_order(), trials.new_order()], cluster.client("li")
+    thread = li.threads.create()["thread_id"]
+    trials.run(li, thread, "guarded", input=trials.message(f"Refund orders {orders}"))
+    (shown,) = li.threads.get_state(thread)["tasks"][-1]["interrupts"]
+    resume = {shown["id"]: {"decisions": [{"type": "approve"}] * 2}}
+    trials.run(cluster.client("osei"), thread, "guarded", command={"resume": resume})
+    assert [len(cluster.effects(order)) for order in orders] == [1, 1]
+
+
 def test_a_decision_in_the_console_carries_the_graph_on(cluster):
     order, thread, request = paused(cluster)
     answer = httpx2.post(
