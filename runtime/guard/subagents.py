@@ -20,6 +20,10 @@ from surestep.state.record import CallState, Record
 from surestep.storage import journal, threads
 
 _LEFT_BEHIND = Halted(rule="abandoned", reason="The tool that it worked for has returned.")
+_UNFINISHED = (
+    "The agent in {tool} had not ended, so what waited there was withdrawn. To wait for a person, "
+    "it must be called with no thread id of its own."
+)
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,8 @@ class Delegation:
                     parent.setup.thread(session).report_to(parent.thread)
             else:
                 await parent.thread.halt_child(child, _LEFT_BEHIND)
+                if child.rule == _LEFT_BEHIND.rule and self.call.ok:
+                    parent.warn(_UNFINISHED.format(tool=self.call.call.tool))
 
 
 delegation: ContextVar[Delegation | None] = ContextVar("delegation", default=None)

@@ -151,3 +151,17 @@ def test_a_sync_tool_that_fills_the_event_loops_pool_can_still_run_a_subagent(li
         return await agent.ainvoke({"messages": [("user", TASK)]}, CONFIG)
 
     assert asyncio.run(talk())["messages"][-1].text == "Done."
+
+
+def test_a_subagent_on_a_thread_of_its_own_cannot_wait_and_the_run_says_so(library):
+    clerk = library.agent(LOOK_UP, WAIVE)
+
+    @their_tool
+    def ask_clerk() -> str:
+        """Have the clerk see to it."""
+        return say(clerk, TASK, {"configurable": {"thread_id": "own"}})["messages"][-1].text
+
+    guard = {"effects": {"ask_clerk": "read"}}
+    say(library.agent(call("ask_clerk"), "Asked.", tools=[ask_clerk], guard=guard), TASK)
+    (warning,) = library.guard.get(THREAD).warnings
+    assert ("withdrawn" in warning, library.done, library.guard.pending()) == (True, [], [])
