@@ -125,7 +125,7 @@ def test_never_unasked(host, decision, done):
     later = host(tools(effect="danger"), [LOOK_UP, PAY])
     assert later.controls.pending() == [request]
     later.resume({request.id: decision})
-    with pytest.raises(DecisionError, Policy, Verdict, match="already decided"):
+    with pytest.raises(DecisionError, match="already decided"):
         later.resume({request.id: "approve"})
     assert effects() == done
 
