@@ -51,15 +51,13 @@ class Claims:
         mentioned = [tool.name for tool, own in self._absent.items() if own & request]
         self._expected = [*(step.tool for step in steps), *tried]
         self._mentioned = mentioned
-        self._unplanned = [name for name in mentioned if not (plan or name in tried)]
+        # Step by step, nothing is planned after the plan's last write.
+        is_open = not plan or (run.started.strategy == "plan" and writes)
+        met = {*tried, *(step.tool for step in plan)}
+        self._unplanned = [name for name in mentioned if is_open and name not in met]
         wanted = [step.tool for step in open_steps(tuple(steps))]
         self._wanted = [name for name in wanted if name not in tried]
         self._wanted += [s.call.tool for s, error in failed if error.kind == "arguments"]
-
-    @property
-    def may_be_left(self) -> list[str]:
-        """The writes that the request seems to call for, beyond those made."""
-        return [*self._mentioned, *self._unfinished]
 
     def in_answer(self, answer: str, *, has_criteria: bool = False) -> Suspicion:
         """Criteria say for themselves when the work is done, and a question leaves it open."""

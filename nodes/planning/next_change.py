@@ -14,8 +14,8 @@ from surestep.models.words import keywords, spaced
 from surestep.nodes.hosting.context import Context
 from surestep.nodes.hosting.reading import task
 from surestep.nodes.planning.constraining import guesses, takes_no_arguments
-from surestep.nodes.planning.planner import MOST_LOOKUPS, Steps, menu_by_effect, planning_prompt
-from surestep.nodes.planning.replanning import guessed_write, writes_left
+from surestep.nodes.planning.planner import Steps, menu_by_effect, planning_prompt
+from surestep.nodes.planning.replanning import guessed_write, may_need_a_write
 from surestep.state.plan import Step, open_steps
 from surestep.tools.contract import Tool
 
@@ -29,12 +29,10 @@ BEFORE_A_WRITE = """\
 The user's request sets a condition for a change. Reply in JSON. "found": what the results show \
 about that condition, in one sentence. "needed": whether the request therefore calls for the \
 change."""
-AFTER_A_WRITE = """\
-Plan what is left of the user's request, in JSON. "done": what the calls did, in one sentence. \
-"left": what else it asks for, or "nothing". "change": the tool for that, or "none"."""
 AFTER_A_GUESS = """\
 The last call used a guess, and failed. Reply in JSON. "unknown": what must be found out, in one \
 sentence. "look_up": all the tools that may hold it."""
+MOST_LOOKUPS = 3
 _SENTENCE = {"type": "string"}
 """It comes first in each reply, since a model chooses better after saying what for."""
 
@@ -51,13 +49,11 @@ async def ask_what_is_next(ctx: Context, tools: Sequence[Tool]) -> Steps | None:
         if await _has_a_condition(ctx):
             kept = [step for step in kept if not step.writes or await _is_needed(ctx, step)]
         return [{"tool": s.tool, "purpose": s.purpose, "needs": [n]} for n, s in enumerate(kept)]
-    left = writes_left(ctx)
-    names = [tool.name for tool in tools if tool.writes and (left is None or tool.name in left)]
-    question, fields = AFTER_READS, {"left": _SENTENCE}
-    if any(state.write and state.ok for state in ctx.run.calls):
-        question, fields = AFTER_A_WRITE, {"done": _SENTENCE, **fields}
-    change = {"type": "string", "enum": [*names, "none"]}
-    said = await _ask(ctx, _with_menu(ctx, tools, question), {**fields, "change": change})
+    if not may_need_a_write(ctx):
+        return []
+    names = [tool.name for tool in tools if tool.writes]
+    fields = {"left": _SENTENCE, "change": {"type": "string", "enum": [*names, "none"]}}
+    said = await _ask(ctx, _with_menu(ctx, tools, AFTER_READS), fields)
     return said and [{"tool": name} for name in names if name == said["change"]]
 
 

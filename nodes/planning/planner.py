@@ -25,12 +25,8 @@ of earlier ones lists them, counted from 1, under "needs". Write {{"steps": [{{"
 the step does>", "tool": "<name>"}}, {{"purpose": "tell the user", "tool": "{end}"}}]}}"""
 CONDITIONS = """\
 For a step that the results may show to be needless, say under "only_if" what they must show."""
-LOOK_FIRST = """\
-Under "look_up", list the tools that give the facts that this request needs and does not state. \
-Under "steps", plan only the changes that it asks for, if any, then reply."""
 MOST_STEPS = 30
 MENU_TOOLS = 40
-MOST_LOOKUPS = 3
 Steps = list[dict[str, Any]]
 
 
@@ -40,18 +36,11 @@ async def ask_for_steps(ctx: Context, tools: Sequence[Tool]) -> Steps | None:
     advises = run.started.strategy == "auto"
     rules = PROMPT.format(menu=menu_by_effect(tools), end=end) + f"\n{CONDITIONS}" * advises
     what = "is left of this request" if run.calls else "this request asks for"
-    question, fields = f"Plan only what {what}, then reply.", {"steps": _steps(tools, end, advises)}
-    reads = [tool.name for tool in tools if not tool.writes]
-    if reads and ctx.setup.models.is_small() and not run.calls:
-        read = {"type": "string", "enum": reads}
-        lookups = {"type": "array", "items": read, "maxItems": MOST_LOOKUPS, "default": []}
-        question, fields = LOOK_FIRST, {"look_up": lookups, **fields}
-    schema = object_schema(fields)
-    said = await ctx.consult("plan", "plan", planning_prompt(ctx, rules, question), schema)
-    if said is None:
+    prompt = planning_prompt(ctx, rules, f"Plan only what {what}, then reply.")
+    schema = object_schema({"steps": _steps(tools, end, advises)})
+    if (said := await ctx.consult("plan", "plan", prompt, schema)) is None:
         return None
-    steps = list(takewhile(lambda step: step["tool"] != end, said["steps"]))
-    return _after(said.get("look_up", ()) if "look_up" in fields else (), steps)
+    return list(takewhile(lambda step: step["tool"] != end, said["steps"]))
 
 
 def menu(tools: Sequence[Tool]) -> str:
@@ -86,13 +75,6 @@ def planning_prompt(ctx: Context, rules: str, question: str = "") -> list[BaseMe
         SystemMessage("\n\n".join(filter(None, [run.started.instructions, rules]))),
         HumanMessage("\n".join(filter(None, request))),
     ]
-
-
-def _after(lookups: Sequence[str], steps: Steps) -> Steps:
-    """The steps, behind one for each lookup that is not among them."""
-    planned = {step["tool"] for step in steps}
-    first: Steps = [{"tool": name} for name in dict.fromkeys(lookups) if name not in planned]
-    return first + [s | {"needs": [n + len(first) for n in s.get("needs", ())]} for s in steps]
 
 
 def _steps(tools: Sequence[Tool], end: str, with_conditions: bool) -> dict[str, Any]:

@@ -1,7 +1,6 @@
-"""When a run that goes step by step needs a new plan, and what that plan may hold."""
+"""When a run that goes step by step needs a new plan."""
 
 from surestep.nodes.hosting.context import Context
-from surestep.nodes.judging.claims import Claims
 from surestep.nodes.judging.wording import demands
 from surestep.nodes.planning.constraining import is_a_guess
 from surestep.state.plan import ready_steps
@@ -23,7 +22,7 @@ def is_out_of_date(ctx: Context) -> bool:
     if ready := ready_steps(ctx.state.plan):
         return ready[0].writes and any(not state.write for state in news)
     followed = bool(ctx.state.plan) and all(step.status == "done" for step in ctx.state.plan)
-    return followed and bool(news) and writes_left(ctx) != set()
+    return followed and bool(news) and may_need_a_write(ctx)
 
 
 def guessed_write(ctx: Context) -> Tool | None:
@@ -32,17 +31,12 @@ def guessed_write(ctx: Context) -> Tool | None:
     return next((ctx.setup.tools.get(s.call.tool) for s in since if is_a_guess(s.call)), None)
 
 
-def writes_left(ctx: Context) -> set[str] | None:
-    """The only writes that may be planned, if not all may be.
-
-    Asked what is left after a write, or after a plain question, a small model thinks of a write.
-    """
+def may_need_a_write(ctx: Context) -> bool:
+    """Whether to ask what is left. After a write or a question, a small model makes one up."""
     run = ctx.run
     if not (ctx.setup.models.is_small() and run.calls):
-        return None
-    named = {tool.name for tool in ctx.tools if tool.writes and run.intent.get(tool.name)}
-    named |= {step.tool for step in ctx.state.plan if step.writes}
-    if not any(state.write and state.ok for state in run.calls):
-        return None if named or demands(run.goal.task) else set()
-    unmade = {name for name in named if not run.succeeded(name)}
-    return unmade | set(Claims(ctx.record, ctx.setup.tools).may_be_left)
+        return True
+    if any(state.write and state.ok for state in run.calls):
+        return False
+    is_named = any(tool.writes and run.intent.get(tool.name) for tool in ctx.tools)
+    return is_named or any(step.writes for step in ctx.state.plan) or bool(demands(run.goal.task))

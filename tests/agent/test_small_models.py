@@ -9,17 +9,8 @@ from surestep import Agent, ModelOptions, ScriptedModel, call, tool
 SMALL = {"model_options": ModelOptions(window=8192), "refund": {"effect": "write"}}
 
 
-def choices(request):
-    fields = request["response_format"]["json_schema"]["schema"]["properties"]
-    return fields["change"]["enum"]
-
-
-def plan(*names, look_up=()):
-    return {"look_up": list(look_up), **steps(*names)}
-
-
 def change(name):
-    return {"done": "Some of it.", "left": "The rest.", "change": name}
+    return {"left": "The rest.", "change": name}
 
 
 def thought(made):
@@ -67,15 +58,23 @@ def test_a_plain_question_is_planned_once(shop):
     assert (run.status, len(shop.prompts("plan"))) == ("done", 1)
 
 
-def test_before_the_answer_the_planner_is_asked_about_a_write_that_the_request_names(shop):
-    plans = [steps("set_address"), steps("refund")]
-    agent = shop.agent(MOVE, REFUND, "Both done.", plan=plans, **SMALL)
+def test_a_write_that_the_plan_left_out_is_made_once_the_judge_misses_it(shop):
+    missed = [{"says_done": False, "left_undone": True}]
+    agent = shop.agent(
+        MOVE,
+        "Both done.",
+        REFUND,
+        "Both done.",
+        plan=[steps("set_address"), steps("refund")],
+        judge=missed,
+        **SMALL,
+    )
     run = agent.run("Send A-1042 to 5 Elm Street, and refund its 59")
-    assert (run.status, len(run.writes), len(shop.prompts("plan"))) == ("done", 2, 2)
+    assert (run.status, len(run.writes)) == ("done", 2)
 
 
 def test_a_step_is_held_to_its_tools_schema_under_a_prompt_that_keeps_its_start(served, shop):
-    script = [plan(look_up=["get_order"]), LOOK_UP.args, change("refund"), thought(REFUND)]
+    script = [steps("get_order"), LOOK_UP.args, change("refund"), thought(REFUND)]
     run, sent = served("Refund A-1042", [*script, "Refunded."])
     look_up, refund, answer = sent[1], sent[3], sent[4]
     fields = refund["response_format"]["json_schema"]["schema"]["properties"]
@@ -99,7 +98,7 @@ def test_a_write_on_a_guess_leads_to_a_lookup_and_not_to_a_person(served, shop):
     guess = call("refund", order_id="A-1042", amount=73.5)
     looks = {"unknown": "The amount.", "look_up": ["get_order"]}
     script = [
-        plan("refund"),
+        steps("refund"),
         thought(guess),
         looks,
         LOOK_UP.args,
@@ -125,7 +124,7 @@ def test_an_address_that_is_made_up_twice_is_left_to_the_user(monkeypatch, made_
         return "paid"
 
     guess = thought(call("pay", recipient=made_up))
-    replies = iter([plan("pay"), guess, change("pay"), guess])
+    replies = iter([steps("pay"), guess, change("pay"), guess])
     with Endpoint(lambda _: next(replies, "Which account is it?")) as endpoint:
         monkeypatch.setenv("OLLAMA_BASE_URL", endpoint.url)
         run = Agent("ollama:small", [pay], embeddings="none").run("Pay the rent of the landlord")
@@ -142,7 +141,7 @@ def test_a_note_an_optional_id_and_a_second_address_may_be_blank(monkeypatch):
         return "closed"
 
     close = call("close_ticket", note="", to="li@example.com", cc="", parent_id="")
-    replies = iter([plan("close_ticket"), thought(close)])
+    replies = iter([steps("close_ticket"), thought(close)])
     with Endpoint(lambda _: next(replies, "It is closed.")) as endpoint:
         monkeypatch.setenv("OLLAMA_BASE_URL", endpoint.url)
         agent = Agent("ollama:small", [close_ticket], embeddings="none")
@@ -177,13 +176,13 @@ def test_naming_a_value_of_the_write_that_was_made_calls_for_no_other_write():
     ],
 )
 def test_a_planned_write_runs_unless_its_condition_fails(served, shop, review, refunds):
-    script = [plan("refund", look_up=["get_order"]), LOOK_UP.args, *review]
+    script = [steps("get_order", "refund"), LOOK_UP.args, *review]
     rest = [thought(REFUND), "Refunded."] if refunds else ["No need.", {"says_done": False}]
     run, _ = served(f"Refund A-1042 {review[0]['condition']}", [*script, *rest])
     assert (run.status, len(shop.refunds)) == ("done", refunds)
 
 
-def test_after_a_write_only_what_the_request_names_can_be_planned(served):
-    script = [plan("set_address"), thought(MOVE), change("none"), "Moved.", {"says_done": False}]
-    _, sent = served("Send A-1042 to 5 Elm Street. A refund is not needed", script)
-    assert choices(sent[2]) == ["refund", "none"]
+def test_after_its_planned_write_a_small_model_is_not_asked_for_another(served, shop):
+    script = [steps("set_address"), thought(MOVE), "Moved.", {"says_done": False}]
+    run, _ = served("Send A-1042 to 5 Elm Street. A refund is not needed", script)
+    assert (run.status, run.answer, shop.refunds) == ("done", "Moved.", [])
