@@ -8,7 +8,7 @@ from surestep.memory.recipes import steps_of
 from surestep.models.words import keywords
 from surestep.nodes.hosting.context import Context
 from surestep.nodes.hosting.reading import edited_task, task
-from surestep.nodes.planning.next_change import ask_what_is_next
+from surestep.nodes.planning.next_change import ask_what_is_next, with_its_condition_read
 from surestep.nodes.planning.planner import MENU_TOOLS, Steps, ask_for_steps, menu
 from surestep.nodes.planning.remembering import find_recipe
 from surestep.nodes.planning.replanning import is_out_of_date
@@ -55,9 +55,12 @@ async def plan(state: State, ctx: Context) -> Update:
 async def _from_the_model(ctx: Context) -> Steps | None:
     tools, models = await candidates(ctx, task(ctx), MENU_TOOLS), ctx.setup.models
     is_small = models.is_small() and models.is_small("plan")
-    if ctx.run.calls and is_small and await models.constrains("plan"):
+    if not (is_small and await models.constrains("plan")):
+        return await ask_for_steps(ctx, tools)
+    if ctx.run.calls:
         return await ask_what_is_next(ctx, tools)
-    return await ask_for_steps(ctx, tools)
+    steps = await ask_for_steps(ctx, tools)
+    return steps and await with_its_condition_read(ctx, tools, steps)
 
 
 def _checked(

@@ -29,6 +29,9 @@ BEFORE_A_WRITE = """\
 The user's request sets a condition for a change. Reply in JSON. "found": what the results show \
 about that condition, in one sentence. "needed": whether the request therefore calls for the \
 change."""
+FOR_A_CONDITION = """\
+The user's request sets a condition for a change. Reply in JSON. "unknown": what must be found \
+out, in one sentence. "look_up": all the tools that may hold it."""
 AFTER_A_GUESS = """\
 The last call used a guess, and failed. Reply in JSON. "unknown": what must be found out, in one \
 sentence. "look_up": all the tools that may hold it."""
@@ -44,7 +47,7 @@ async def ask_what_is_next(ctx: Context, tools: Sequence[Tool]) -> Steps | None:
         if guesses(ctx) > 1:  # Only the user has the value.
             return []
         if unread:
-            return await _lookups(ctx, tools, unread, write)
+            return await _lookups(ctx, tools, unread, write, AFTER_A_GUESS)
     elif kept := list(open_steps(ctx.state.plan)):
         if await _has_a_condition(ctx):
             kept = [step for step in kept if not step.writes or await _is_needed(ctx, step)]
@@ -55,6 +58,16 @@ async def ask_what_is_next(ctx: Context, tools: Sequence[Tool]) -> Steps | None:
     fields = {"left": _SENTENCE, "change": {"type": "string", "enum": [*names, "none"]}}
     said = await _ask(ctx, _with_menu(ctx, tools, AFTER_READS), fields)
     return said and [{"tool": name} for name in names if name == said["change"]]
+
+
+async def with_its_condition_read(ctx: Context, tools: Sequence[Tool], steps: Steps) -> Steps:
+    """A first plan, behind a lookup if it starts with a write that has a condition."""
+    first, reads = ctx.setup.tools[steps[0]["tool"]], [tool for tool in tools if not tool.writes]
+    if not (first.writes and reads and await _has_a_condition(ctx)):
+        return steps
+    lookups = await _lookups(ctx, tools, reads, first, FOR_A_CONDITION) or []
+    rest = [step for step in steps if all(step["tool"] != each["tool"] for each in lookups)]
+    return [*lookups, *({**step, "needs": [n]} for n, step in enumerate(rest, len(lookups)))]
 
 
 async def _has_a_condition(ctx: Context) -> bool:
@@ -73,12 +86,12 @@ async def _is_needed(ctx: Context, step: Step) -> bool:
 
 
 async def _lookups(
-    ctx: Context, tools: Sequence[Tool], unread: list[Tool], write: Tool
+    ctx: Context, tools: Sequence[Tool], unread: list[Tool], write: Tool, question: str
 ) -> Steps | None:
     """The reads that the model names, and those that are free to make and akin to the write."""
     name = {"type": "string", "enum": [tool.name for tool in unread]}
     names = {"type": "array", "items": name, "maxItems": MOST_LOOKUPS}
-    prompt = _with_menu(ctx, tools, AFTER_A_GUESS)
+    prompt = _with_menu(ctx, tools, question)
     said = await _ask(ctx, prompt, {"unknown": _SENTENCE, "look_up": names})
     about = keywords(f"{spaced(write.name)} {write.summary}")
     akin = [t.name for t in unread if takes_no_arguments(t) and keywords(spaced(t.name)) & about]

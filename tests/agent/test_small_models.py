@@ -6,6 +6,7 @@ from shop import LOOK_UP, MOVE, REFUND, steps
 
 from surestep import Agent, ModelOptions, ScriptedModel, call, tool
 
+NO_CONDITION = {"condition": "none"}
 SMALL = {"model_options": ModelOptions(window=8192), "refund": {"effect": "write"}}
 
 
@@ -99,6 +100,7 @@ def test_a_write_on_a_guess_leads_to_a_lookup_and_not_to_a_person(served, shop):
     looks = {"unknown": "The amount.", "look_up": ["get_order"]}
     script = [
         steps("refund"),
+        NO_CONDITION,
         thought(guess),
         looks,
         LOOK_UP.args,
@@ -170,7 +172,7 @@ def test_naming_a_value_of_the_write_that_was_made_calls_for_no_other_write():
 @pytest.mark.parametrize(
     ("review", "refunds"),
     [
-        ([{"condition": "none"}], 1),
+        ([NO_CONDITION], 1),
         ([{"condition": "if it cost under 100"}, {"found": "59.", "needed": True}], 1),
         ([{"condition": "if it cost under 50"}, {"found": "59.", "needed": False}], 0),
     ],
@@ -182,7 +184,18 @@ def test_a_planned_write_runs_unless_its_condition_fails(served, shop, review, r
     assert (run.status, len(shop.refunds)) == ("done", refunds)
 
 
+def test_a_conditional_write_that_was_planned_first_waits_for_a_lookup(served, shop):
+    condition, look = (
+        {"condition": "if it is free"},
+        {"unknown": "Its price.", "look_up": ["get_order"]},
+    )
+    review = [condition, {"found": "59.", "needed": False}]
+    script = [steps("refund"), condition, look, LOOK_UP.args, *review, "No.", {"says_done": False}]
+    run, _ = served("Refund A-1042 if it is free", script)
+    assert ([made.tool for made in run.calls], run.status) == (["get_order"], "done")
+
+
 def test_after_its_planned_write_a_small_model_is_not_asked_for_another(served, shop):
-    script = [steps("set_address"), thought(MOVE), "Moved.", {"says_done": False}]
+    script = [steps("set_address"), NO_CONDITION, thought(MOVE), "Moved.", {"says_done": False}]
     run, _ = served("Send A-1042 to 5 Elm Street. A refund is not needed", script)
     assert (run.status, run.answer, shop.refunds) == ("done", "Moved.", [])
