@@ -55,12 +55,12 @@ async def plan(state: State, ctx: Context) -> Update:
 async def _from_the_model(ctx: Context) -> Steps | None:
     tools, models = await candidates(ctx, task(ctx), MENU_TOOLS), ctx.setup.models
     is_small = models.is_small() and models.is_small("plan")
-    if not (is_small and await models.constrains("plan")):
-        return await ask_for_steps(ctx, tools)
-    if ctx.run.calls:
+    if ctx.run.calls and is_small and await models.constrains("plan"):
         return await ask_what_is_next(ctx, tools)
     steps = await ask_for_steps(ctx, tools)
-    return steps and await with_its_condition_read(ctx, tools, steps)
+    if steps and is_small and await models.constrains("plan"):
+        return await with_its_condition_read(ctx, tools, steps)
+    return steps
 
 
 def _checked(
