@@ -62,6 +62,11 @@ def same_value(one: Any, other: Any) -> bool:
     return bool(_spelled(one, _folded) == _spelled(other, _folded))
 
 
+def loosely(value: Any) -> str:
+    """One spelling for the texts and numbers that may be the same value."""
+    return _bare(value)
+
+
 def _hashes(
     of: object, tool: Tool, args: dict[str, Any], for_once: dict[str, Any]
 ) -> dict[str, Any]:

@@ -1,12 +1,15 @@
 """Earlier results of the tools themselves, for `ctx.seen` and `ctx.history`."""
 
+import difflib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from surestep.kernel.identity import same_value
+from surestep.kernel.identity import loosely
 from surestep.state import events as e
 from surestep.state.base import as_number
 from surestep.state.calls import Call, Result
@@ -24,13 +27,26 @@ class Unseen(ToolError):
     """A result is wanted that has not been read, or not since a write."""
 
 
-class Reading(NamedTuple):
+@dataclass
+class Reading:
     call: Call
     result: Result | None
     """`None` for a write that has, or may have, taken effect without one."""
     changes: bool
     place: str
     """Its thread and its number in that journal."""
+    seconds: float = 0.0
+    """How long the call took. Its result may be that much older than its place says."""
+    validated: Mapping[str, Any] | None = None
+    """Its arguments as the tool got them, once a hook has needed them."""
+
+    @cached_property
+    def named(self) -> frozenset[str]:
+        return _values(self.call.args)
+
+    @cached_property
+    def mentioned(self) -> frozenset[str]:
+        return _values(parsed(self.result.data) if self.result else None)
 
 
 class Readings:
@@ -44,7 +60,7 @@ class Readings:
         place, self._events = f"{record.thread_id}:{self._events}", self._events + 1
         match event:
             case e.Answered():
-                self._take(record.calls[event.call].call, event, place)
+                self._take(record.calls[event.call].call, event, place, event.seconds)
             case e.EvidenceShared() | e.Returned():
                 for item in event.known:
                     if isinstance(item, SharedResult):
@@ -52,11 +68,13 @@ class Readings:
             case e.WriteSettled(state="undone") if event.write in record.writes:
                 self.all.append(Reading(record.writes[event.write].call, None, True, place))
 
-    def _take(self, call: Call, ended: e.Answered | SharedResult, place: str) -> None:
+    def _take(
+        self, call: Call, ended: e.Answered | SharedResult, place: str, seconds: float = 0.0
+    ) -> None:
         result = None if ended.result.error or ended.result.is_only_a_note else ended.result
         changes = ended.state not in (None, "failed")
         if ended.ran and (result or changes):
-            self.all.append(Reading(call, result, changes, place))
+            self.all.append(Reading(call, result, changes, place, seconds))
 
 
 @dataclass(frozen=True)
@@ -67,38 +85,59 @@ class EarlierResults:
     readings: Sequence[Reading]
     count: int
 
-    def latest(self, tool: str, args: Mapping[str, Any]) -> Any:
+    def latest(self, tools: Sequence[str], args: Mapping[str, Any]) -> Any:
         """Raises `Unseen` unless there is a result that no write since may have changed."""
-        args, wanted = to_jsonable_python(args), describe_call(tool, to_jsonable_python(args))
+        args = to_jsonable_python(args)
+        wanted = describe_call(tools[0], dict(args))
         hint = (
             f"Call {wanted} and read its result. Then make this call again, if it is still right."
         )
-        if (place := next(self._places(tool, args), None)) is None:
-            if tool not in self.session.tools:
-                raise UsageError(f"This agent has no tool {tool}.")
+        if (place := next(self._places(tools, args), None)) is None:
+            if tools[0] not in self.session.tools:
+                raise UsageError(f"This agent has no tool {tools[0]}.")
             raise Unseen(f"{wanted} has not been read yet.", "arguments", hint)
         read = self.readings[place]
-        later = [each.call for each in self.readings[place + 1 : self.count] if each.changes]
-        write = next((c.tool for c in later if not _is_about_another(c.args, read)), None)
-        if write := write or self._write_elsewhere(read):
+        # A write's other arguments, such as how it was paid, do not say what its result is about.
+        about = args if read.changes and args else read.call.args
+        named = _values(about)
+        later = (each for each in self.readings[place + 1 : self.count] if each.changes)
+        changing = (w for w in later if w.named & named or not self._names_another(w, read, about))
+        if write := next((w.call.tool for w in changing), None) or self._elsewhere(read, named):
             raise Unseen(f"{wanted} was read before a call of {write}.", "arguments", hint)
         return self._value(read)
 
-    def history(self, tool: str, args: Mapping[str, Any]) -> list[Any]:
-        places = list(self._places(tool, to_jsonable_python(args)))
+    def history(self, tools: Sequence[str], args: Mapping[str, Any]) -> list[Any]:
+        places = list(self._places(tools, to_jsonable_python(args)))
         return [self._value(self.readings[place]) for place in reversed(places)]
 
-    def _places(self, name: str, args: Mapping[str, Any]) -> Iterator[int]:
-        tool: Tool | None = self.session.tools.get(name)
-        if tool and (stray := args.keys() - set(tool.parameters.names)):
-            raise UsageError(f"{name} has no parameter {min(stray)}.")
-        fields = tool.parameters.schema.get("properties", {}) if tool else {}
-        defaults = {k: f.get("default") for k, f in fields.items() if isinstance(f, dict)}
+    def _places(self, tools: Sequence[str], args: Mapping[str, Any]) -> Iterator[int]:
+        """Where the results of calls with these very arguments are, the latest first."""
+        for name in tools:
+            self._check(name, args, tools)
         for place in reversed(range(self.count)):
-            if (read := self.readings[place]).call.tool == name and read.result:
-                given = defaults | read.call.args
-                if all(_same(value, given.get(key)) for key, value in args.items()):
+            if (read := self.readings[place]).call.tool in tools and read.result:
+                given, validated = read.call.args, self._validated(read) if args else {}
+                if all(
+                    _same(value, validated.get(key)) or (key in given and _same(value, given[key]))
+                    for key, value in args.items()
+                ):
                     yield place
+
+    def _check(self, name: str, args: Mapping[str, Any], among: Sequence[str]) -> None:
+        """A misspelt name must not pass for a tool that has not been called."""
+        if tool := self.session.tools.get(name):
+            if stray := args.keys() - set(tool.parameters.names):
+                raise UsageError(f"{name} has no parameter {min(stray)}.")
+        elif all(read.call.tool != name for read in self.readings):
+            others = self.session.tools.keys() - set(among)
+            if near := difflib.get_close_matches(name, others, 1, 0.8):
+                raise UsageError(f"This agent has no tool {name}. It has {near[0]}.")
+
+    def _validated(self, read: Reading) -> Mapping[str, Any]:
+        if read.validated is None and (tool := self.session.tools.get(read.call.tool)):
+            with suppress(ValueError):  # The tool's parameters have changed since.
+                read.validated = tool.parameters.validate(read.call.args).complete
+        return read.validated or read.call.args
 
     def _value(self, read: Reading) -> Any:
         assert read.result
@@ -108,43 +147,42 @@ class EarlierResults:
         data = to_jsonable_python(read.result.data)  # A copy, which the hook may change.
         return parsed(tool.restore(data) if tool else data)
 
-    def _write_elsewhere(self, read: Reading) -> str | None:
+    def _names_another(self, write: Reading, read: Reading, about: Mapping[str, Any]) -> bool:
+        """Whether a write's item, which its first parameter names, is another of the read's kind.
+
+        What a write changes is not known, so any other may have changed what was read.
+        """
+        tool: Tool | None = self.session.tools.get(write.call.tool)
+        first = next(iter(tool.parameters.names if tool else write.call.args), "")
+        if first not in about or (item := write.call.args.get(first)) is None:
+            return False
+        # A number in the result is more likely a count or a price than this item.
+        return isinstance(item, int | float) or read.mentioned.isdisjoint(_values(item))
+
+    def _elsewhere(self, read: Reading, named: frozenset[str]) -> str | None:
         """The tool of a write on another thread that has since named what this read named."""
-        if not self.session.is_held:  # A backtest, for which the ledger is in the future.
+        if not (self.session.is_held and named):  # For a backtest, the ledger is in the future.
             return None
         thread, _, number = read.place.rpartition(":")
-        tenant, named = self.session.record.run.started.tenant, _values(read.call.args)
-        for write in self.session.database.read(ledger.since_event, thread, int(number)):
-            is_others = write.thread_id not in (thread, self.session.thread_id)
-            if is_others and write.tenant == tenant and _meet(_values(write.args), named):
+        record = self.session.record
+        since = thread, int(number), read.seconds, record.writes
+        for write in self.session.database.read(ledger.since_event, *since):
+            is_others = write.thread_id not in (thread, record.thread_id)
+            is_tenants = write.tenant == record.run.started.tenant
+            if is_others and is_tenants and _values(write.args) & named:
                 return write.tool
         return None
 
 
-def _is_about_another(args: Mapping[str, Any], read: Reading) -> bool:
-    """Whether a write names another item, under the same parameter, and nothing of this read.
-
-    What a write changes is not known, so any other may have changed what was read.
-    """
-    shared = [args[name] for name in args.keys() & read.call.args.keys()]
-    if not shared or _meet(_values(args), _values(read.call.args)):
-        return False
-    assert read.result
-    return not _meet(
-        [v for v in _values(shared) if isinstance(v, str)], _values(parsed(read.result.data))
-    )
-
-
-def _values(value: Any) -> list[Any]:
-    return [leaf.value for leaf in leaves(value) if not isinstance(leaf.value, bool | None)]
-
-
-def _meet(some: list[Any], others: list[Any]) -> bool:
-    return any(_same(one, other) for one in some for other in others)
+def _values(value: Any) -> frozenset[str]:
+    """The numbers and texts in a value. Spellings that may be of one thing count as one."""
+    found = (leaf.value for leaf in leaves(value))
+    return frozenset(loosely(each) for each in found if not isinstance(each, bool | None))
 
 
 def _same(one: Any, other: Any) -> bool:
-    are_numbers = not isinstance(one, str) or not isinstance(other, str)
-    if are_numbers and (number := as_number(one)) is not None:
-        return number == as_number(other)
-    return same_value(one, other)
+    """Text must be equal to the letter: `aB3` and `Ab3` may be two records."""
+    if isinstance(one, str) and isinstance(other, str):
+        return one == other
+    number = as_number(one)
+    return bool(one == other) if number is None else number == as_number(other)

@@ -1,7 +1,7 @@
 """The ledger: each write is claimed before it runs, and its outcome recorded before it is seen."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, func, select, union
@@ -94,11 +94,15 @@ def of_root(connection: Connection, root: str) -> list[Write]:
     return _parse(connection.scalars(_WRITES.where(ledger.c.root == root)))
 
 
-def since_event(connection: Connection, thread_id: str, seq: int) -> list[Write]:
-    """The writes that may have taken effect since an event of a journal."""
-    then = select(journal.c.at).filter_by(thread_id=thread_id, seq=seq).scalar_subquery()
-    others = ledger.c.at > then, ledger.c.state != "failed"
-    return _parse(connection.scalars(_WRITES.where(*others)))
+def since_event(
+    connection: Connection, thread_id: str, seq: int, lead: float, but: Container[str]
+) -> list[Write]:
+    """The writes that may have taken effect since `lead` seconds before an event, but some keys."""
+    then = select(journal.c.at - lead).filter_by(thread_id=thread_id, seq=seq).scalar_subquery()
+    query = select(ledger.c.key, ledger.c.write).where(
+        ledger.c.at > then, ledger.c.state != "failed"
+    )
+    return _parse(row.write for row in connection.execute(query) if row.key not in but)
 
 
 def revision(connection: Connection) -> tuple[Any, ...]:

@@ -81,20 +81,22 @@ class ToolContext(Frozen, Generic[C]):
     results: SkipJsonSchema[Any] = Field(default=None, exclude=True, repr=False)
     """Where `seen` and `history` look. A unit test may give a dict of results by tool."""
 
-    def seen(self, tool: str, /, **args: Any) -> Any:
+    def seen(self, tool: str, /, *others: str, **args: Any) -> Any:
         """The latest result that a tool gave on this thread, for a call with these arguments.
 
         If there is none, or a write since may have changed it, the model is sent to read it.
+        `others` are tools that return the same thing, such as the writes that change it.
         """
         if isinstance(self.results, Mapping | None):
-            return (self.results or {})[tool]
-        return self.results.latest(tool, args)
+            return (self.history(tool, *others) or [(self.results or {})[tool]])[-1]
+        return self.results.latest((tool, *others), args)
 
-    def history(self, tool: str, /, **args: Any) -> list[Any]:
+    def history(self, tool: str, /, *others: str, **args: Any) -> list[Any]:
         """All such results, oldest first, whatever has been written since."""
+        tools = (tool, *others)
         if isinstance(self.results, Mapping | None):
-            return [result for name, result in (self.results or {}).items() if name == tool]
-        return list(self.results.history(tool, args))
+            return [result for name, result in (self.results or {}).items() if name in tools]
+        return list(self.results.history(tools, args))
 
     def progress(self, text: object) -> None:
         """Tell whoever follows the run's stream how far the tool has got, from any thread."""

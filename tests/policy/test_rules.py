@@ -1,7 +1,7 @@
 """Rules over a call, its caller and earlier results."""
 
 import pytest
-from airline import CANCEL, READ, TASK, refund, rules, rules_of
+from airline import CANCEL, READ, TASK, Airline, pay, refund, rules, rules_of
 from shop import approve
 
 from surestep import Decision, Policy, ToolContext, UsageError, Verdict, call
@@ -61,6 +61,47 @@ def test_a_write_on_another_thread_outdates_it_while_an_approval_waits(airline, 
     assert ("was read before" in rules_of(approve(waiting, run))[1], airline.done) == (True, [])
 
 
+def test_a_write_on_another_thread_outdates_a_read_that_was_under_way(airline, monkeypatch):
+    other = Airline()
+
+    def get_booking(booking_id: str) -> dict:
+        """Look up a booking."""
+        other.run(call("downgrade", booking_id=booking_id), thread_id="other")
+        return {"fare": "flex"}
+
+    monkeypatch.setattr(airline, "get_booking", get_booking)
+    assert "was read before" in rules_of(airline.run(READ, CANCEL, policy=rules()))[1]
+
+
+def test_a_result_for_an_id_in_other_letters_does_not_serve(airline):
+    airline.fares["b-701"] = "basic"
+    run = airline.run(READ, call("cancel", booking_id="b-701"), policy=rules())
+    assert ("has not been read" in rules_of(run)[1], airline.done) == (True, [])
+
+
+def test_only_a_writes_first_parameter_says_that_it_is_about_another_item(airline, monkeypatch):
+    def get_booking(currency: str) -> list:
+        """List the open invoices in a currency."""
+        return ["N-700"]
+
+    monkeypatch.setattr(airline, "get_booking", get_booking)
+    policy = Policy()
+    policy.rule("cancel")(lambda ctx: ctx.seen("get_booking", currency="USD") and None)
+    run = airline.run(call("get_booking", currency="USD"), pay(0), CANCEL, policy=policy)
+    assert "was read before a call of pay" in rules_of(run)[-1]
+
+
+def test_a_write_that_returns_the_record_stands_in_for_the_read(airline):
+    policy = Policy()
+
+    @policy.rule("cancel")
+    def tell(booking_id, ctx):
+        return Verdict.refuse(ctx.seen("get_booking", "downgrade", booking_id=booking_id))
+
+    run = airline.run(READ, call("downgrade", booking_id="B-701"), CANCEL, policy=policy)
+    assert rules_of(run)[-1] == "changed"
+
+
 def test_history_has_outdated_results_too_and_a_rule_has_the_caller(airline):
     policy, got = Policy(), []
 
@@ -86,6 +127,7 @@ def test_history_has_outdated_results_too_and_a_rule_has_the_caller(airline):
         (lambda: 1 / 0, "ZeroDivisionError"),
         (lambda: False, "must return a Verdict or None"),
         (lambda ctx: ctx.seen("get_bokking"), "has no tool get_bokking"),
+        (lambda ctx: ctx.history("refnd") or None, "has no tool refnd. It has refund"),
         (lambda ctx: ctx.seen("get_booking", id=1), "has no parameter id"),
         (lambda: Verdict.ask("Why", people=0), "people must be"),
     ],
