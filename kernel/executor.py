@@ -141,10 +141,11 @@ def _claim_within_caps(
 ) -> Write | None:
     """Claim a write, unless a rival has changed what the gate saw or has used up a cap."""
     enforced = caps_of([policy for policy in policies if not policy.shadow], case.tool)
+    caps.lock(connection, counted := caps_of(policies, case.tool))
     if not caps.have_room(connection, enforced, write):
         return None
-    if (claimed := ledger.claim(connection, write, case.ledger)) and enforced:
-        caps.count(connection, enforced)
+    if claimed := ledger.claim(connection, write, case.ledger):
+        caps.count(connection, counted)
     return claimed
 
 

@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import itertools
 import logging
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -28,6 +29,10 @@ class Rule:
 
     def covers(self, tool: Tool) -> bool:
         return tool.name in self.tools if self.tools else tool.writes
+
+    def meets(self, tools: tuple[str, ...]) -> bool:
+        """Whether it may cover a call that a rule for these tools covers."""
+        return not (tools and self.tools and set(tools).isdisjoint(self.tools))
 
     def mistake(self, tool: Tool) -> str | None:
         offered = [*tool.parameters.names, "ctx"]
@@ -71,7 +76,11 @@ class Policy:
             own = name or getattr(function, "__name__", type(function).__name__)
             if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
                 raise UsageError(f"The rule {own} must return its verdict, not yield it.")
-            self.rules.append(Rule(own, names, function))
+            # A grant goes by a rule's name, so two that may meet on one call cannot share it.
+            taken = {rule.name for rule in self.rules if rule.meets(names)}
+            numbered = (f"{own} {number}" for number in itertools.count(2))
+            free = next(each for each in itertools.chain([own], numbered) if each not in taken)
+            self.rules.append(Rule(free, names, function))
             return function
 
         return declare

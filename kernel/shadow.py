@@ -3,17 +3,19 @@
 Writes go into the ledger all the same, so that a repeat is known for one, also once it is enforced.
 """
 
+from sqlalchemy import Connection
+
 from surestep.kernel import executor
 from surestep.kernel.gate import GateCase, gate
 from surestep.kernel.identity import index_earlier
-from surestep.kernel.rulings import Policies, rulings
+from surestep.kernel.rulings import Policies, caps_of, rulings
 from surestep.kernel.screening import Tools, answer, is_overtaken, trace, validated
 from surestep.kernel.verdicts import Verdict
 from surestep.state.calls import Result
 from surestep.state.events import Claiming, Shadowed
 from surestep.state.record import CallState
 from surestep.state.writes import Write
-from surestep.storage import ledger
+from surestep.storage import caps, ledger
 from surestep.storage.session import Session
 from surestep.tools import invoke
 
@@ -34,7 +36,14 @@ async def foresee(
         return None
     write = case.write
     session.add(Claiming(call=state.call.id, write=write.key))
-    return await session.commit_with(lambda connection: ledger.claim(connection, write, None))
+
+    def claim(connection: Connection) -> Write | None:
+        caps.lock(connection, counted := caps_of(policies, tools[write.tool]))
+        if claimed := ledger.claim(connection, write, None):
+            caps.count(connection, counted)
+        return claimed
+
+    return await session.commit_with(claim)
 
 
 async def witness(

@@ -27,7 +27,7 @@ class Quorum(Frozen):
         return f"{who} with the role {self.role}" if self.role else who
 
     def admits(self, approver: Approver, asker: str | None) -> bool:
-        if approver.name is None:
+        if not (approver.name or "").strip():
             return not self.role and self.people == 1
         is_barred = not self.asker and same_name(approver.name, asker)
         return not is_barred and (not self.role or self.role in approver.roles)

@@ -70,18 +70,22 @@ def used(connection: Connection, cap: Cap, write: Write) -> Decimal:
     return sum((amount for key, amount in amounts.items() if key != write.key), Decimal())
 
 
-def have_room(connection: Connection, caps: Sequence[Cap], write: Write) -> bool:
-    """Whether a write fits its caps. No rival can claim until this transaction has ended."""
+def lock(connection: Connection, caps: Sequence[Cap]) -> None:
+    """Keep rivals from claiming under these caps until this transaction has ended."""
     for cap in sorted(caps, key=lambda cap: cap.id):
         if connection.dialect.name != "sqlite":
             connection.execute(select(func.pg_advisory_xact_lock(1, func.hashtext(cap.id))))
+
+
+def have_room(connection: Connection, caps: Sequence[Cap], write: Write) -> bool:
+    """Whether a write fits its caps, which must be locked."""
     return all(used(connection, c, write) + (c.amount(write) or 0) <= c.at_most for c in caps)
 
 
 def count(connection: Connection, caps: Sequence[Cap]) -> None:
-    """Store what the latest writes add, the one just claimed among them."""
-    seal = Seal(connection)
+    """Store what the latest writes add, the one just claimed among them, to locked caps."""
     for cap in caps:
+        seal = Seal(connection)
         for write in list(_uncounted(connection, cap)):
             connection.execute(counts.delete().filter_by(cap=cap.id, key=write.key))
             row = {"bucket": seal(cap.bucket(write)), "amount": str(cap.amount(write) or 0)}
@@ -99,7 +103,11 @@ def _uncounted(connection: Connection, cap: Cap) -> Iterator[Write]:
 
 
 def _spelled(value: Any) -> str:
-    if (number := as_number(value)) is not None:
-        return f"{number.normalize():f}"
     text = value if isinstance(value, str) else to_json(value)
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold())) or text
+    bare = "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold())) or text
+    # Digits in groups are one number too: `0171 234` is `0171234`.
+    for spelling in (value, bare):
+        if (number := as_number(spelling)) is not None:
+            plain = f"{number.copy_abs():f}"
+            return plain.rstrip("0").rstrip(".") if "." in plain else plain
+    return bare

@@ -20,7 +20,13 @@ def waiting(airline):
 
 
 def test_two_different_managers_approve_and_never_the_one_who_asked(airline, database, waiting):
-    for by, roles in [("li", MANAGER), (" LI", MANAGER), ("wu", []), (None, MANAGER)]:
+    for by, roles in [
+        ("li", MANAGER),
+        (" LI", MANAGER),
+        ("wu", []),
+        (None, MANAGER),
+        ("", MANAGER),
+    ]:
         with pytest.raises(
             DecisionError, match="2 different people with the role manager, other than li"
         ):

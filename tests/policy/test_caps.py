@@ -29,6 +29,20 @@ def test_a_sum_holds_across_threads_for_each_value_however_it_is_spelt(airline, 
     assert airline.done == [60, 70, 40]
 
 
+def test_a_number_with_a_leading_zero_is_one_value_however_it_is_grouped(airline):
+    airline.run(refund(60, "0171234"), refund(70, "0171 234"), policy=capped())
+    assert airline.done == [60]
+
+
+def test_a_cap_in_shadow_mode_keeps_its_count_for_when_it_is_enforced(airline):
+    watching = capped()
+    watching.shadow = True
+    airline.run(refund(90), policy=watching)
+    assert surestep("purge", "t", "--yes").code == 0
+    airline.run(refund(20), policy=capped(), thread_id="u")
+    assert airline.done == [90]
+
+
 @pytest.mark.parametrize(("per", "ran"), [("user", [1, 2, 3]), ("tenant", [1, 3]), ((), [1])])
 def test_a_count_is_kept_by_user_by_tenant_or_for_all(airline, per, ran):
     policy = capped(total=None, at_most=1, per=per)

@@ -4,7 +4,7 @@ import pytest
 from airline import pay, refund, rules_of
 from shop import approve
 
-from surestep import Decision, DecisionError, Grant, call
+from surestep import Decision, DecisionError, Grant, Policy, Verdict, call
 
 DANGER = {"pay": {"effect": "danger"}}
 
@@ -62,6 +62,14 @@ def test_a_grant_does_not_cover_a_value_from_nowhere(airline):
     agent = airline.agent(pay(0), invented, invented, tools=DANGER)
     run = approve(agent, agent.run("Pay 100 EUR on N-700"), granting())
     assert (run.status, airline.done) == ("paused", ["N-700"])
+
+
+def test_a_grant_does_not_cover_another_rule_of_the_same_name(airline):
+    policy = Policy()
+    policy.rule("pay")(lambda: Verdict.ask("Every payment is checked."))
+    policy.rule("pay")(lambda invoice: Verdict.ask("Disputed.") if invoice == "N-702" else None)
+    run = airline.run(*map(pay, range(3)), policy=policy)
+    assert rules_of(approve(airline.last, run, granting(calls=9))) == ["ran", "ran", "waits"]
 
 
 def test_a_grant_names_arguments_of_its_call(airline):
