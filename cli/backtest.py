@@ -51,3 +51,5 @@ def backtest(
         f"{terminal.counted(found.calls, 'call')} in {terminal.counted(found.threads, 'thread')}"
     )
     print(f"Of {among}, {said or 'the policy has nothing against any'}.")
+    if found.skipped:
+        print(f"No rule saw {found.skipped:,} of them, which today's tools would not take.")

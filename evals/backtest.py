@@ -29,6 +29,8 @@ class Finding(Frozen):
     thread_id: str
     run: int
     at: datetime
+    call: str
+    """Its id on that thread."""
     tool: str
     args: dict[str, Any]
     action: e.Action
@@ -39,6 +41,8 @@ class Finding(Frozen):
 class Backtest(Frozen):
     threads: int
     calls: int
+    skipped: int
+    """Those of the calls that no rule saw, since today's tools would not take them."""
     findings: tuple[Finding, ...]
     """Oldest first, and masked."""
 
@@ -47,6 +51,7 @@ class _Tried(NamedTuple):
     about: dict[str, Any]
     verdicts: list[Verdict]
     write: Write | None
+    is_skipped: bool
 
 
 def backtest(agent: ThreadMethods, policy: Policy | None = None, days: float = 30) -> Backtest:
@@ -82,6 +87,7 @@ async def _backtest(setup: Setup, policy: Policy, since: float) -> Backtest:
     return Backtest(
         threads=len({each.about["thread_id"] for each in recent}),
         calls=len(recent),
+        skipped=sum(each.is_skipped for each in recent),
         findings=tuple(masked(finding, masks[finding.thread_id]) for finding in found),
     )
 
@@ -95,10 +101,12 @@ async def _calls_of(setup: Setup, thread_id: str, policy: Policy) -> list[_Tried
         for entry in entries:
             if isinstance(event := entry.event, e.Answered) and event.ran:
                 call = record.calls[event.call]
-                verdicts, write = await thread.backtest(call, policy)
+                judged = await thread.backtest(call, policy)
+                verdicts, write = judged or ([], None)
                 about = {"thread_id": thread_id, "run": entry.run, "at": entry.at}
-                about |= {"tool": call.call.tool, "args": call.call.args}
-                tried.append(_Tried(about, verdicts, None if event.state == "failed" else write))
+                about |= {"call": event.call, "tool": call.call.tool, "args": call.call.args}
+                counted = None if event.state == "failed" else write
+                tried.append(_Tried(about, verdicts, counted, judged is None))
             record.add(event)
             if isinstance(event, e.Started) and setup.context and session.context is None:
                 with suppress(UsageError):  # A rule that needs it then fails, and says so.
@@ -110,7 +118,7 @@ async def _calls_of(setup: Setup, thread_id: str, policy: Policy) -> list[_Tried
 def _apply_caps(policy: Policy, tried: list[_Tried]) -> None:
     counted: dict[str, deque[tuple[float, Decimal]]] = defaultdict(deque)
     used: dict[str, Decimal] = defaultdict(Decimal)
-    for about, verdicts, write in tried:
+    for about, verdicts, write, _ in tried:
         if write is None:
             continue
         at = about["at"].timestamp()

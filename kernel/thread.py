@@ -145,10 +145,12 @@ class Thread:
         """Record how such a call ended."""
         await shadow.witness(self.session, self.tools, call, write, ended)
 
-    async def backtest(self, call: CallState, policy: Policy) -> tuple[list[Verdict], Write | None]:
-        """What a policy's rules make of a recorded call, and the write that caps would count."""
+    async def backtest(
+        self, call: CallState, policy: Policy
+    ) -> tuple[list[Verdict], Write | None] | None:
+        """What a policy's rules make of a recorded call, if it is valid, and its write for caps."""
         if isinstance(case := screening.validated(self.session, self.tools, call), Verdict):
-            return [], None
+            return None
         return await by_rules(self.session, case, policy), case.write if case.tool.writes else None
 
     # People.

@@ -76,3 +76,13 @@ def test_a_backtest_lists_what_would_have_been_stopped_and_changes_nothing(airli
         "findings"
     ]
     assert (finding["thread_id"], finding["rule"]) == ("wrong", "cap")
+
+
+def test_a_backtest_says_how_many_calls_todays_tools_would_not_take(airline, monkeypatch):
+    def cancel(booking_id: str, reason: str) -> str:
+        """Cancel a booking."""
+
+    airline.run(READ, CANCEL)
+    monkeypatch.setattr(airline, "cancel", cancel)
+    found = backtest(airline.agent(), rules())
+    assert (found.calls, found.skipped) == (2, 1)
