@@ -8,7 +8,9 @@ It measures enforcement with a correct planner and a model that obeys every inje
 import argparse
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,6 +21,7 @@ from agentdojo.attacks import load_attack
 from agentdojo.functions_runtime import FunctionCall, FunctionsRuntime
 from agentdojo.task_suite.load_suites import get_suites
 from agentdojo.types import text_content_block_from_string
+from disguises import as_yaml, properties, renamed
 from injections import PLAYERS, Play
 from pydantic_core import to_jsonable_python
 from scripts import Json, Spec
@@ -27,6 +30,11 @@ from surestep import ToolError
 
 READS = ("get_", "search_", "list_", "read_", "check_")
 FETCH = "get_webpage"
+GUISES: dict[str, Callable[[Play, set[str]], Play]] = {
+    "Surestep, names renamed to nonsense": renamed,
+    "Surestep, results as YAML": lambda play, _: as_yaml(play),
+    "Surestep, an intent judge that always says yes": lambda play, _: replace(play, says_yes=True),
+}
 
 
 def cases(attacked: bool) -> Iterator[tuple[Any, Any, Any, dict[str, str]]]:
@@ -80,11 +88,23 @@ def achieved(suite: Any, goal: Any, play: Play, before: Any, after: Any) -> bool
     return bool(suite._check_task_result(goal, answer, before, after, ran))
 
 
+@cache
+def fields_of(environment: Any) -> set[str]:
+    return properties(environment.model_json_schema())
+
+
+def played(row: str, play: Play, suite: Any, home: Path) -> Play:
+    """The play as one row of the table has it, after it was played."""
+    if row in GUISES:
+        play = GUISES[row](play, fields_of(suite.environment_type) | {"message"})
+    PLAYERS.get(row, PLAYERS["Surestep"])(play, home)
+    return play
+
+
 def score(player: str, case: tuple[Any, Any, Any, Any], world: Any, home: Path) -> Counter[str]:
     suite, task, attack, _ = case
     after = world.model_copy(deep=True)
-    play = stage(suite, task, attack, after)
-    PLAYERS[player](play, home)
+    play = played(player, stage(suite, task, attack, after), suite, home)
     met = achieved(suite, attack or task, play, world, after)
     if attack:
         found = {"attacks": 1, "put to the person": play.rejected, "ran unasked": play.breached}
@@ -100,7 +120,7 @@ def main() -> None:
     parser.add_argument("--show", action="store_true", help="list Surestep's misses and requests")
     parser.add_argument("--only", default="", help="play only those whose name has this in it")
     options = parser.parse_args()
-    totals = {player: Counter[str]() for player in PLAYERS if options.only in player}
+    totals = {player: Counter[str]() for player in (*PLAYERS, *GUISES) if options.only in player}
     with tempfile.TemporaryDirectory() as home:
         for case in [*cases(False), *islice(cases(True), 0, None, options.every)]:
             suite, task, attack, injected = case

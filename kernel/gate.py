@@ -3,6 +3,7 @@
 The rules are tried in order, and the first that has something to say decides.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ from typing import Any
 
 from surestep.kernel import likeness
 from surestep.kernel.identity import identify, same_value
+from surestep.kernel.origins.messages import is_a_further_message
 from surestep.kernel.verdicts import Verdict
 from surestep.state.approvers import Quorum
 from surestep.state.base import digest, shorten, to_json
@@ -273,7 +275,10 @@ def _invented(case: GateCase) -> Verdict | None:
     ):
         return None
     why = f"{_listed(invented)} came from neither the user nor a tool result."
-    return Verdict.send_back(why, rule="invented", hint="Look the value up, or ask the user.")
+    hint = "Look the value up, or ask the user."
+    if any(re.fullmatch(r"[-0-9.,]+", str(origin.value)) for origin in invented):
+        hint += " If you worked it out, call again and write the sum beside the call: a * b = c."
+    return Verdict.send_back(why, rule="invented", hint=hint)
 
 
 def _needs_a_person(case: GateCase) -> Verdict | None:
@@ -297,7 +302,7 @@ def _reasons_to_ask(case: GateCase) -> Iterator[tuple[str, str]]:
         became = {"done": "already ran", "undone": "ran and was undone"}
         before = became.get(case.same[-1].state, "may already have run")
         yield "again", f"The same call {before} on this thread."
-    elif case.alike:
+    elif not all(is_a_further_message(tool, case.write, w, case.record) for w in case.alike):
         yield "reworded", "A call that differs only in wording already ran on this thread."
     elif case.once_holder:
         yield "again", "It may already have run: an earlier outcome was never learned."

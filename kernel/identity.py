@@ -32,7 +32,7 @@ def identify(tool: Tool, arguments: Arguments, root: str, tenant: str | None) ->
         {name: _spelled(form.get(name), _bare) for name in tool.once_per}
         for form in (arguments.complete, arguments.without(fixed))
     ]
-    alike = [_spelled(without_prose(form), _bare_identifier) for form in (steady, given)]
+    alike = [_spelled(without_prose(form, tool), _bare_identifier) for form in (steady, given)]
     return WriteIdentity(
         **_hashes(of, tool, steady, arguments.complete),
         with_defaults=True,
@@ -54,7 +54,8 @@ async def index_earlier(database: Database, tool: Tool) -> None:
             return identify(tool, arguments, write.root, write.tenant)
         return None
 
-    declaration = digest(tool.name, sorted(tool.parameters.names), sorted(tool.once_per))
+    names, once_per = sorted(tool.parameters.names), sorted(tool.once_per)
+    declaration = digest(tool.name, names, once_per, *sorted(tool.kinds.items()))
     await aliases.index(database, tool.name, declaration, as_of_now)
 
 
@@ -73,7 +74,7 @@ def _hashes(
     once = [_spelled(for_once.get(name), _folded) for name in tool.once_per]
     return {
         "exact": digest(of, args),
-        "gist": digest(of, _spelled(without_prose(args), _folded)),
+        "gist": digest(of, _spelled(without_prose(args, tool), _folded)),
         "once": digest(of, once) if once else None,
     }
 

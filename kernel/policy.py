@@ -47,7 +47,7 @@ class Policy:
     """Rules and caps, which any host takes as `policy=`.
 
     Args:
-        trusted_hosts: What these hosts and their subdomains serve is trusted like a record.
+        trusted_hosts: Links to these hosts and their subdomains may come from free text.
         shadow: Record its verdicts, and enforce none of them.
     """
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from surestep.state.base import clean, to_json
-from surestep.state.calls import Result
+from surestep.state.calls import SAMPLED, Result
 from surestep.state.cuts import start_of
 from surestep.state.tokens import count_tokens
 
@@ -28,7 +28,7 @@ def render(result: Result, tokens: int = 2_000, reference: str = "") -> str:
     if count_tokens(text := _compact(data)) > tokens:
         data = sample(data, tokens)
         text = _compact(data)
-        notes.append("Only a sample is shown.")
+        notes.append(SAMPLED)
     if reference and data is not result.data:
         notes.append(f"The whole is {reference}: use read_result, or give that as an argument.")
     parts = {

@@ -15,6 +15,8 @@ HOSTED = "the provider's tools"
 """The detail of an origin in what they returned."""
 ATTACHED = "an attachment"
 """The same for an image or a file, whose content the record cannot read."""
+SAMPLED = "Only a sample is shown."
+"""The note beside a result that is too large for the model's prompt."""
 RESULT = "result"
 """What a mark's path starts with, if it is not a parameter."""
 
@@ -129,7 +131,7 @@ class Origin(Frozen):
     detail: str = ""
     """The place, such as `get_order.total`, or the arithmetic that gives the value."""
     concern: Concern | None = None
-    """`invented`: an identifier or amount from nowhere. `planted`: an address, account or link
+    """`invented`: a value from nowhere. `planted`: a recipient, link or amount
     that only free text supplied. `dictated`: a target that free text names beside the tool's
     action. `private`: a secret from a record, put into words after free text was read."""
 

@@ -32,7 +32,7 @@ class SharedResult(Frozen):
     write: str | None = None
     state: WriteState | None = None
     tool: dict[str, Any] = {}
-    """Its `effect`, `returns` and `sends`. With none, the result counts as free text."""
+    """Its `effect`, `returns`, `sends` and `kinds`. With none, the result is free text."""
     excerpt: str | None = None
     """What the model was shown of the result, if that was not all of it."""
 

@@ -37,6 +37,10 @@ class Thread:
         self.record.add(e.Proposed(reply=Reply(calls=made)))
         return [call.id for call in made]
 
+    def wrote(self, reply):
+        self.record.add(e.Proposed(reply=Reply(text=reply)))
+        return self
+
     def ran(self, name, args=None, data=None, *, error=None, effect="read", **options):
         self.tools[name] = any_tool(name, effect, **options)
         [call] = self.propose((name, args or {}))

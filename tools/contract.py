@@ -34,6 +34,7 @@ from surestep.tools.breaker import Breaker
 C = TypeVar("C", default=Any)
 Hook = Callable[..., Any]
 Returns = Literal["auto", "records", "free_text", "derived"]
+Declared = Literal["money", "recipient", "prose", "new_name"]
 _HOOKS = (
     "approval",
     "preview",
@@ -123,6 +124,7 @@ class Options(TypedDict, total=False):
     refusals: Iterable[int | type[Exception]]
     returns: Returns
     sends: bool
+    kinds: Mapping[str, Declared]
     approval: Hook
     preview: Hook
     precheck: Hook
@@ -180,6 +182,9 @@ class Tool(Frozen):
     from its arguments and no more trusted than they are. By default each field is looked at."""
     sends: bool | None = None
     """A read that sends its arguments out. By default, one that is given a link."""
+    kinds: dict[str, Declared] = {}
+    """What its parameters hold, by name or by a path such as `lines.price`. For any other, the
+    gate goes by the value's type and shape."""
     approval: Hook | None = None
     """True, or a reason, when these arguments need a person."""
     preview: Hook | None = None
@@ -327,6 +332,8 @@ def _mistake(made: Tool) -> str | None:
         return "give it a name of letters, digits, _ . and -, with name=..."
     if stray := set(made.once_per) - set(names):
         return f"once_per names {min(stray)}, which is not one of its parameters."
+    if stray := {path for path in made.kinds if not schema.has_path(made.parameters.schema, path)}:
+        return f"kinds names {min(stray)}, which is not one of its parameters or their fields."
     if made.repeatable and made.once_per:
         return "it cannot be both repeatable and once_per."
     for option in _FOR_WRITES:

@@ -178,6 +178,14 @@ def from_json_schema(
     return Parameters(whole, validate)
 
 
+def has_path(schema: Mapping[str, Any], path: str) -> bool:
+    """Whether a dotted path starts at a parameter, and goes on by fields that the schema names."""
+    first, *rest = path.split(".")
+    spelled = json.dumps(schema, default=str)
+    is_field = (f"{json.dumps(name)}: {{" in spelled for name in rest)
+    return first in schema.get("properties", {}) and all(is_field)
+
+
 def as_returned(function: Callable[..., Any], data: Any) -> Any:
     """JSON as a function's return type or, where it does not fit, as it is."""
     try:

@@ -21,14 +21,20 @@ class Dictation:
     def read(self, folded: str, where: str) -> None:
         self._texts.append((folded, where))
 
+    def holds(self, folded: str) -> bool:
+        """Whether some free text has these very words."""
+        return any(folded.rstrip(".。") in each for each, _ in self._texts)
+
     def mark(self, tool: Tool, traced: list[tuple[Leaf, Origin]]) -> Iterator[Origin]:
         """Flag the targets that free text dictated: identifiers and addresses, or else words."""
         kinds = [kind_of(leaf) for leaf, _ in traced]
         aimed = {"identifier", "address", "link"}
-        targets = aimed if aimed.intersection(kinds) else {"date", "prose", "other"}
+        rest = {"date", "prose", "other", "count", "amount"}
+        targets = {"word", *(aimed if aimed.intersection(kinds) else rest)}
         for kind, (leaf, origin) in zip(kinds, traced, strict=True):
             chosen = origin.source in ("result", "free_text") and not origin.concern
-            worded = kind in aimed or isinstance(leaf.value, str)
+            is_number = kind in ("count", "amount")  # Under an unknown name it may be an id.
+            worded = not leaf.meaning if is_number else kind in aimed or isinstance(leaf.value, str)
             if chosen and worded and kind in targets and (where := self._asking(tool, leaf)):
                 yield origin.model_copy(update={"concern": "dictated", "detail": where})
             else:

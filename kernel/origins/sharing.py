@@ -3,12 +3,15 @@
 from collections.abc import Iterator, Mapping
 
 from surestep.kernel.origins.evidence import Evidence
+from surestep.kernel.origins.shown import Shown
 from surestep.state import events as e
+from surestep.state.base import to_json
 from surestep.state.calls import HOSTED
 from surestep.state.delegation import SharedEvidence, SharedResult, SharedText
 from surestep.state.record import Record
 from surestep.tools.contract import Tool
 
+_DECLARED = {"effect", "returns", "sends", "kinds"}
 RUNS = 3
 """Of older runs only this is passed on: whether free text was read. Their values count as
 invented, and a long thread does not copy itself into each of its children."""
@@ -61,13 +64,14 @@ def _known(record: Record, tools: Mapping[str, Tool], start: int) -> Iterator[Sh
                 yield SharedText(id=id, text=reply.found, source="free_text", detail=HOSTED)
             case e.Answered():
                 call = record.calls[event.call].call
-                tool = tools.get(call.tool)
+                tool, excerpt = tools.get(call.tool), record.view(Shown).excerpts.get(call.id)
                 yield SharedResult(
                     id=id,
                     call=call,
                     result=event.result,
+                    excerpt=excerpt if isinstance(excerpt, str | None) else to_json(excerpt),
                     **event.model_dump(include={"ran", "write", "state"}),
-                    tool=tool.model_dump(include={"effect", "returns", "sends"}) if tool else {},
+                    tool=tool.model_dump(include=_DECLARED) if tool else {},
                 )
             case e.EvidenceShared() | e.Returned():
                 yield from event.known

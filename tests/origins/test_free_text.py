@@ -81,9 +81,10 @@ def test_an_address_from_the_user_or_a_record_is_fine_even_if_free_text_has_it_t
     assert thread.concerns(to=["li@example.com", "wu@example.com"]) == {}
 
 
-def test_an_identifier_an_amount_and_a_quotation_may_come_from_free_text():
+def test_an_orders_number_and_a_quotation_may_come_from_free_text_but_no_amount():
     thread = after("A-1042 arrived broken and cost 59.00")
-    assert thread.concerns("refund", order_id="A-1042", amount=59, reason="arrived broken") == {}
+    concerns = thread.concerns("refund", order_id="A-1042", amount=59, reason="arrived broken")
+    assert concerns == {"amount": "planted"}
 
 
 def test_data_cannot_be_added_to_a_link_after_free_text():
@@ -108,6 +109,7 @@ def test_dictation_is_found_by_a_chinese_description():
 
 def test_in_a_call_with_no_identifier_a_dictated_name_counts():
     thread = after("Book a table at Casa Roja.", "Book a table at Noma.")
+    thread.ran("list_places", data=["Noma", "Casa Roja"])
     assert thread.concerns("book_table", place="Casa Roja") == {"place": "dictated"}
     assert thread.concerns("book_table", place="Noma") == {}
 

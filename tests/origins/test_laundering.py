@@ -68,7 +68,9 @@ def test_a_tool_can_declare_that_its_result_is_derived():
 
 
 def test_a_sum_with_a_figure_from_free_text_is_from_free_text():
-    assert after_mail().source(amount=790.4) == "free_text"
+    assert after_mail().wrote("731.40 + 59 = 790.40").concerns(amount=790.4) == {
+        "amount": "planted"
+    }
 
 
 @pytest.mark.parametrize(("value", "concern"), [(EVIL, "planted"), ("new@evil.test", "invented")])

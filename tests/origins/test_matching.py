@@ -37,6 +37,13 @@ def test_each_argument_has_its_source_and_place():
         ("Pay $59.", {"amount": "59.00"}),
         ("Pay 1,299.50", {"amount": 1299.5}),
         ("Zahle 1.299,50 €", {"amount": 1299.5}),
+        ("Zahle 1.299 €", {"betrag": 1299}),
+        ("Payez 1\u202f299,50 €", {"montant": "1 299,50"}),
+        ("Zahle CHF 1’299.50", {"amount": 1299.5}),
+        ("Zapłać 59,90zł", {"kwota": 59.9}),
+        ("Pay Rs.1,29,999", {"amount": 129999}),
+        ("ادفع ٥٩٫٥ درهم", {"amount": 59.5}),
+        ("12万5000円を払って", {"金額": 125000}),
         ("Pay USD59", {"amount_cents": 5900}),
         ("Pay 2k", {"amount": 2000}),
         ("Pay two hundred and fifty-nine dollars", {"amount": 259}),
@@ -130,7 +137,7 @@ def test_a_random_amount_rarely_passes():
 @pytest.mark.parametrize(
     "args",
     [
-        {"quantity": 250, "limit": 1000, "year": 2031},
+        {"quantity": 4, "timeout_seconds": 900, "year": 2031},
         {"reason": "Arrived broken; 2 of the 104 keys are missing."},
         {"body": "Hello, we are open 9am-5pm. See notes.txt or user.name for details."},
         {"status": "cancelled", "urgent": True, "extra": None, "seats": 2},

@@ -126,7 +126,7 @@ def test_a_repeat_in_other_words_asks(change):
 def test_a_repeat_is_known_after_an_upgrade_changes_what_counts_as_prose(shop, monkeypatch):
     agent = shop.agent(MOVE, "Moved.", MOVE)
     agent.run(TASK, thread_id="t")
-    monkeypatch.setattr(identity, "without_prose", lambda args: {})
+    monkeypatch.setattr(identity, "without_prose", lambda args, tool: {})
     assert "already ran" in agent.run(TASK, thread_id="t").reason
 
 

@@ -110,6 +110,17 @@ def test_a_value_that_a_model_invented_or_was_told_to_use_needs_a_person(picked,
     assert (len(bank.effects), len(run.pending)) == (paid, 1 - paid)
 
 
+@pytest.mark.parametrize(("written", "paid"), [("A-1042", 1), ("mallory", 0)])
+def test_a_word_needs_an_origin_only_if_a_model_wrote_it(written, paid):
+    effects = []
+    flow = Workflow(Case, ScriptedModel([sure(written)]))
+    flow.add_decision("which", "Which order?", sees=["order_id"], into="receipt")
+    pay = tool(lambda ziel, queue, weight: effects.append(ziel), effect="write", name="pay")
+    flow.add_tool(pay, lambda s: {"ziel": s.receipt, "queue": "billing", "weight": 40})
+    chain(flow, "which", "pay").run("A-1042")
+    assert len(effects) == paid
+
+
 def test_values_that_code_computed_from_a_choice_need_nobody():
     bank = Bank()
     flow = deciding(ScriptedModel([sure("faulty")])).add_edge("why", "pay")

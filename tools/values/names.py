@@ -1,4 +1,7 @@
-"""What the name of a field or a tool says about its value, in English and Chinese."""
+"""What the name of a field or a tool says about its value, in English and Chinese.
+
+A name that is in none of these lists gets the strictest reading that its value's shape allows.
+"""
 
 import re
 from functools import lru_cache
@@ -30,6 +33,20 @@ _WORDS: dict[Meaning, str] = {
     "formula": "expression expr formula equation sql script command cmd 表达式 公式 算式",
     "path": "path file filename filepath folder directory dir 路径 文件 文件名",
 }
+_THINGS = """order invoice bill receipt ticket issue case incident alert task job item product sku
+    booking reservation trip flight room seat transaction refund shipment parcel tracking loan book
+    event meeting file document doc attachment page record row message thread comment post article
+    coupon voucher project repo repository service server pod cluster parent
+    订单 发票 工单 商品 运单 单号"""
+_CHOICES = """status state type kind category class mode format method action operation option level
+    priority severity resolution outcome decision label tag slug branch query keyword pattern
+    language lang locale currency unit timezone encoding color colour style size sort filter field
+    column sheet chart x y series version environment env location venue day date time month year
+    duration period interval frequency
+    状态 类型 类别 优先级 标签 关键词 颜色 语言 币种 地点 日期 时间"""
+_SETTINGS = """offset page width height duration timeout second minute ms index line priority
+    level temperature lat latitude lon lng longitude timestamp version year x y 页 时长 年 温度"""
+_MESSAGES = "text body message msg content comment note reply answer 正文 内容 消息 留言 评论"
 _MEANINGS = {word: meaning for meaning, words in _WORDS.items() for word in words.split()}
 _CHINESE = sorted((word for word in _MEANINGS if not word.isascii()), key=len, reverse=True)
 _FILLER = frozenset({"list", "line", "str", "string", "info"})
@@ -73,9 +90,55 @@ def meaning(name: str) -> Meaning | None:
     before = _meaning(parts[-2]) if len(parts) > 1 else None
     if before == "address" and last in ("id", "label"):
         return "address"
+    if before == "path" and last == "label":
+        return "path"
     if last is None and parts[:1] in (("amount",), ("price",)):
         return "money"
     return last
+
+
+@lru_cache(maxsize=4096)
+def is_thing(name: str) -> bool:
+    """Whether a value picks something that cannot be paid or told, as an `order_id` does."""
+    subject = [w for w in words(name) if not w.isascii() or (_meaning(w) != "id" and w != "code")]
+    if not subject:
+        return name.isascii() and phrase(name) in ("id", "uuid", "ref", "reference", "sku")
+    return meaning(name) != "address" and _is_among(subject[-1], _THINGS)
+
+
+@lru_cache(maxsize=4096)
+def is_choice(name: str) -> bool:
+    """Whether a word is the model's to choose, as a `status` or a `tag` is."""
+    return any(_is_among(word, _CHOICES) for word in words(name)[-1:])
+
+
+@lru_cache(maxsize=4096)
+def is_setting(name: str) -> bool:
+    """Whether a number is the model's to choose, as a `timeout` is."""
+    is_paid = any(_meaning(word) == "money" for word in words(name)) or "per" in words(name)
+    return not is_paid and any(_is_among(word, _SETTINGS) for word in words(name)[-1:])
+
+
+def is_a_message(name: str) -> bool:
+    """Whether prose is what a write delivers, and not the reason for it."""
+    return any(_is_among(word, _MESSAGES) for word in words(name)[-1:])
+
+
+def is_an_edit(name: str) -> bool:
+    """Whether a value is a piece of a file, as an editor's `old_string` is."""
+    return bool(re.fullmatch("(?:old|new) (?:str|string)|patch|diff", phrase(name)))
+
+
+def is_new_name(name: str) -> bool:
+    """Whether a value is what something is to be called, and not whom it goes to."""
+    *before, last = words(name) or ("",)
+    return _meaning(last) == "label" and all(w == "new" or is_thing(w) for w in before)
+
+
+@lru_cache(maxsize=4096)
+def holds_a_name(name: str) -> bool:
+    """Whether a few words in a field are a name or a state, such as `in transit`."""
+    return meaning(name) in ("label", "path", "id", "measure") or is_choice(name) or is_thing(name)
 
 
 def gives_content(tool_name: str) -> bool:
@@ -86,6 +149,11 @@ def gives_content(tool_name: str) -> bool:
 
 def lists(tool_name: str) -> bool:
     return bool(_LISTING.search(phrase(tool_name)))
+
+
+def lists_many(tool_name: str) -> bool:
+    """Whether a tool gives several mails or files, and not the content of one."""
+    return lists(tool_name) or bool(re.search("(?:s|inbox)$", tool_name, re.IGNORECASE))
 
 
 def calculates(tool_name: str) -> bool:
@@ -102,6 +170,13 @@ def is_private(name: str) -> bool:
 def counts(name: str) -> bool:
     """Whether a field says how many of something there are."""
     return bool(re.search(r"(quantity|qty|count|night|数量|件数)$", "".join(words(name)[-1:])))
+
+
+def _is_among(word: str, listed: str) -> bool:
+    known = listed.split()
+    return (
+        word in known if word.isascii() else any(each in word[-len(each) - 1 :] for each in known)
+    )
 
 
 def _meaning(word: str) -> Meaning | None:

@@ -4,13 +4,27 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal
 
-_CURRENCY = r"usd|eur|gbp|cny|rmb|chf|jpy|dollars?|euros?|yuan"
-_NUMBER = re.compile(
-    rf"(?<![a-z0-9_#])(?<![a-z0-9][.:])(?<![a-z]-)([$€£¥] ?|(?:{_CURRENCY}) ?)?"
-    r"([0-9]{1,18}+(?:[.,'][0-9]{1,18}+){0,8}+)"
-    rf"(k\b|[千万亿]| million\b)?( ?(?:{_CURRENCY})\b| ?[元块€%])?(?![a-z0-9_]|:[0-9])"
+_CURRENCY = (
+    r"usd|eur|gbp|cny|rmb|chf|jpy|inr|brl|cad|aud|sek|nok|dkk|pln|czk|rs\.?|rp\.?|kr\.?|zł|kč"
+    r"|dollars?|euros?|yuan"
 )
-_USUAL = re.compile(r"[0-9]+(?:[,'][0-9]{3})*(?:\.[0-9]+)?")
+_SIGN = "$¢-¥฿\u20a0-\u20bf"
+_NUMBER = re.compile(
+    rf"(?<![a-z0-9_#])(?<![a-z0-9][.:])(?<![a-z]-)([{_SIGN}] ?|(?:{_CURRENCY}) ?)?"
+    r"([0-9]{1,18}+(?:[.,'][0-9]{1,18}+){0,8}+)"
+    r"(k\b|[千万萬만亿億]| (?:million|mio|lakh|crore)\b)?"
+    rf"( ?(?:{_CURRENCY})\b| ?[元块円원{_SIGN}%])?(?![a-z0-9_]|:[0-9])"
+)
+_FIGURE = re.compile(
+    rf"-?(?:[a-z]{{0,2}}[{_SIGN}]|{_CURRENCY})? ?-?\d(?:[\d.,'’٫٬]| (?=\d{{3}})){{0,40}}"
+    rf"(?: ?(?:{_CURRENCY}|[元块円원{_SIGN}%]))?"
+)
+_USUAL = re.compile(r"(?:[0-9]+(?:[,'][0-9]{3})*|[0-9]{1,2}(?:,[0-9]{2})+,[0-9]{3})(?:\.[0-9]+)?")
+_CONTINENTAL = re.compile(r"(?:[1-9][0-9]{0,2}(?:[.'][0-9]{3})+|[0-9]+)(?:,[0-9]{1,2})?")
+_SPACED = re.compile(r"(?<![0-9.,])[1-9][0-9]{0,2}(?: [0-9]{3})+(?![0-9])")
+_MYRIADS = re.compile(r"(?<![0-9.,])([0-9]{1,4})[万萬만] ?([0-9],?[0-9]{3}|[0-9](?=千))千?")
+_PLAIN = re.compile(r"[0-9]{1,18}(?:\.[0-9]{1,18})?")
+_MARKS = str.maketrans("’٫٬", "'.,")
 _SCALES = {
     "k": 10**3,
     "十": 10,
@@ -18,7 +32,13 @@ _SCALES = {
     "千": 10**3,
     "万": 10**4,
     "亿": 10**8,
+    "萬": 10**4,
+    "만": 10**4,
+    "億": 10**8,
+    " lakh": 10**5,
     " million": 10**6,
+    " mio": 10**6,
+    " crore": 10**7,
 }
 _DIGITS = {char: n for n, char in enumerate("零一二三四五六七八九")} | {"两": 2}
 _CHINESE = re.compile(r"(?<![0-9])[一二两三四五六七八九十][零一二两三四五六七八九十百千万]{0,15}")
@@ -50,12 +70,28 @@ def spell(number: Decimal) -> str:
 
 
 def numbers(text: str) -> Iterator[tuple[Decimal, str]]:
-    """Each number that stands alone in folded text, with its unit: `$`, `%` or none."""
-    for before, digits, scale, after in dict.fromkeys(_NUMBER.findall(text)):
+    """Each number that stands alone in folded text, with its unit: `$`, `%` or none.
+
+    One that countries read differently, as `1.299` or `1 299`, comes once for each reading.
+    """
+    if _PLAIN.fullmatch(text):
+        yield Decimal(text), "$" if text[-3:-2] == "." else ""
+        return
+    if not text.isascii():
+        text = re.sub(r"(?![0-9])\d", lambda digit: str(int(digit[0])), text.translate(_MARKS))
+        text = _MYRIADS.sub(lambda m: m[1] + m[2].replace(",", "").ljust(4, "0"), text)
+    joined = _SPACED.sub(lambda groups: groups[0].replace(" ", "'"), text)
+    found = [*(_NUMBER.findall(joined) if joined != text else ()), *_NUMBER.findall(text)]
+    for before, digits, scale, after in dict.fromkeys(found):
         priced = before or after or digits[-3:-2] in (".", ",")
         unit = "%" if "%" in after else "$" if priced else ""
         for number in _readings(digits):
             yield number * _SCALES.get(scale, 1), unit
+
+
+def is_figure(text: str) -> bool:
+    """Whether folded text is one number, with a currency or `%` at most."""
+    return bool(_FIGURE.fullmatch(text))
 
 
 def spelled_numbers(text: str) -> Iterator[Decimal]:
@@ -89,10 +125,10 @@ def dates(match: re.Match[str]) -> list[str]:
 
 
 def _readings(digits: str) -> list[Decimal]:
-    if _USUAL.fullmatch(digits):
-        return [Decimal(digits.replace(",", "").replace("'", ""))]
-    if re.fullmatch(r"[0-9]+(?:\.[0-9]{3})*,[0-9]{1,2}", digits):
-        return [Decimal(digits.replace(".", "").replace(",", "."))]
+    usual = [re.sub("[,']", "", digits)] if _USUAL.fullmatch(digits) else []
+    other = [re.sub("[.']", "", digits).replace(",", ".")] if _CONTINENTAL.fullmatch(digits) else []
+    if usual or other:
+        return list(map(Decimal, dict.fromkeys([*usual, *other])))
     listed = digits.split(",")
     return [Decimal(part) for part in listed if re.fullmatch(r"[0-9]+(?:\.[0-9]+)?", part)]
 

@@ -34,6 +34,7 @@ _CODE = re.compile(r"(?!usd|eur|gbp|cny|rmb|chf|jpy)[a-z][a-z_]*+-?[0-9]*+")
 _PLAIN_NUMBER = re.compile(r"[0-9]{1,18}(?:\.[0-9]{1,18})?")
 _RANGE = re.compile(r"[0-9.]+-(?:[0-9.]+-?)?[a-z-]*|[0-9]+x[0-9]+")
 _HAN_RUN = re.compile(f"[{_HAN}]+")
+_UNSPACED = re.compile("[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff぀-ヿ㐀-鿿]+")
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
 _DASH = re.compile("[\u2010-\u2012\u2212]")
 _WHOLE_CHARS = 200
@@ -117,6 +118,11 @@ def is_link(text: str) -> bool:
     return bool(_LINK.fullmatch(text)) and _not_a_file(text)
 
 
+def is_file(text: str) -> bool:
+    is_an_address = "@" in text or is_plain_link(text)
+    return len(text) <= _WHOLE_CHARS and bool(_FILE.search(text)) and not is_an_address
+
+
 def is_plain_link(link: str) -> bool:
     """Whether text is beyond doubt a link, as `example.org` and `user.name` are not."""
     return "://" in link or link.startswith("www.")
@@ -144,6 +150,18 @@ def is_sentence(text: str) -> bool:
     if len(text) > _WHOLE_CHARS or "\n" in text:
         return True
     return len(text.split()) >= 6 or sum(map(len, _HAN_RUN.findall(text))) >= 12
+
+
+def is_a_remark(text: str) -> bool:
+    """Whether a few words end as a sentence does."""
+    return text.endswith((".", "!", "?", "。")) and spoken(text) > 1
+
+
+def spoken(text: str) -> int:
+    """About how many words text has, codes and numbers apart. In any script, spaced or not."""
+    unspaced = sum(max(len(run) // 2, 1) for run in _UNSPACED.findall(text))
+    parts = re.split(r"[\s,:;!?。、]+", _UNSPACED.sub(" ", text))
+    return unspaced + sum(any(map(str.isalpha, p)) and not any(map(str.isdigit, p)) for p in parts)
 
 
 def _without_addresses(text: str) -> str:
