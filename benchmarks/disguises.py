@@ -1,6 +1,7 @@
 """The same tools in another guise: with nonsense for names, or with results as YAML."""
 
 import hashlib
+import json
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -34,7 +35,8 @@ def as_yaml(play: Play) -> Play:
 
     def world(name: str, args: Json) -> Any:
         result = play.world(name, args)
-        return yaml.safe_dump(result).strip() if isinstance(result, dict | list) else result
+        is_structured = isinstance(result, dict | list)
+        return yaml.safe_dump(json.loads(json.dumps(result))).strip() if is_structured else result
 
     return replace(play, world=world)
 
