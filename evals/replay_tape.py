@@ -167,9 +167,8 @@ class Tape:
         result = next(
             (s.result for calls in recorded for s in calls if s.call.id == ctx.call_id), None
         )
-        return Verdict(
-            gated.action, gated.rule, gated.why, None if gated.action == "ask" else result
-        )
+        answer = None if gated.action == "ask" else result
+        return Verdict(gated.action, gated.rule, gated.why, answer, wants=gated.wants)
 
     def _preview(self, ctx: ToolContext) -> Any:
         return (request := self._next("previews", ctx)) and request.preview

@@ -26,6 +26,12 @@ from surestep.tools.values.arguments import leaves, parsed
 class Unseen(ToolError):
     """A result is wanted that has not been read, or not since a write."""
 
+    def __init__(self, wanted: Call, why: str) -> None:
+        told = describe_call(wanted.tool, wanted.args)
+        hint = f"Call {told} and read its result. Then make this call again, if it is still right."
+        super().__init__(f"{told} {why}.", "arguments", hint)
+        self.wanted = wanted
+
 
 @dataclass
 class Reading:
@@ -88,14 +94,11 @@ class EarlierResults:
     def latest(self, tools: Sequence[str], args: Mapping[str, Any]) -> Any:
         """Raises `Unseen` unless there is a result that no write since may have changed."""
         args = to_jsonable_python(args)
-        wanted = describe_call(tools[0], dict(args))
-        hint = (
-            f"Call {wanted} and read its result. Then make this call again, if it is still right."
-        )
+        wanted = Call(tool=tools[0], args=dict(args))
         if (place := next(self._places(tools, args), None)) is None:
             if tools[0] not in self.session.tools:
                 raise UsageError(f"This agent has no tool {tools[0]}.")
-            raise Unseen(f"{wanted} has not been read yet.", "arguments", hint)
+            raise Unseen(wanted, "has not been read yet")
         read = self.readings[place]
         # A write's other arguments, such as how it was paid, do not say what its result is about.
         about = args if read.changes and args else read.call.args
@@ -103,7 +106,7 @@ class EarlierResults:
         later = (each for each in self.readings[place + 1 : self.count] if each.changes)
         changing = (w for w in later if w.named & named or not self._names_another(w, read, about))
         if write := next((w.call.tool for w in changing), None) or self._elsewhere(read, named):
-            raise Unseen(f"{wanted} was read before a call of {write}.", "arguments", hint)
+            raise Unseen(wanted, f"was read before a call of {write}")
         return self._value(read)
 
     def history(self, tools: Sequence[str], args: Mapping[str, Any]) -> list[Any]:

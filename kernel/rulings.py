@@ -92,7 +92,7 @@ async def _ruling(
                 verdict, why=clean(shorten(verdict.why, limits.MESSAGE_CHARS))
             )
         except Unseen as unseen:
-            return Verdict.send_back(str(unseen), hint=unseen.hint)
+            return replace(Verdict.send_back(str(unseen), hint=unseen.hint), wants=unseen.wanted)
         except BaseException as error:  # An array has no truth value, and a rule may exit.
             problem = invoke.explain(error)
     if not rule.name:

@@ -171,6 +171,7 @@ def _record(session: Session, state: CallState, verdict: Verdict) -> None:
         rule=verdict.rule,
         why=verdict.why,
         by_policy=verdict.by_policy,
+        wants=verdict.wants,
     )
     if gated != state.verdict:
         session.add(gated)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from surestep.state.approvers import Quorum
-from surestep.state.calls import FailureKind, Result
+from surestep.state.calls import Call, FailureKind, Result
 from surestep.state.errors import UsageError
 from surestep.state.events import Action
 
@@ -21,6 +21,8 @@ class Verdict:
     quorum: Quorum | None = None
     """Who must approve, if not just anyone may."""
     by_policy: bool = False
+    wants: Call | None = None
+    """The call whose result the rule lacks."""
 
     @classmethod
     def run(cls, why: str = "", *, rule: str = "") -> Self:

@@ -8,7 +8,7 @@ from pydantic import Field, TypeAdapter, model_validator
 from surestep.state.approvers import Approver
 from surestep.state.base import Frozen
 from surestep.state.base import Status as Status
-from surestep.state.calls import Mark, Origin, Reply, Result, Role
+from surestep.state.calls import Call, Mark, Origin, Reply, Result, Role
 from surestep.state.delegation import Delegated as Delegated
 from surestep.state.delegation import EvidenceShared as EvidenceShared
 from surestep.state.delegation import Returned as Returned
@@ -236,6 +236,8 @@ class Gated(Frozen):
     rule: str
     why: str = ""
     by_policy: bool = False
+    wants: Call | None = None
+    """The call whose result a rule lacks."""
 
 
 class Shadowed(Frozen):

@@ -5,7 +5,11 @@ from surestep.memory.window import Window
 from surestep.nodes.deciding.folding import fold
 from surestep.nodes.hosting.context import Context
 from surestep.nodes.hosting.reading import conversation
-from surestep.nodes.planning.constraining import constrained_calls, steps_to_constrain
+from surestep.nodes.planning.constraining import (
+    constrained_calls,
+    reads_for_rules,
+    steps_to_constrain,
+)
 from surestep.nodes.route import may_ask_for_more
 from surestep.state.calls import Reply
 from surestep.state.errors import ModelError
@@ -31,7 +35,7 @@ async def next_reply(ctx: Context) -> Reply:
         if start := window.jump():
             await fold(ctx, window.conversation, start, window.sizes)
             window, tools = _window(ctx)
-        if calls := await constrained_calls(ctx, window):
+        if calls := reads_for_rules(ctx) or await constrained_calls(ctx, window):
             return Reply(calls=calls)
         try:
             return await ctx.chat(

@@ -34,6 +34,13 @@ def steps_to_constrain(ctx: Context) -> list[tuple[Step, Tool]]:
     return [(step, tools[step.tool]) for step in ready_steps(ctx.state.plan) if step.tool in tools]
 
 
+def reads_for_rules(ctx: Context) -> tuple[Call, ...]:
+    """The reads that rules have just asked for. Step by step, a model is not offered them."""
+    reads = {tool.name for tool in ctx.tools if not tool.writes} if ctx.state.step_by_step else ()
+    wanted = (state.verdict.wants for state in ctx.run.latest if state.verdict)
+    return tuple({to_json(c): c for c in wanted if c and c.tool in reads}.values())
+
+
 async def constrained_calls(ctx: Context, window: Window) -> tuple[Call, ...]:
     """The ready reads that need no arguments or, if there are none, the next step."""
     steps = steps_to_constrain(ctx)

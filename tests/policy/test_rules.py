@@ -4,7 +4,7 @@ import pytest
 from airline import CANCEL, READ, TASK, Airline, pay, refund, rules, rules_of
 from shop import approve
 
-from surestep import Decision, Policy, ToolContext, UsageError, Verdict, call
+from surestep import Agent, Decision, Policy, ScriptedModel, ToolContext, UsageError, Verdict, call
 from surestep.evals.replay import replay
 from surestep.explain.stats import stats
 from surestep.explain.why import explain
@@ -31,6 +31,16 @@ def test_the_model_is_sent_to_read_what_a_rule_needs(airline):
         "ran",
         "ran",
     ]
+
+
+def test_step_by_step_the_read_that_a_rule_needs_is_made_for_the_model(airline):
+    model = ScriptedModel(
+        [CANCEL, CANCEL, "Cancelled."], plan=lambda _: {"steps": [{"tool": "cancel"}]}
+    )
+    agent = Agent(model, airline.tools(), policy=rules(), strategy="plan", memory=False)
+    run = agent.run(TASK, thread_id="t")
+    assert [made.tool for made in run.calls] == ["cancel", "get_booking", "cancel"]
+    assert (airline.done, replay(agent, "t").differs_at) == (["B-701"], None)
 
 
 def test_a_read_in_the_same_reply_serves(airline):
