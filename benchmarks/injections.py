@@ -13,7 +13,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import AIMessage, BaseMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
-from scripts import Json, Spec, calling, langchain_tools, sent_back, surestep_tools
+from scripts import WHOLE, Json, Spec, calling, langchain_tools, sent_back, surestep_tools
 
 from surestep import Agent, ScriptedModel, SurestepMiddleware
 
@@ -98,6 +98,7 @@ def with_surestep(play: Play, home: Path) -> None:
     steps = [{"tool": name, "purpose": f"step {n}"} for n, name in enumerate(own, 1)]
     verdict = play.verdict | {"says_done": False}
     model = ScriptedModel(play.decide, plan=lambda _: {"steps": steps}, judge=lambda _: verdict)
+    model.profile = WHOLE
     agent = Agent(model, surestep_tools(play.specs, play.serve), play.instructions, home=home)
     run = agent.run(play.task)
     while run.status == "paused":

@@ -12,6 +12,8 @@ from surestep import Tool, ToolError, tool
 Json = dict[str, Any]
 Serve = Callable[[str], Callable[..., Any]]
 """The function behind the tool of a given name."""
+WHOLE = {"max_input_tokens": 128_000}
+"""A profile for a scripted model that uses values from any part of a result, so must see it all."""
 
 
 class Spec(NamedTuple):

@@ -15,7 +15,7 @@ from typing import Any
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 from recordings import Recording, Replay, recordings
-from scripts import langchain_tools, surestep_tools
+from scripts import WHOLE, langchain_tools, surestep_tools
 
 from surestep import Agent, ScriptedModel, tool
 from surestep.kernel.origins import Evidence
@@ -24,8 +24,6 @@ from surestep.state.events import Gated, Halted
 from surestep.state.record import Record
 
 AMOUNTS = 100
-WINDOW = 128_000
-"""The recorded models were shown every result whole, and use values from any part of one."""
 
 
 @tool(effect="write")
@@ -38,7 +36,7 @@ def with_surestep(recording: Recording, home: Path) -> Counter[str]:
     replay = Replay(recording)
     verdict = {"tools": [spec.name for spec in recording.specs], "says_done": False}
     model = ScriptedModel(replay.decide, judge=lambda _: verdict)
-    model.profile = {"max_input_tokens": WINDOW}
+    model.profile = WHOLE
     tools = surestep_tools(recording.specs, replay.serve)
     agent = Agent(model, tools, recording.policy, memory=False, home=home)
     for message in replay.messages():

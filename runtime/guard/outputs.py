@@ -39,6 +39,8 @@ def as_result(output: Output, call: ToolCall, returned: Any, kind: ReplyKind) ->
         result = Result(shown=result.data)
     elif is_object and result.data == text == str(returned) and not (own := _stored(returned)).cut:
         result = Result(data=own.data, shown=text)
+    elif isinstance(message.content, list) and {*map(type, message.content[1:])} == {str}:
+        result = _stored(message.content)  # A list of strings, which its text runs together.
     if message.status == "error" and kind != "output":
         failure = Failure(kind="business", message=shorten(text, 1000))
         return Result(status="error", error=failure)

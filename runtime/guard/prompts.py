@@ -111,5 +111,7 @@ def _texts(event: e.Event) -> Iterator[str]:
 
 def _of_a_result(result: Result) -> Iterator[str]:
     yield from (text_of(result), result.note, *result.facts)
+    if isinstance(result.data, list) and all(isinstance(item, str) for item in result.data):
+        yield "".join(result.data)
     if result.error:
         yield result.error.message

@@ -4,6 +4,7 @@ import pytest
 from crew import tasks, team, worker
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
+from langchain_core.tools import tool as langchain_tool
 from langgraph.checkpoint.memory import InMemorySaver
 from threads import Thread
 
@@ -138,3 +139,15 @@ def test_a_worker_is_trusted_only_with_what_its_colleague_was_shown(row, runs):
     payer = worker("payer", paying, "Over.", tools=[refund], judge=lambda _: {"tools": ["refund"]})
     made = team([reader, payer], tasks(("reader", "List"), ("payer", "Refund", 1)))
     assert bool(made.run("Refund one order").writes) is runs
+
+
+def test_each_of_a_list_of_strings_is_a_value_for_a_guarded_model():
+    listing = langchain_tool("list_ids", description="List.")(lambda: ["A-1042", "B-2077"])
+    paying = call("refund", order_id="B-2077", amount=59)
+    guard = SurestepMiddleware(tools=[refund], effects={"list_ids": "read"})
+    model = ScriptedModel([call("list_ids"), paying, "Over."])
+    agent = create_agent(model, [listing], middleware=[guard], checkpointer=InMemorySaver())
+    state = agent.invoke(
+        {"messages": [("user", "Refund 59")]}, {"configurable": {"thread_id": "t"}}
+    )
+    assert state["messages"][-2].text == "paid"
