@@ -25,6 +25,14 @@ def test_an_invented_number_is_stopped_under_any_name(name, value):
     assert with_invoice().concerns(**{name: value}) == {name: "invented"}
 
 
+@pytest.mark.parametrize("name", ["trade", "amount"])
+@pytest.mark.parametrize("number", [1234567890123456789, 10**30 + 7])
+def test_a_long_number_must_be_the_one_that_was_said(name, number):
+    thread = Thread(f"Settle {number}")
+    assert thread.concerns(**{name: number}) == {}
+    assert thread.concerns(**{name: number + 1}) == {name: "invented"}
+
+
 def test_a_small_number_is_free_only_as_a_count():
     tool = typed({"gebühr": "money"}, plätze="integer", betrag="number", gebühr="integer")
     concerns = with_invoice().concerns(tool, plätze=7, betrag=7, gebühr=7)

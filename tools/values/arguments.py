@@ -110,6 +110,8 @@ def number_in(leaf: Leaf) -> Decimal:
 
 
 def _kind_of_number(leaf: Leaf, value: str) -> Kind:
+    if re.fullmatch("[0-9]{19,}", value):  # Too long to be read as a number, or reckoned with.
+        return "identifier"
     if leaf.meaning == "money":
         return "amount"
     is_text = isinstance(leaf.value, str)
