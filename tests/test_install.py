@@ -37,16 +37,17 @@ def repository(tmp_path):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_readmes_example_runs_beside_a_users_own_modules(repository, tmp_path, source):
-    package = f"surestep @ git+{repository.as_uri()}"
+    package = f"surestep[langchain] @ git+{repository.as_uri()}"
     if source == "wheel":
         run(UV, "build", "--wheel", "--out-dir", "dist", repository)
-        (package,) = Path("dist").glob("*.whl")
+        (package,) = (f"{wheel}[langchain]" for wheel in Path("dist").glob("*.whl"))
     run(UV, "venv", "--python", sys.executable, "env")
     run(UV, "pip", "install", "--python", "env", "-c", ROOT / "constraints.txt", package)
     shutil.rmtree(repository)
     for name in ("tools", "state", "memory", "models", "nodes"):
         Path(f"{name}.py").write_text("MINE = True")
-    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1]
+    readme = (ROOT / "README.md").read_text("utf-8")
+    example = "\n".join(re.findall(r"```python\n(.*?)```", readme, re.S))
     Path("example.py").write_text(f"{example}\nimport tools\nassert tools.MINE\n")
 
     with Endpoint([steps("get_order", "refund"), LOOK_UP, REFUND, "Refunded 59."]) as endpoint:

@@ -95,7 +95,7 @@ def test_a_request_that_outlives_its_killed_process_is_waited_for():
 
     agent = Agent(ScriptedModel(in_turn(REFUND, "Refunded.")), [refund])
     assert ended(fork(lambda: agent.run("Refund 59 on A-1042", thread_id="t"))) == -signal.SIGKILL
-    threading.Timer(1, Path("paid").touch).start()
+    threading.Timer(1, Path("paid").absolute().touch).start()
     assert "look-up" in agent.resume("t").writes[0].result.note
 
 
