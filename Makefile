@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 # Without compiled modules, each process that a test starts is several times slower.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: chromium install pgbouncer postgres server test lint format demo bench trials agentdojo agentdojo-live constraints
+.PHONY: chromium install pgbouncer postgres server test lint format demo bench trials agentdojo agentdojo-live constraints preact
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -85,3 +85,16 @@ agentdojo-live: build/agentdojo/ready
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal \
 		--python-version 3.11 --no-header --no-annotate --output-file constraints.txt
+
+# The console's view library, as npm has it. A browser needs the path in its one import.
+PREACT := 11.3.0
+VENDOR := server/console/static/vendor
+preact:
+	mkdir -p build/preact
+	cd build/preact && tar xzf "$$(npm pack --silent preact@$(PREACT))" --strip-components 1
+	cp build/preact/LICENSE $(VENDOR)/LICENSE
+	for file in dist/preact hooks/dist/hooks; do \
+		{ echo "/*! Preact $(PREACT), MIT licence: see LICENSE. Fetched by make preact. */"; \
+		sed -e 's|from"preact"|from"./preact.js"|' -e '/sourceMappingURL/d' build/preact/$$file.mjs; \
+		} > $(VENDOR)/$${file##*/}.js; \
+	done

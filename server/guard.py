@@ -25,7 +25,7 @@ from surestep.storage.database import Database
 
 BURST_SECONDS = 20
 WEBHOOK, CONSOLE = "/events", "/console"
-_OPEN = re.compile(rf"/health|/live|/ready|{WEBHOOK}|{CONSOLE}(/|/static/[\w.-]+)?")
+_OPEN = re.compile(rf"/health|/live|/ready|{WEBHOOK}|{CONSOLE}(/|/static/(\w+/)?[\w.-]+)?")
 """Health, the webhook, which checks a signature, and the console's empty page."""
 _AT_ONCE = 12
 """More requests would take the connections that the runs at work need for their leases."""

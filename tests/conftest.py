@@ -83,13 +83,32 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
-    """A fault in a script, or a request that leaves loopback, fails the test."""
-    context, faults = browser.new_context(), []
-    page = context.new_page()
-    page.on("pageerror", faults.append)
-    page.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
-    page.on("request", lambda sent: "//127.0.0.1:" in sent.url or faults.append(sent.url))
-    yield page
-    context.close()
+def tab(browser):
+    """Opens a tab in a browser profile of its own, or `beside` another tab.
+
+    A fault in a script, or a request that leaves loopback, fails the test.
+    """
+    contexts, faults = [], []
+
+    def opened(address=None, *, phone=False, dark=False, beside=None, **options):
+        if not beside:
+            size = {"width": 360, "height": 740} if phone else {"width": 1280, "height": 900}
+            options |= {"viewport": size, "color_scheme": "dark" if dark else "light"}
+            contexts.append(browser.new_context(**{"locale": "en-US"} | options))
+        page = (beside.context if beside else contexts[-1]).new_page()
+        page.on("pageerror", faults.append)
+        page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
+        page.on("request", lambda sent: "//127.0.0.1:" in sent.url or faults.append(sent.url))
+        if address:
+            page.goto(address)
+        return page
+
+    yield opened
+    for context in contexts:
+        context.close()
     assert faults == []
+
+
+@pytest.fixture
+def page(tab):
+    return tab()

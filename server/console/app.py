@@ -3,10 +3,12 @@
 import asyncio
 import inspect
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from typing import Any
+from urllib.parse import unquote
 
 from pydantic import ValidationError, validate_call
 from pydantic_core import to_json
@@ -16,6 +18,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from surestep.explain.language import speaking, t
 from surestep.runtime.runner import Runner
 from surestep.server.bodies import read_body
 from surestep.server.console import inbox, memory, runs
@@ -28,7 +31,7 @@ from surestep.storage.database import Database
 Identify = Callable[[Request], Identity | None]
 QUERY_BYTES = 8_000
 READS: list[Callable[..., Any]] = [runs.me, inbox.inbox, runs.runs, runs.run, runs.metrics]
-READS += [memory.memories]
+READS += [runs.waiting, memory.memories]
 CHANGES: list[Callable[..., Any]] = [inbox.decide, runs.start, runs.resume, runs.stop, runs.undo]
 CHANGES += [runs.rate, memory.review, memory.forget]
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
@@ -88,21 +91,27 @@ def _endpoint(
     checked = validate_call(config={"arbitrary_types_allowed": True})(work)
 
     async def endpoint(request: Request) -> Response:
+        with speaking(request.headers.get("accept-language", "")):
+            return await answer(request)
+
+    async def answer(request: Request) -> Response:
         try:
             _require_same_origin(request)
             if (who := identify(request)) is None:
                 raise HTTPException(401, "The token is missing or not known.")
+            _require_same_person(request, who)
             fields = await _fields(request)
             if inspect.iscoroutinefunction(work):
                 return _reply(await checked(backend, who, **fields))
             return await asyncio.to_thread(lambda: _reply(checked(backend, who, **fields)))
         except HTTPException as error:
-            return _reply({"message": error.detail}, error.status_code)
+            return _reply({"message": t(error.detail)}, error.status_code)
         except ValidationError as error:
             return _reply({"message": f"Bad request: {problems(error)}."}, 422)
         except SurestepError as error:
             status = 422 if isinstance(error, UsageError) else 503
-            return _reply({"message": str(error)}, 409 if isinstance(error, ThreadBusy) else status)
+            status = 409 if isinstance(error, ThreadBusy) else status
+            return _reply({"message": t(str(error))}, status)
         except ClientDisconnect:
             return Response(status_code=400)
 
@@ -115,6 +124,13 @@ def _require_same_origin(request: Request) -> None:
     own = origin is None or origin.partition("://")[2] == request.headers.get("host")
     if not (site in ("same-origin", "none") if site else own):
         raise HTTPException(403, "Requests from other sites are refused.")
+
+
+def _require_same_person(request: Request, who: Identity) -> None:
+    """A page says whose name it shows, and acts for nobody else, whatever `identify` goes by."""
+    shown = request.headers.get("surestep-shown-as")
+    if shown and [*map(unquote, shown.split("/"))] != [who.tenant or "", who.user]:
+        raise HTTPException(401, "Someone else has signed in since this page was opened.")
 
 
 async def _fields(request: Request) -> dict[str, Any]:
@@ -148,9 +164,14 @@ def _files() -> list[Route]:
 
     return [
         Route(
-            "/" if file.name == "index.html" else f"/static/{file.name}",
-            served(file.read_bytes(), _TYPES[ending]),
+            "/" if path == "/static/index.html" else path, served(file.read_bytes(), _TYPES[ending])
         )
-        for file in (files(__package__) / "static").iterdir()
+        for path, file in _walk("", files(__package__) / "static")
         if (ending := file.name.rpartition(".")[2]) in _TYPES
     ]
+
+
+def _walk(above: str, folder: Traversable) -> Iterator[tuple[str, Traversable]]:
+    path = f"{above}/{folder.name}"
+    for file in folder.iterdir():
+        yield from _walk(path, file) if file.is_dir() else [(f"{path}/{file.name}", file)]

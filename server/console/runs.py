@@ -38,6 +38,11 @@ def me(backend: Backend, who: Identity, /) -> dict[str, Any]:
     return who.model_dump() | {"agents": list(backend.agents)}
 
 
+def waiting(backend: Backend, who: Identity, /) -> dict[str, int]:
+    """How many requests wait, for the count that every page shows."""
+    return {"total": backend.database.read(browsing.waiting, who.only)[1]}
+
+
 def runs(
     backend: Backend, who: Identity, /, only: str = "", words: str = ""
 ) -> list[dict[str, Any]]:

@@ -39,6 +39,10 @@ class Console:
         self.thread.start()
         wait_until(lambda: self.server.started)
 
+    def link(self, who, to=""):
+        """An address that signs a person in, and then shows a page such as `/runs?only=done`."""
+        return f"{self.url}#token={who}{to and f'#{to}'}"
+
     def get(self, who, name, /, **query):
         return self.client.get(name, params=query, headers={"Authorization": f"Bearer {who}"})
 

@@ -1,51 +1,53 @@
 // Talking to the server. The token goes in a header and never in a cookie, so no other site can use it.
 
-const KEY = `surestep-token ${location.pathname}`;
+import { language, translator } from "./language.js";
 
-export function signIn(token) {
-  if (token) localStorage.setItem(KEY, token);
-  else localStorage.removeItem(KEY);
+const t = translator();
+const TIMEOUT_MS = 120000;
+let credentials = {};
+
+/** From now on this tab speaks with this token, and the server refuses it for anyone but `me`. */
+export function speakAs(token, me) {
+  const shown = [me.tenant ?? "", me.user].map(encodeURIComponent).join("/");
+  credentials = { ...bearer(token), "Surestep-Shown-As": shown };
 }
 
-export const get = (name, query = {}) => send(`api/${name}?${new URLSearchParams(query)}`, {});
+export const whoHas = (token) => send("api/me", {}, bearer(token));
 
+/** Fields that are null or undefined are left out. */
+export function get(name, query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value != null);
+  return signedIn(`api/${name}?${new URLSearchParams(given)}`, {});
+}
+
+/** Whether it succeeds or not, all that is live on the page is then read again. */
 export const post = (name, body) =>
-  send(`api/${name}`, { method: "POST", body: JSON.stringify(body) });
+  signedIn(`api/${name}`, { method: "POST", body: JSON.stringify(body) }).finally(() =>
+    dispatchEvent(new Event("changed")),
+  );
 
-async function send(address, options) {
-  const token = localStorage.getItem(KEY) ?? "";
-  const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
-  const signal = AbortSignal.timeout(120000);
-  const response = await fetch(address, { ...options, headers, signal }).catch(() => {
-    throw new Error("The server cannot be reached.");
-  });
-  const body = await response.json().catch(() => undefined);
-  if (response.ok && body !== undefined) return body;
-  if (response.status === 401) dispatchEvent(new Event("signed-out"));
-  const error = new Error(body?.message ?? `The server answered ${response.status}.`);
-  throw Object.assign(error, { status: response.status });
+const bearer = (token) => ({ Authorization: `Bearer ${token}` });
+
+async function signedIn(address, options) {
+  const sentWith = credentials;
+  try {
+    return await send(address, options, sentWith);
+  } catch (error) {
+    if (error.status === 401 && sentWith === credentials) dispatchEvent(new Event("refused"));
+    throw error;
+  }
 }
 
-/** Calls `work` now, and again after each `pause()`, until `signal` ends it. Gives "do it now". */
-export function poll(signal, work, pause) {
-  const banner = document.getElementById("offline");
-  let timer, running, wanted;
-  async function turn() {
-    clearTimeout(timer);
-    wanted = running;
-    if (running || signal.aborted) return;
-    running = true;
-    try {
-      await work();
-      banner.hidden = true;
-    } catch (error) {
-      banner.textContent = `${error.message} What you see may be out of date. Trying again…`;
-      banner.hidden = signal.aborted;
-    }
-    running = false;
-    timer = setTimeout(turn, wanted ? 0 : pause() * (document.hidden ? 5 : 1));
-  }
-  document.addEventListener("visibilitychange", () => document.hidden || turn(), { signal });
-  turn();
-  return turn;
+/** An error has the server's `message`, its `status` and the whole `body` of its reply. */
+async function send(address, options, given) {
+  const headers = { ...given, "Content-Type": "application/json", "Accept-Language": language };
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  const response = await fetch(address, { ...options, headers, signal }).catch(() => {
+    throw new Error(t("The server cannot be reached."));
+  });
+  const { ok, status } = response;
+  const body = await response.json().catch(() => undefined);
+  if (ok && body !== undefined) return body;
+  const error = new Error(body?.message ?? t("The server answered {status}.", { status }));
+  throw Object.assign(error, { status, body });
 }

@@ -1,97 +1,108 @@
-// Signing in, and showing the page that the address names.
+// The frame around every page, and the page that the address names.
 
-import { get, signIn } from "./api.js";
-import { action, ago, button, empty, field, fill, h, whose } from "./dom.js";
-import { inboxPage, watchInbox } from "./inbox.js";
-import { memoryPage } from "./memory.js";
-import { metricsPage } from "./metrics.js";
-import { runPage } from "./run.js";
-import { runsPage } from "./runs.js";
+import { address } from "./address.js";
+import { bound, Button, Empty, Field, Form, Problem, toasts } from "./controls.js";
+import { whose } from "./format.js";
+import { InboxPage } from "./inbox.js";
+import { language, translator } from "./language.js";
+import { outages, useLive } from "./live.js";
+import { MemoryPage } from "./memory.js";
+import { MetricsPage } from "./metrics.js";
+import { RunPage } from "./run.js";
+import { RunsPage } from "./runs.js";
+import { session, signIn, signOut, watchSession } from "./session.js";
+import { h, render, useEffect, useLayoutEffect, useState } from "./view.js";
 
-const PAGES = new Map(
-  Object.entries({
-    inbox: inboxPage,
-    runs: runsPage,
-    run: runPage,
-    memory: memoryPage,
-    metrics: metricsPage,
-  }),
-);
-const [main, nav, who] = ["main", "nav", "#who"].map((name) => document.querySelector(name));
-let me, session, page;
+const t = translator();
+const PAGES = new Map([
+  ["inbox", InboxPage],
+  ["runs", RunsPage],
+  ["run", RunPage],
+  ["memory", MemoryPage],
+  ["metrics", MetricsPage],
+]);
 
-async function open() {
-  close();
-  try {
-    me = await get("me");
-  } catch (error) {
-    if (error.status !== 401) fill(main, empty(error.message, "Reload to try again."));
-    return;
-  }
-  session = new AbortController();
-  watchInbox(session.signal);
-  nav.hidden = false;
-  fill(
-    who,
-    h("bdi", whose(me.tenant, me.user)),
-    button("Sign out", () => (signIn(null), location.reload()), "quiet"),
-  );
-  route();
-}
-
-function close() {
-  me = null;
-  session?.abort();
-  page?.abort();
-  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-}
-
-function route() {
-  const token = location.hash.match(/^#token=(.+)/)?.[1];
-  if (token) {
-    signIn(token);
-    history.replaceState(null, "", "#/inbox");
-  }
-  if (token || !me) return open();
-  const [, given, rest = ""] = location.hash.split("/");
-  const name = PAGES.has(given) ? given : "inbox";
-  page?.abort();
-  page = new AbortController();
-  for (const link of nav.children) {
-    link.setAttribute("aria-current", link.hash.startsWith(`#/${name}`) ? "page" : "false");
-  }
-  const thread = new URLSearchParams(`id=${rest}`).get("id");
-  fill(main, PAGES.get(name)({ me, signal: page.signal, thread }));
-  scrollTo(0, 0);
-}
-
-function askForToken() {
-  const problem = main.querySelector(".sign-in .problem");
-  close();
-  if (problem) return fill(problem, "That token is not known.");
-  const input = h("input", {
-    type: "password",
-    required: true,
-    pattern: " *[!-~]+ *",
-    autocomplete: "current-password",
-  });
-  const hint = "On your own machine, open the link that surestep console printed.";
-  const onsubmit = action(() => (signIn(input.value.trim()), open()));
-  const parts = [
-    h("h1", "Sign in"),
-    field("Token", input, hint),
-    h("p.problem", { role: "alert" }),
+function App() {
+  const { me, problem, outage } = session.use();
+  const { page: named, id } = address.use();
+  const page = PAGES.has(named) ? named : "inbox";
+  const person = JSON.stringify([me?.tenant, me?.user]);
+  useLayoutEffect(() => void scrollTo(0, 0), [page, id]);
+  const icon = h("img", { src: "static/icon.svg", alt: "", width: 22, height: 22 });
+  return [
+    h(
+      "header",
+      h("a.brand", { href: "#/inbox" }, icon, "Surestep"),
+      me && h(Navigation, { page, key: person }),
+      me &&
+        h(
+          "span",
+          { id: "who" },
+          h("bdi", whose(me.tenant, me.user)),
+          h(Button, { kind: "quiet", onClick: signOut }, t("Sign out")),
+        ),
+    ),
+    h(Outage),
+    h(
+      "main",
+      me && h(PAGES.get(page), { me, id, key: `${person} ${page} ${id}` }),
+      problem != null && h(SignIn, { problem }),
+      outage && h(Empty, { title: outage }, t("Trying again…")),
+    ),
+    h(Toast),
   ];
-  fill(main, h("form.card.sign-in", { onsubmit }, parts, h("button.primary", "Sign in")));
-  fill(who);
-  nav.hidden = true;
-  document.title = "Surestep";
-  input.focus();
 }
 
-addEventListener("signed-out", askForToken);
-addEventListener("hashchange", route);
-setInterval(() => {
-  for (const time of document.querySelectorAll("time")) time.textContent = ago(time.dateTime);
-}, 30000);
-route();
+function Navigation({ page }) {
+  const total = useLive("waiting", {}, 2000).data?.total;
+  useEffect(() => {
+    document.title = total ? `(${total}) Surestep` : "Surestep";
+    return () => (document.title = "Surestep");
+  }, [total]);
+  const item = (name, ...label) =>
+    h("a", { href: `#/${name}`, "aria-current": name.startsWith(page) && "page" }, ...label);
+  return h(
+    "nav",
+    item("inbox", t("Inbox"), total > 0 && h("span.count", total)),
+    item("runs", t("Runs")),
+    item("memory", t("Memory")),
+    item("metrics", t("Metrics")),
+  );
+}
+
+function SignIn({ problem }) {
+  const [[token, setToken], [tried, setTried]] = [useState(""), useState(false)];
+  async function onSubmit() {
+    setTried(true);
+    if (!(await signIn(token.trim()))) throw new Error(t("That token is not known."));
+  }
+  const input = { type: "password", required: true, autocomplete: "current-password" };
+  const hint = t("On your own machine, open the link that surestep console printed.");
+  return h(
+    Form,
+    { class: "card sign-in", label: t("Sign in"), onSubmit },
+    h("h1", t("Sign in")),
+    !tried && h(Problem, problem),
+    h(
+      Field,
+      { label: t("Token"), hint },
+      h("input", { ...input, autofocus: true, ...bound(token, setToken) }),
+    ),
+  );
+}
+
+function Outage() {
+  const [why] = outages.use().values();
+  const text = t("{why} What you see may be out of date. Trying again…", { why });
+  return h("p", { id: "offline", role: "status", hidden: !why }, why && text);
+}
+
+function Toast() {
+  const text = toasts.use();
+  return h("p", { id: "toast", role: "status", hidden: !text }, text);
+}
+
+document.documentElement.lang = language === "zh" ? "zh-Hans" : language;
+watchSession();
+document.body.replaceChildren();
+render(h(App), document.body);

@@ -1,5 +1,9 @@
 // Building the page. Every string becomes a text node, so nothing from outside is ever markup.
 
+import { toast } from "./controls.js";
+import { ago } from "./format.js";
+import * as view from "./view.js";
+
 const SHAPES = new Set(["svg", "g", "path", "rect", "text"]);
 const UNSEEN =
   /([^\P{C}\n]|[\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2800]|[^\P{Zs} \u3000])/u;
@@ -123,35 +127,23 @@ export function dialog(title, body, label, work, kind = "primary") {
   node.showModal();
 }
 
-let hiding;
-export function toast(text) {
-  const node = fill(document.getElementById("toast"), text);
-  node.hidden = false;
-  clearTimeout(hiding);
-  hiding = setTimeout(() => (node.hidden = true), 7000);
-}
+export { toast };
+export { ago, count, duration, money, percent, whose } from "./format.js";
 
 export function when(at) {
   return h("time", { datetime: at, title: new Date(at).toLocaleString() }, ago(at));
 }
 
-export function ago(at) {
-  const minutes = Math.round((Date.now() - new Date(at)) / 60000);
-  const size = Math.abs(minutes);
-  if (size < 1) return "now";
-  if (size >= 2880) return new Date(at).toLocaleDateString([], { dateStyle: "medium" });
-  const span = size < 60 ? `${size} min` : `${Math.round(size / 60)} h`;
-  return minutes > 0 ? `${span} ago` : `in ${span}`;
-}
+export { poll } from "./live.js";
 
-const known = (show) => (value) => (value == null ? "–" : show(value));
-export const count = known((value) => Math.round(value).toLocaleString());
-export const percent = known((value) => `${Math.round(value * 100)}%`);
-export const money = known((value) => `$${value.toFixed(value && value < 1 ? 4 : 2)}`);
-export const duration = known((seconds) => {
-  if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
-  if (seconds < 90) return `${seconds.toFixed(1)} s`;
-  return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
-});
-
-export const whose = (tenant, user) => [tenant, user].filter(Boolean).join(" / ");
+/** Shows a page that is built by hand. */
+export const ported = (page) =>
+  function Page({ me, id }) {
+    const node = view.useRef();
+    view.useEffect(() => {
+      const ending = new AbortController();
+      fill(node.current, page({ me, signal: ending.signal, thread: id }));
+      return () => ending.abort();
+    }, []);
+    return view.h("div", { ref: node });
+  };

@@ -1,6 +1,7 @@
 // The inbox is watched on every page, for its count. Its cards live on, and keep what was typed.
 
-import { get, poll } from "./api.js";
+import { get } from "./api.js";
+import { ported, poll } from "./dom.js";
 import { batchCard } from "./batch.js";
 import { button, empty, fill, h, heading } from "./dom.js";
 import { requestCard } from "./request.js";
@@ -15,7 +16,7 @@ const nothing = empty(
 const clear = button("Clear decided", sweep, "quiet");
 nothing.hidden = clear.hidden = true;
 
-export function watchInbox(signal) {
+function watchInbox(signal) {
   cards.clear();
   batchCards.clear();
   fill(list);
@@ -35,9 +36,6 @@ export function watchInbox(signal) {
       card.hidden ? (cards.delete(id), card.remove()) : card.settle("It no longer waits.");
     }
     group(batches, refresh);
-    const badge = fill(document.getElementById("count"), String(total));
-    badge.hidden = !total;
-    document.title = total ? `(${total}) Surestep` : "Surestep";
     fill(
       more,
       total > ids.length && `${total - ids.length} newer requests follow as these are decided.`,
@@ -66,8 +64,10 @@ function group(batches, refresh) {
   for (const [id, card] of cards) card.hidden = summedUp.has(id) && !card.matches(".settled");
 }
 
-export function inboxPage() {
-  if (cards.size + batchCards.size) sweep();
+export const InboxPage = ported(inboxPage);
+
+function inboxPage({ signal }) {
+  watchInbox(signal);
   return h("div.narrow", heading("Inbox", clear), list, nothing, more);
 }
 

@@ -1,6 +1,7 @@
 // Memory: search, review and forget.
 
-import { get, poll, post } from "./api.js";
+import { get, post } from "./api.js";
+import { ported, poll } from "./dom.js";
 import { button, dialog, empty, h, heading, pill, region, searchBox, tabs, when, whose } from "./dom.js";
 
 const SOURCES = new Map([
@@ -16,7 +17,9 @@ const EMPTY = {
   ],
 };
 
-export function memoryPage({ signal }) {
+export const MemoryPage = ported(memoryPage);
+
+function memoryPage({ signal }) {
   const [query, list] = [{ status: "active", words: "" }, h("div")];
   const show = region(list, ({ found, status }) =>
     found.length

@@ -1,6 +1,7 @@
 // The figures of `surestep stats`, as charts and tables.
 
-import { get, poll } from "./api.js";
+import { get } from "./api.js";
+import { ported, poll } from "./dom.js";
 import { count, duration, empty, h, heading, money, percent, region, tabs } from "./dom.js";
 
 const STATUSES = ["done", "partial", "stopped", "failed", "unfinished"];
@@ -51,7 +52,9 @@ const TABLES = [
 ];
 let days = 7;
 
-export function metricsPage({ signal }) {
+export const MetricsPage = ported(metricsPage);
+
+function metricsPage({ signal }) {
   const body = h("div.stack");
   const show = region(body, draw);
   const minutes_east = -new Date().getTimezoneOffset();

@@ -1,6 +1,7 @@
 // One run, live: why it did what it did, its path, its timeline and its cost.
 
-import { get, poll, post } from "./api.js";
+import { get, post } from "./api.js";
+import { ported, poll } from "./dom.js";
 import {
   button,
   count,
@@ -31,7 +32,9 @@ const PARTS = [
   "results",
 ];
 
-export function runPage({ me, signal, thread }) {
+export const RunPage = ported(runPage);
+
+function runPage({ me, signal, thread }) {
   const [query, opened, cards] = [{ thread, unmasked: false, seen: "" }, Date.now(), new Map()];
   const [top, waiting, end, why, path, spans, rating] = Array.from({ length: 7 }, () => h("div"));
   const panel = (title, ...body) => h("section.card", h("h2", title), body);

@@ -1,6 +1,7 @@
 // The list of runs, and starting one.
 
-import { get, poll, post } from "./api.js";
+import { get, post } from "./api.js";
+import { ported, poll } from "./dom.js";
 import {
   button,
   dialog,
@@ -25,7 +26,9 @@ const FILTERS = [
 ];
 let only = "";
 
-export function runsPage({ me, signal }) {
+export const RunsPage = ported(runsPage);
+
+function runsPage({ me, signal }) {
   let words = "";
   const list = h("div");
   const show = region(list, (threads) =>
