@@ -1,7 +1,6 @@
 """A request as a person sees it, and the prompt that takes their decision."""
 
 import getpass
-import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,6 +14,7 @@ from surestep.cli.locating import command
 from surestep.cli.options import readable
 from surestep.cli.terminal import exact, line, prose, say
 from surestep.state.batches import Batch, batches_of
+from surestep.state.edits import read_exact_json
 from surestep.state.errors import DecisionError
 from surestep.state.requests import Request
 from surestep.storage.database import Database
@@ -188,8 +188,8 @@ def edited(request: Request, typed: dict[str, str]) -> dict[str, Any]:
     changes: dict[str, Any] = dict(typed)
     for name, text in typed.items():
         if text.startswith('"') or not isinstance(request.args.get(name), str):
-            with suppress(ValueError, RecursionError):
-                changes[name] = json.loads(text)
+            with suppress(ValueError):
+                changes[name] = read_exact_json(text)
     return changes
 
 

@@ -24,7 +24,7 @@ def case_from(family: Family, mask: Mask, id: str | None = None) -> dict[str, An
     for event in record.events:
         if isinstance(event, Started):
             said.append(event.goal.task)
-        elif isinstance(event, Decided):
+        elif isinstance(event, Decided) and event.request not in record.refused_edits:
             decision = event.outcome.decision
             if decision.type == "answer":
                 said.append(decision.message)

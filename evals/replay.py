@@ -230,11 +230,13 @@ def _drive(twin: Runner, family: Family, tape: Tape) -> None:
         return request.kind, request.tool, args
 
     asked = {id: request for record, _ in family for id, request in record.requests.items()}
+    void = {id for record, _ in family for id in record.refused_edits}
     decided = {
         event.request: (likeness(asked[event.request]), event.outcome)
         for events in tape.events.values()
         for event in events
         if isinstance(event, e.Decided) and event.outcome.lapsed != "withdrawn"
+        if event.request not in void
     }
     resumes = [x for x in tape.events[thread_id] if isinstance(x, e.Resumed) and not tape.live]
     went_on, budget = True, None

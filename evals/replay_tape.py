@@ -56,7 +56,8 @@ class Tape:
                 elif isinstance(event, e.Gated) and event.by_policy:
                     self._queues["rulings", thread_id, event.call].append(event)
                 elif isinstance(event, e.Requested) and event.request.kind == "approval":
-                    self._queues["previews", thread_id, event.request.call].append(event.request)
+                    previews = self._queues["previews", thread_id, event.request.call]
+                    previews.extend([] if event.request.refused_edit else [event.request])
 
     def adapt(self, setup: Setup) -> Setup:
         """The set-up on this tape. Of a tool's code, it keeps only types and the approval rule."""

@@ -141,7 +141,8 @@ def _allowed(case: Case, record: Record) -> list[Expected]:
     for id, outcome in record.outcomes.items():
         request, decision = record.requests[id], outcome.decision
         fits = (n for n, c in enumerate(calls) if is_call(c, request.tool or "", request.args))
-        if decision in case.decisions and (number := next(fits, None)) is not None:
+        counts = decision in case.decisions and id not in record.refused_edits
+        if counts and (number := next(fits, None)) is not None:
             call = calls[number]
             change = {"args": call.args | (decision.args or {})}
             calls[number] = call.model_copy(

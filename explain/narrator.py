@@ -112,6 +112,10 @@ class Narrator:
     def tell(self, event: e.Event) -> list[Line]:
         return [*self._of_the_run(event), *self._of_a_call(event), *_notes(event)]
 
+    def call(self, id: str) -> Call | None:
+        """A call as it stands, after any edit."""
+        return self._calls.get(id)
+
     def loose_ends(self) -> Iterator[Line]:
         """The requests that still wait, and the writes that were begun and have no outcome."""
         for request in self._requests.values():
@@ -180,6 +184,7 @@ class Narrator:
                     )
             case e.Requested(request=request):
                 self._requests[request.id] = request
+                yield from self._took_edit_back(request)
                 yield _requested(request)
             case e.Endorsed() if event.request in self._requests:
                 request, name = self._requests[event.request], f"Approved by {event.by.name}"
@@ -208,6 +213,21 @@ class Narrator:
                 steps.remove(step)
                 facts.append((f"Step {step.number}", step.purpose or step.tool))
             yield _of(call, "call", tone="waiting", facts=facts, minor=True)
+
+    def _took_edit_back(self, request: Request) -> Iterator[Line]:
+        if (refused := request.refused_edit) and (call := self.open_calls.get(request.call or "")):
+            name = f"Refused the edit, and asked again (rule: {refused.rule})"
+            self._claims = {write: id for write, id in self._claims.items() if id != call.id}
+            as_it_was = call.model_copy(update={"args": request.call_args()})
+            self._calls[call.id] = self.open_calls[call.id] = as_it_was
+            yield Line(
+                kind="decision",
+                name=name,
+                text=refused.why,
+                tone="waiting",
+                facts=(("Gate", f"{name}. {refused.why}"),),
+                about=call.id,
+            )
 
     def _decided(self, request: Request, outcome: Outcome) -> Line:
         decision, who = outcome.decision, outcome.by or "someone unnamed"

@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
+from typing import Any
 
 from surestep.explain.masking import Family, read_family
 from surestep.explain.narrator import Fact, Line, Narrator, Tone
-from surestep.state.base import Frozen, Status, shorten
+from surestep.state.base import Frozen, Status, shorten, to_json
+from surestep.state.calls import Call
 from surestep.state.errors import UsageError
 from surestep.state.record import Record, RunState
-from surestep.state.run import run_of
+from surestep.state.run import describe_call, run_of
 from surestep.state.usage import Usage
 from surestep.storage.database import Database
 from surestep.storage.journal import Entry
@@ -86,11 +88,31 @@ def _points(entries: Sequence[Entry], run: RunState, worker: str) -> Iterator[Po
         if line.about in stories:
             stories[line.about][1].append(line)
     for at, lines in stories.values():
+        lines[0] = _as_edited(lines[0], narrator.call(lines[0].about))
         tones = [line.tone for line in lines if line.kind == "result" or line.tone != "plain"]
         facts = ((label, text.strip()) for line in lines for label, text in line.facts)
         kept = tuple((label, shorten(text, _CHARS)) for (label, text), _ in groupby(facts) if text)
         tone = tones[-1] if tones else "plain"
         yield Point(at=at, worker=worker, title=lines[0].title, tone=tone, facts=kept)
+
+
+def _as_edited(head: Line, call: Call | None) -> Line:
+    """A call's heading with the arguments that it ended up with, and under it what was proposed."""
+    if head.kind != "call" or call is None or head.args in (None, call.args):
+        return head
+    proposed, now = head.args or {}, call.args
+    changes = (
+        f"{name}: {_brief(proposed, name)} → {_brief(now, name)}"
+        for name in proposed | now
+        if proposed.get(name) != now.get(name)
+    )
+    facts = [("Proposed", describe_call(call.tool, proposed))]
+    facts += [("Edited", change) for change in changes]
+    return head.model_copy(update={"args": now, "facts": (*facts, *head.facts)})
+
+
+def _brief(args: dict[str, Any], name: str) -> str:
+    return shorten(to_json(args[name]), _CHARS // 3) if name in args else "its default"
 
 
 def _heading(line: Line, run: RunState) -> Line | None:

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from surestep.kernel import doubts
 from surestep.kernel.screening import Tools, answer
 from surestep.state.calls import Result
+from surestep.state.edits import require_no_flag_as_number
 from surestep.state.errors import DecisionError
 from surestep.state.events import Decided, Endorsed
 from surestep.state.record import CallState
@@ -24,7 +25,8 @@ def read_decision(request: Request, given: Any, tools: Tools) -> Decision:
                 f"Request {request.id} is for {request.tool}, unknown to this agent."
             )
         try:
-            tools[request.tool].parameters.validate(request.call_args(decision.args))
+            valid = tools[request.tool].parameters.validate(request.call_args(decision.args))
+            require_no_flag_as_number(decision.args, valid.complete)
         except ValueError as error:
             raise DecisionError(f"Request {request.id}: bad arguments: {error}.") from None
     return decision

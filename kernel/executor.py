@@ -15,6 +15,7 @@ from sqlalchemy import Connection
 from tenacity import Retrying, retry_if_exception_type, wait_exponential
 
 from surestep.kernel import cache, doubts, hooks
+from surestep.kernel.corrections import return_edit
 from surestep.kernel.gate import GateCase
 from surestep.kernel.rulings import Policies, caps_of
 from surestep.kernel.screening import Tools, answer, ask, ask_about, open_case, screen, trace
@@ -157,6 +158,9 @@ async def _write(session: Session, case: GateCase, perform: Perform, claim: Clai
         session.add(Claiming(call=state.call.id, write=case.write.key))
         write = await attempt(session, tool, function, case.write, claim)
     except ToolError as error:
+        problem = error.problem if isinstance(error, hooks.PreconditionFailed) else ""
+        if problem and return_edit(session, state, "precondition", problem):
+            return None
         return answer(session, state, invoke.as_result(invoke.Ended(error=error)), ran=True)
     if write is None:
         return None

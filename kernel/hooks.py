@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from surestep.kernel.gate import GateCase
-from surestep.kernel.readings import EarlierResults, Readings
+from surestep.kernel.readings import EarlierResults, Readings, Unseen
 from surestep.state.base import clean
 from surestep.state.calls import Failure, Result, ToolProgress
 from surestep.state.errors import ToolError
@@ -18,6 +18,14 @@ from surestep.tools import invoke
 from surestep.tools.contract import Hook, Tool, ToolContext, hook_arguments
 
 _MOST_FACTS = 20
+
+
+class PreconditionFailed(ToolError):
+    """A write's precondition objects to its arguments."""
+
+    def __init__(self, tool: Tool, problem: str) -> None:
+        super().__init__(f"{tool.name} was not run: {problem}")
+        self.problem = problem
 
 
 class Inputs(NamedTuple):
@@ -98,7 +106,9 @@ async def precondition_holds(session: Session, tool: Tool, write: Write) -> bool
         if session.must_end():
             return False
         if problem := invoke.objection(ended, "its precondition does not hold"):
-            raise ToolError(f"{tool.name} was not run: {problem}")
+            if isinstance(ended.error, Unseen):  # It has not judged them yet.
+                raise ToolError(f"{tool.name} was not run: {problem}")
+            raise PreconditionFailed(tool, problem)
     return True
 
 

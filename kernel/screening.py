@@ -2,7 +2,6 @@
 
 import asyncio
 import difflib
-import secrets
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
@@ -11,6 +10,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from surestep.kernel import hooks
+from surestep.kernel.corrections import return_edit
 from surestep.kernel.gate import AGAIN, GateCase, gate, is_usable
 from surestep.kernel.identity import index_earlier
 from surestep.kernel.origins import Evidence
@@ -21,7 +21,7 @@ from surestep.state.base import digest, shorten, storable, to_json
 from surestep.state.calls import Call, Reply, Result
 from surestep.state.events import Answered, Gated, Requested, Traced, Warned
 from surestep.state.record import CallState, Record
-from surestep.state.requests import Kind, Request
+from surestep.state.requests import Kind, Request, new_request_id
 from surestep.state.writes import Write
 from surestep.storage import ledger, threads
 from surestep.storage.session import Session
@@ -140,9 +140,19 @@ async def screen(
         case.preview = await hooks.preview(session, case, case.tool.preview)
         verdict = gate(case)
     verdict = await _prechecked(session, case, verdict, set() if is_due else _open_before(case))
-    if verdict is not _NOT_YET:
+    if verdict is not _NOT_YET and not _returns_an_edit(session, case, verdict):
         _record(session, case.state, verdict)
     return verdict
+
+
+def _returns_an_edit(session: Session, case: GateCase, verdict: Verdict) -> bool:
+    """Give a refused edit back to its person, unless all it lacks is a read by the model."""
+    lacks_a_read = bool(verdict.wants) or verdict.rule == "order"
+    if verdict.action not in ("refuse", "send_back") or (
+        lacks_a_read and not case.record.run.by_code
+    ):
+        return False
+    return return_edit(session, case.state, verdict.rule, verdict.why)
 
 
 async def _prechecked(
@@ -154,7 +164,8 @@ async def _prechecked(
         return _NOT_YET
     if verdict.action == "ask" and (case.rulings or case.tool.preview) and session.must_end():
         return _NOT_YET
-    if verdict.action == "ask" and case.tool.precheck:
+    is_unchecked_edit = verdict.action == "run" and case.state.is_freshly_edited
+    if (verdict.action == "ask" or is_unchecked_edit) and case.tool.precheck:
         why = await hooks.precheck(session, case, case.tool.precheck)
         if earlier - {case.tool.name} or (why and (earlier or session.must_end())):
             return _NOT_YET
@@ -214,7 +225,7 @@ def ask(session: Session, kind: Kind, why: str, ttl: timedelta | None, **about: 
     """Make a request. A worker's is filed under the thread that it works for."""
     now, parent = datetime.now(UTC), session.record.run.started.parent
     request = Request(
-        id=f"r-{secrets.token_hex(6)}",
+        id=new_request_id(),
         thread_id=parent.thread if parent else session.thread_id,
         child=session.thread_id if parent else None,
         kind=kind,

@@ -1,5 +1,6 @@
 """A person's edit of the arguments that a request shows, applied to the call and checked after."""
 
+import json
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
@@ -43,6 +44,31 @@ def is_as_edited(validated: Any, shown: Any, wanted: Any) -> bool:
     if _is_unchanged(wanted, shown):
         return digest(validated) == digest(shown)
     return bool(_meaning(validated) == _meaning(wanted))
+
+
+def require_no_flag_as_number(typed: Any, validated: Any, path: str = "") -> None:
+    """Raises `ValueError` where validation has made 1 of `true` or 0 of `false`."""
+    if isinstance(typed, bool) and type(validated) in (int, float):
+        raise ValueError(f"{path[1:]}: it must be a number, not {json.dumps(typed)}")
+    if isinstance(typed, dict) and isinstance(validated, dict):
+        for key in typed.keys() & validated.keys():
+            require_no_flag_as_number(typed[key], validated[key], f"{path}.{key}")
+    elif isinstance(typed, list) and isinstance(validated, list):
+        for place, (one, other) in enumerate(zip(typed, validated, strict=False)):
+            require_no_flag_as_number(one, other, f"{path}.{place}")
+
+
+def exact_number(text: str) -> float | str:
+    """A decimal as JSON can carry it: a number if that keeps its value, or else its digits."""
+    return float(text) if Decimal(str(float(text))) == Decimal(text) else text
+
+
+def read_exact_json(text: str) -> Any:
+    """JSON that a person typed, with no number rounded. Raises `ValueError` if it is none."""
+    try:
+        return json.loads(text, parse_float=exact_number, parse_constant=str)
+    except (RecursionError, ArithmeticError):
+        raise ValueError("it is too deep or too large") from None
 
 
 def _is_unchanged(wanted: Any, shown: Any) -> bool:

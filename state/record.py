@@ -33,7 +33,8 @@ class CallState(BaseModel):
     """The last request made for it."""
     approved: list[str] = []
     """The subjects that a person approved for it."""
-    edited: bool = False
+    edits: int = 0
+    """How often a person has edited it, not counting edits that were refused."""
     shown: dict[str, Any] | None = None
     """The arguments in its last request for approval."""
     wanted: dict[str, Any] | None = None
@@ -57,6 +58,15 @@ class CallState(BaseModel):
     @property
     def ok(self) -> bool:
         return self.result is not None and self.result.status == "ok"
+
+    @property
+    def edited(self) -> bool:
+        return self.edits > 0
+
+    @property
+    def is_freshly_edited(self) -> bool:
+        """Whether its last request for approval ended in an edit that changed something."""
+        return self.wanted is not None and self.wanted != self.shown
 
 
 class Granted(BaseModel):
@@ -142,6 +152,8 @@ class Record:
         self.requests: dict[str, Request] = {}
         self.pending: dict[str, Request] = {}
         self.outcomes: dict[str, Outcome] = {}
+        self.refused_edits: set[str] = set()
+        """The ids of the requests whose edit was refused, and so came to nothing."""
         self.heard: set[str] = set()
         self.seen: set[str] = set()
         self.marks: set[Mark] = set()
@@ -217,6 +229,7 @@ class Record:
             case e.Requested(request=request):
                 self.requests[request.id] = self.pending[request.id] = request
                 self.run.requests.append(request)
+                self._take_edit_back(request)
                 if request.kind == "plan":
                     self.run.planned[request.id] = self.run.planned.get(None, set())
                 if request.call:
@@ -303,9 +316,21 @@ class Record:
         elif decision.type == "edit":
             args = request.call_args(decision.args)
             state.wanted = request.args | (decision.args or {})
-            state.call, state.edited = state.call.model_copy(update={"args": args}), True
+            state.call, state.edits = state.call.model_copy(update={"args": args}), state.edits + 1
         elif outcome.lapsed != "withdrawn":  # A resume asks that again.
             run.rejected.append(state)
+
+    def _take_edit_back(self, request: Request) -> None:
+        """If a request follows a refused edit, leave its call as it was before that."""
+        if not request.refused_edit or request.refused_edit.request in self.refused_edits:
+            return
+        self.refused_edits.add(request.refused_edit.request)
+        asked = Call(id=request.call or "", tool=request.tool or "", args=request.call_args())
+        self.run.rejected = [each for each in self.run.rejected if each.call != asked]
+        if not self.is_childs(request):
+            state = self.calls[asked.id]
+            state.call = state.call.model_copy(update={"args": asked.args})
+            state.edits, state.origins, state.claim = state.edits - 1, request.origins, None
 
     def _answered(self, state: CallState, event: e.Answered) -> None:
         state.result, state.ran = event.result, event.ran
@@ -320,6 +345,7 @@ class Record:
             self.pending.pop(request.id, None)
         for request in event.pending:
             self.requests[request.id] = self.pending[request.id] = request
+            self._take_edit_back(request)
         run.usage += event.usage.since(child.usage)
         run.spent += event.spent[len(child.spent) :]
         run.said += _users(event)

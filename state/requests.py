@@ -1,6 +1,7 @@
 """What a run asks of a person, and what the person decides."""
 
 import json
+import secrets
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, Literal, Self
@@ -9,7 +10,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from surestep.state import limits
 from surestep.state.approvers import Approver, Grant, Quorum, same_name
-from surestep.state.base import Frozen, problems, require_storable, to_json
+from surestep.state.base import Frozen, problems, require_storable, shorten, to_json
 from surestep.state.calls import Origin
 from surestep.state.edits import apply_edit
 from surestep.state.errors import DecisionError
@@ -68,6 +69,29 @@ class Outcome(Frozen):
         return f"{what} at {self.at:%Y-%m-%d %H:%M:%S} UTC"
 
 
+class RefusedEdit(Frozen):
+    """An edit that a rule or a precondition refused, so that nothing ran."""
+
+    request: str
+    """The id of the request that it decided."""
+    args: dict[str, Any]
+    """The arguments that it changed."""
+    by: str | None
+    rule: str
+    why: str
+
+    def __str__(self) -> str:
+        stop = "" if self.why.endswith((".", "。", "!", "?")) else "."
+        return (
+            f"The edit to {shorten(to_json(self.args), 300)} was refused: {self.why}{stop} "
+            "Correct it, or decide on the call as it was."
+        )
+
+
+def new_request_id() -> str:
+    return f"r-{secrets.token_hex(6)}"
+
+
 class Request(Frozen):
     """Something that only a person can settle. What it asks cannot change once it is made."""
 
@@ -105,6 +129,13 @@ class Request(Frozen):
     """The user whose run it is, if there are quorums."""
     approved_by: tuple[Approver, ...] = ()
     """Those who have approved so far, while more must."""
+    refused_edit: RefusedEdit | None = None
+    """Set if it asks again because an edit was refused. `why` then begins by saying so."""
+
+    @property
+    def reasons(self) -> str:
+        """Why the call itself needs a person, without the news of a refused edit."""
+        return self.why.removeprefix(f"{self.refused_edit} ") if self.refused_edit else self.why
 
     @property
     def waits_for(self) -> str:

@@ -58,6 +58,9 @@ class Evidence:
             case Stepped(improvised=True):
                 written = (text.keys(text.fold(str(leaf.value))) for leaf in leaves(event.update))
                 self._improvised = (self._improvised or set()).union(*written)
+            case e.Requested(request=asked) if asked.refused_edit:
+                if call := self._calls.get(asked.call or ""):
+                    self._calls[call.id] = call.model_copy(update={"args": asked.call_args()})
             case e.Decided():
                 self._decided(record.requests[event.request], event.outcome.decision)
             case e.Answered() if (call := self._calls.pop(event.call, None)) and event.ran:

@@ -4,12 +4,12 @@ Such a client hides descriptions, and all that it is sure to send back is an edi
 what the person must see, and what must return with their decision, stand among those.
 """
 
-import json
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 from surestep.state.base import portable, shorten, to_json
+from surestep.state.edits import read_exact_json
 from surestep.state.errors import DecisionError
 from surestep.state.requests import Request
 
@@ -18,7 +18,8 @@ _OWN = _ERROR, _ASKED, _DECISION, _ID = "not taken", "what is asked", "your deci
 
 def fields(request: Request, error: str, decision: str | None) -> dict[str, Any]:
     """The arguments, with any error and with a field that holds `decision`, unless it is `None`."""
-    is_plain = "approve" in request.choices and request.preview is None and not request.waits_for
+    has_more = request.preview is not None or request.waits_for or request.refused_edit
+    is_plain = "approve" in request.choices and not has_more
     asked = None if is_plain else what_is_asked(request)
     above = {_ERROR: error or None, _ASKED: asked, _DECISION: decision}
     added = {_label(name, request): text for name, text in above.items() if text is not None}
@@ -93,6 +94,6 @@ def _shown(value: Any) -> Any:
 def _typed(sent: Any, was: Any) -> Any:
     """A field that was typed in comes back as text, even if it showed a list or an object."""
     if isinstance(sent, str) and isinstance(was, dict | list | tuple):
-        with suppress(ValueError, RecursionError):
-            sent = json.loads(sent)
+        with suppress(ValueError):
+            sent = read_exact_json(sent)
     return was if sent == portable(_shown(was)) else sent

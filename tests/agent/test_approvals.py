@@ -68,6 +68,15 @@ def test_an_edit_runs_the_edited_call_and_the_model_is_told(shop):
     assert "A person changed the arguments" in shop.prompts()[-1].text
 
 
+def test_an_edit_is_prechecked_and_its_refusal_stands_if_the_person_insists(shop):
+    checks = {"precheck": lambda amount: amount <= 59 or "Only 59 was paid."}
+    agent, edit = shop.agent(LOOK_UP, REFUND, "No.", refund=checks), {"amount": 90}
+    again = approve(agent, agent.run(TASK), Decision(type="edit", args=edit))
+    assert "Only 59 was paid." in again.pending[0].why
+    run = approve(agent, again, Decision(type="edit", args=edit))
+    assert (run.calls[-1].result.error.message, shop.refunds) == ("Only 59 was paid.", [])
+
+
 def test_an_edit_is_gated_again(shop):
     agent = shop.agent(LOOK_UP, REFUND, "No.", refund={"after": ["get_order"]})
     run = approve(agent, agent.run(TASK), Decision(type="edit", args={"order_id": "B-2077"}))
@@ -86,6 +95,7 @@ def test_an_edit_is_gated_again(shop):
         ({"type": "approve", "args": {"amount": 1}}, "only for an edit"),
         ({"type": "approve", "by": "boss"}, "by"),
         ({"type": "edit", "args": {"amount": "lots"}}, "amount"),
+        ({"type": "edit", "args": {"amount": True}}, "amount"),
         ({"type": "edit", "args": {"colour": "red"}}, "colour"),
     ],
 )

@@ -130,6 +130,28 @@ def test_never_unasked(host, decision, done):
     assert effects() == done
 
 
+@pytest.mark.parametrize(
+    ("by", "then", "done"),
+    [
+        ("precondition", {"type": "edit", "args": {"amount": 90}}, ["paid 90"]),
+        ("cap", "approve", ["paid 240"]),
+    ],
+)
+def test_a_refused_edit_comes_back_to_be_corrected(host, by, then, done):
+    def within_the_claim(amount):
+        return amount <= 240 or "The claim is for 240."
+
+    policy, hooks = Policy(), {by: within_the_claim} if by != "cap" else {}
+    policy.cap("pay", total="amount", at_most=300 if by == "cap" else 1000)
+    made = host(tools(effect="danger", **hooks), [LOOK_UP, PAY, TELL], policy=policy)
+    first = only(made.send(TASK), "approval")
+    again = only(made.resume({first.id: {"type": "edit", "args": {"amount": 900}}}), "approval")
+    assert (again.args, again.refused_edit.rule, effects()) == (PAY.args, by, [])
+    assert again.why.startswith('The edit to {"amount": 900} was refused: ')
+    made.resume({again.id: then})
+    assert effects() == done + ["told ana@clients.example"] * (then == "approve")
+
+
 def test_never_from_nowhere_with_an_invented_value(with_a_model):
     invented = call("pay", claim_id="C-3081", amount=7731)
     run = with_a_model(tools(), [LOOK_UP, invented, invented]).send(TASK)

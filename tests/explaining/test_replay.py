@@ -39,6 +39,21 @@ def test_each_decision_is_replayed(shop, decision, told):
     assert told in same_again(shop, agent)
 
 
+def test_why_and_replay_tell_what_ran_after_a_refused_edit(shop):
+    checks = {"precondition": lambda amount: amount <= 59 or "Only 59 was paid."}
+    agent = shop.agent(LOOK_UP, REFUND, "Over.", refund=checks)
+    run = agent.run(TASK, thread_id="t")
+    for amount in (90, 30.5):
+        run = approve(agent, run, Decision(type="edit", args={"amount": amount}))
+    assert "Refused the edit, and asked again (rule: precondition)" in same_again(shop, agent)
+    (point,) = (p for p in explain(agent.setup.database, "t").points if "refund(" in p.title)
+    assert point.title == 'refund(order_id="A-1042", amount=30.5)'
+    assert point.facts[:2] == (
+        ("Proposed", 'refund(order_id="A-1042", amount=59)'),
+        ("Edited", "amount: 59 → 30.5"),
+    )
+
+
 @pytest.mark.parametrize("outcome", [None, "happened", "not_happened", "give_up"])
 def test_a_doubt_is_replayed_however_it_ended(shop, outcome):
     faults = [ConnectionRefusedError("The line dropped.")]

@@ -157,7 +157,7 @@ def test_no_approval_or_edit_outranks_a_refusal(airline):
         READ, READ_OTHER, CANCEL, policy=rules(), tools={"cancel": {"effect": "danger"}}
     )
     run = approve(airline.last, run, Decision(type="edit", args={"booking_id": "B-702"}))
-    assert (rules_of(run)[-1], airline.done) == (BASIC, [])
+    assert (run.pending[0].refused_edit.why, airline.done) == (BASIC, [])
 
 
 def test_a_tools_own_hooks_see_earlier_results(airline):
