@@ -50,7 +50,7 @@ def rate(
     word: Annotated[
         str | None, typer.Argument(metavar="[RATING]", help="good, bad, or reviewed.")
     ] = None,
-    note: Annotated[str, typer.Option(metavar="TEXT", help="What was good or bad.")] = "",
+    note: Annotated[str | None, typer.Option(metavar="TEXT", help="What was good or bad.")] = None,
     run: o.RunNumber = None,
     by: o.By = None,
 ) -> None:

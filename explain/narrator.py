@@ -202,6 +202,9 @@ class Narrator:
                 said, tone = _WRITES.get(event.state, _IN_DOUBT)
                 said += f" ({event.by})." if event.by else "."
                 yield _of(call, "result", text=said, tone=tone, facts=[("Ledger", said)])
+            case e.NotUndone() if call := self._calls.get(self._claims.get(event.write, "")):
+                said = f"It was not undone{f' ({event.by})' if event.by else ''}: {event.why}"
+                yield _of(call, "result", text=said, tone="bad", facts=[("Undo", said)])
 
     def _proposed(self, reply: Reply) -> Iterator[Line]:
         steps = [step for step in self.plan.values() if step.status == "open"]

@@ -10,6 +10,7 @@ from surestep.explain.narrator import Fact, Line, Narrator, Tone
 from surestep.state.base import Frozen, Status, shorten, to_json
 from surestep.state.calls import Call
 from surestep.state.errors import UsageError
+from surestep.state.events import Event, NotUndone, WriteSettled
 from surestep.state.record import Record, RunState
 from surestep.state.run import describe_call, run_of
 from surestep.state.usage import Usage
@@ -47,17 +48,21 @@ def explain(database: Database, thread_id: str, number: int | None = None) -> Ex
     return explain_family(read_family(database, thread_id), number)
 
 
-def explain_family(family: Family, number: int | None) -> Explanation:
+def explain_family(family: Family, number: int | None, chars: int = _CHARS) -> Explanation:
+    """Facts are cut to `chars`. The usage includes what workers have not yet reported."""
     (record, entries), *children = family
     state = record.runs[run_number(record, number) - 1]
-    points = list(_points(entries, state, ""))
-    workers = {child.thread: child.worker for child in state.children.values()}
+    points = list(_points(entries, state, "", chars))
+    workers, usage = {child.thread: child for child in state.children.values()}, state.usage
+    undos = [entry for entry in entries if _is_of_an_undo(entry.event)]
     for child, its_entries in children:
-        if child.thread_id in workers and child.runs:
-            points += _points(its_entries, child.runs[0], workers[child.thread_id])
-    shared = {"thread_id", "trace_id", "status", "answer", "reason", "usage"}
+        if (reported := workers.get(child.thread_id)) and child.runs:
+            points += _points([*its_entries, *undos], child.runs[0], reported.worker, chars)
+            usage += child.runs[0].usage.since(reported.usage)
+    shared = {"thread_id", "trace_id", "status", "answer", "reason"}
     return Explanation(
         **run_of(record, state).model_dump(include=shared),
+        usage=usage,
         run=state.number,
         user=state.started.user,
         goal=state.goal.task,
@@ -71,7 +76,13 @@ def run_number(record: Record, number: int | None) -> int:
     return number or len(record.runs)
 
 
-def _points(entries: Sequence[Entry], run: RunState, worker: str) -> Iterator[Point]:
+def _is_of_an_undo(event: Event) -> bool:
+    """Such events are in the journal of the thread that was undone, even for a worker's write."""
+    is_undone = isinstance(event, WriteSettled) and event.state == "undone"
+    return is_undone or isinstance(event, NotUndone)
+
+
+def _points(entries: Sequence[Entry], run: RunState, worker: str, chars: int) -> Iterator[Point]:
     """The run's points. What later runs learned of its calls, such as an undo, is in them too."""
     narrator = Narrator()
     told = [(entry, line) for entry in entries for line in narrator.tell(entry.event)]
@@ -91,7 +102,7 @@ def _points(entries: Sequence[Entry], run: RunState, worker: str) -> Iterator[Po
         lines[0] = _as_edited(lines[0], narrator.call(lines[0].about))
         tones = [line.tone for line in lines if line.kind == "result" or line.tone != "plain"]
         facts = ((label, text.strip()) for line in lines for label, text in line.facts)
-        kept = tuple((label, shorten(text, _CHARS)) for (label, text), _ in groupby(facts) if text)
+        kept = tuple((label, shorten(text, chars)) for (label, text), _ in groupby(facts) if text)
         tone = tones[-1] if tones else "plain"
         yield Point(at=at, worker=worker, title=lines[0].title, tone=tone, facts=kept)
 

@@ -10,7 +10,7 @@ from surestep.kernel.policy import Policy
 from surestep.kernel.rulings import by_cap
 from surestep.kernel.screening import Tools
 from surestep.kernel.thread import Thread, hold
-from surestep.kernel.undo import Reversal
+from surestep.kernel.undo import Reversal, why_irreversible, writes_for
 from surestep.kernel.verdicts import Verdict
 
 __all__ = [
@@ -30,4 +30,6 @@ __all__ = [
     "is_usable",
     "read_decision",
     "same_value",
+    "why_irreversible",
+    "writes_for",
 ]

@@ -1,5 +1,6 @@
 """From a person's decision to its consequence for a call or for the ledger."""
 
+from collections.abc import Container
 from typing import Any
 
 from sqlalchemy import Connection
@@ -32,13 +33,15 @@ def read_decision(request: Request, given: Any, tools: Tools) -> Decision:
     return decision
 
 
-async def collect(session: Session, tools: Tools) -> None:
-    """Act on what has been decided, has expired, or has become known of a doubted write."""
-    record = session.record
-    if not record.pending:
-        return
+async def collect(session: Session, tools: Tools, about: Container[str] | None = None) -> None:
+    """Act on what has been decided, has expired, or has become known of a doubted write.
 
-    pending = dict(record.pending)
+    With `about`, only on the requests that have those subjects.
+    """
+    record = session.record
+    pending = {id: r for id, r in record.pending.items() if about is None or r.subject in about}
+    if not pending:
+        return
 
     def decided(connection: Connection) -> dict[str, Outcome]:
         requests.expire(connection, pending.values())

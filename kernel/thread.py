@@ -16,6 +16,7 @@ from surestep.kernel.origins import Evidence
 from surestep.kernel.policy import Policy
 from surestep.kernel.rulings import Policies, by_rules
 from surestep.kernel.screening import Tools
+from surestep.kernel.undo import Reversal
 from surestep.kernel.verdicts import Verdict
 from surestep.state import events as e
 from surestep.state.calls import Call, Reply, Result
@@ -32,6 +33,7 @@ from surestep.tools.invoke import Ended
 
 T = TypeVar("T")
 _SUPERSEDED = e.Halted(rule="superseded", reason="A new message came first.")
+_TO_BE_UNDONE = e.Halted(rule="undo", reason="It was stopped to be undone.")
 
 
 @dataclass
@@ -208,11 +210,25 @@ class Thread:
         """End the run's workers and close its calls, leaving the run itself open."""
         await ending.close_work(self.session, self.tools, halted)
 
-    async def undo(self, run: int | None, by: str | None) -> list[undo.Reversal]:
-        """Reverse a run's writes, newest first. By default, the last run that made any."""
-        writes = await undo.own_writes(self.session)
-        chosen = [w for w in writes if w.made_for.run == (run or writes[-1].made_for.run)]
-        return await undo.undo_writes(self.session, self.tools, chosen, by)
+    async def undo(self, run: int | None, by: str | None) -> list[Reversal]:
+        """Undo a run for a person: by default, the last that wrote.
+
+        If that run is unfinished it ends first. A later run goes on as it was.
+        """
+        writes, latest = await undo.own_writes(self.session), self.record.run
+        if not (run := run or (writes[-1].made_for.run if writes else None)):
+            return []
+        if not latest.finished and (run == latest.number or self.session.stop_asked):
+            await self.halt(_TO_BE_UNDONE if run == latest.number else limits.STOPPED)
+        doubted = undo.doubts_about(write for write in writes if write.made_for.run == run)
+        await decisions.collect(self.session, self.tools, None if latest.finished else doubted)
+        await self.session.commit()
+        return await self.reverse_writes(run, by)
+
+    async def reverse_writes(self, run: int, by: str | None = None) -> list[Reversal]:
+        """Reverse a run's writes, newest first."""
+        writes = [w for w in await undo.own_writes(self.session) if w.made_for.run == run]
+        return await undo.undo_writes(self.session, self.tools, writes, by)
 
     # Workers.
 

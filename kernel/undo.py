@@ -1,5 +1,6 @@
 """Reversing writes, newest first. Each reversal is itself a write in the ledger."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ from surestep.kernel.hooks import context_for
 from surestep.kernel.screening import Tools
 from surestep.state.base import Frozen, digest
 from surestep.state.errors import ToolError
-from surestep.state.events import WriteSettled
+from surestep.state.events import NotUndone, WriteSettled
 from surestep.state.run import describe_call
 from surestep.state.writes import Write, WriteIdentity
 from surestep.storage import ledger
@@ -37,8 +38,34 @@ class Reversal(Frozen):
 async def own_writes(session: Session) -> list[Write]:
     """The writes of a thread and its workers that took effect or may have, oldest first."""
     writes = await session.database.aread(ledger.of_root, session.record.root)
-    mine = (write for write in writes if write.made_for.thread == session.thread_id)
+    return writes_for(session.thread_id, writes)
+
+
+def writes_for(thread_id: str, writes: Iterable[Write]) -> list[Write]:
+    """Those of a ledger's writes that an undo of the thread's runs is about."""
+    mine = (write for write in writes if write.made_for.thread == thread_id)
     return [write for write in mine if write.state != "failed" and not write.undoes]
+
+
+def why_irreversible(write: Write, tool: Tool | None) -> str:
+    """Why a write's undo cannot even be tried, if it cannot."""
+    if not (tool and tool.undo):
+        return "its tool has no undo"
+    if write.state != "done":
+        return "it is not known whether it took effect"
+    vouched_for = not write.result or write.result.is_only_a_note
+    if vouched_for and "result" in hook_arguments(tool.undo, {}):
+        return "its undo needs its result, which was never learned"
+    return ""
+
+
+def doubts_about(writes: Iterable[Write]) -> set[str]:
+    """The subjects of any doubts about these writes, or about their reversals."""
+    return {key for write in writes for key in (write.key, _key_of_undo(write))}
+
+
+def _key_of_undo(write: Write) -> str:
+    return digest("undo", write.key)
 
 
 async def undo_writes(
@@ -51,13 +78,15 @@ async def undo_writes(
         if earlier := write.state == "undone":
             pass
         elif not (tool and tool.undo):
-            why = "its tool has no undo"
+            why = why_irreversible(write, tool)
         elif held_back:
             why = held_back
-        elif why := await _reverse(session, tool, write):
+        elif why := why_irreversible(write, tool) or await _reverse(session, tool, write):
             held_back = f"the later {write.tool} must be undone first"
         known = session.record.writes.get(write.key)
-        if not why and (not earlier or (known and known.state != "undone")):
+        if why:
+            session.add(NotUndone(write=write.key, why=why, by=by))
+        elif not earlier or (known and known.state != "undone"):
             session.add(WriteSettled(write=write.key, state="undone", by=by))
         reversals.append(
             Reversal(tool=write.tool, args=write.args, undone=not why, why=why, earlier=earlier)
@@ -67,13 +96,7 @@ async def undo_writes(
 
 async def _reverse(session: Session, tool: Tool, write: Write) -> str:
     """Run a write's undo, and say why the write still stands, if it does."""
-    if write.state != "done":
-        return "it is not known whether it took effect"
-    assert tool.undo
-    vouched_for = not write.result or write.result.is_only_a_note
-    if vouched_for and "result" in hook_arguments(tool.undo, {}):
-        return "its undo needs its result, which was never learned"
-    key = digest("undo", write.key)
+    key = _key_of_undo(write)
     reversal = await session.database.aread(ledger.get, key)
     if reversal is None or reversal.state == "failed":
         changes = {"key": key, "tool": f"{tool.name}.undo", "undoes": write.key, "result": None}

@@ -95,7 +95,7 @@ def _too_late(ctx: Context, shown: list[Request]) -> str:
 def _what_follows(ctx: Context) -> Update:
     """Acts on how the run's last request ended."""
     run = ctx.run
-    last = run.requests[-1] if run.requests else None
+    last = next((r for r in reversed(run.requests) if not r.is_about_an_undo), None)
     if run.open_calls or run.open_children or last is None:
         return {}
     if last.call or last.kind == "doubt":

@@ -9,7 +9,6 @@ from surestep.nodes.hosting.setup import Setup
 from surestep.nodes.hosting.surroundings import open_context
 from surestep.runtime import control, draining, portal, registry
 from surestep.state.errors import DecisionError, UsageError
-from surestep.state.events import Halted
 from surestep.state.requests import Decision, Request
 from surestep.state.run import Run, run_of
 from surestep.storage import requests
@@ -96,10 +95,6 @@ class ThreadMethods:
                 raise UsageError(f"Thread {thread_id} has runs 1 to {len(record.runs)}.")
             caller = Caller(context=context, session=session)
             await open_context(self.setup, session, caller, record.run.started)
-            if not record.run.finished:
-                await thread.halt(Halted(rule="undo", reason="It was undone."))
-            await thread.collect()
-            await session.commit()
             return await thread.undo(run, by)
 
     def stop(self, thread_id: str, *, tenant: str | None = None) -> bool:

@@ -308,6 +308,15 @@ class WriteSettled(Frozen):
     by: str | None = None
 
 
+class NotUndone(Frozen):
+    """A write was to be undone, and still stands."""
+
+    kind: Literal["not_undone"] = "not_undone"
+    write: str
+    why: str
+    by: str | None = None
+
+
 class Reflected(Frozen):
     kind: Literal["reflected"] = "reflected"
     expected: bool
@@ -415,6 +424,7 @@ Event = (
     | Claiming
     | Answered
     | WriteSettled
+    | NotUndone
     | Reflected
     | Judged
     | Stepped

@@ -164,6 +164,11 @@ class Request(Frozen):
         return self.kind == "question" and self.subject == FROM_A_TOOL and bool(self.call)
 
     @property
+    def is_about_an_undo(self) -> bool:
+        """Whether it is a doubt about a reversal, which may be an earlier run's."""
+        return self.kind == "doubt" and str(self.tool).endswith(".undo")
+
+    @property
     def is_for_the_user(self) -> bool:
         """Whether it is a question that the thread's owner may answer."""
         return self.is_from_a_tool or (self.kind, self.tool) == ("question", "ask_user")

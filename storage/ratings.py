@@ -26,12 +26,22 @@ class Rating(Frozen):
 
 
 def rate(
-    connection: Connection, thread_id: str, run: int | None, rater: str, good: bool, note: str = ""
+    connection: Connection,
+    thread_id: str,
+    run: int | None,
+    rater: str,
+    good: bool,
+    note: str | None = None,
 ) -> Rating:
-    """Rate a run, by default the last, in place of this person's earlier rating of it."""
-    if len(note) > NOTE_CHARS:
+    """Rate a run, by default the last, in place of this person's earlier rating of it.
+
+    With no `note`, the earlier one stays.
+    """
+    if len(note or "") > NOTE_CHARS:
         raise UsageError(f"A note may have {NOTE_CHARS:,} characters at most.")
     key = {"thread_id": thread_id, "run": _run(connection, thread_id, run), "rater": rater}
+    if note is None:
+        note = connection.scalar(select(ratings.c.note).filter_by(**key)) or ""
     connection.execute(ratings.delete().filter_by(**key))
     said = {"good": good, "note": clean(note).replace("\0", "").strip(), "at": time.time()}
     connection.execute(ratings.insert(), key | said)

@@ -7,6 +7,7 @@ from langgraph.constants import END, START
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
+from surestep.kernel import Tools
 from surestep.nodes.approve import wait_for_decisions
 from surestep.nodes.hosting.binding import bind
 from surestep.nodes.hosting.context import Context, always
@@ -27,12 +28,14 @@ from surestep.state.events import Finished, Halted, InputTaken, Moved
 from surestep.state.flow import Advanced, Flow, Superstep, step_of
 from surestep.state.goal import Goal
 from surestep.state.graph import Output, State, Update
+from surestep.state.record import Record
 from surestep.state.run import run_of
 
 Work = Callable[[Chart, Context, Arrival], Awaitable[str]]
 _DEFAULTS = Output().model_dump(mode="json", exclude={"messages"})
 STEPS = "<steps>"
 """The tasks of the journal's latest superstep."""
+ROLLED_BACK = "This run was rolled back, so it cannot go on. Start a new run."
 
 
 def own_node(work: Work, chart: Chart, setup: Setup) -> Callable[..., Awaitable[Command[Any]]]:
@@ -151,7 +154,8 @@ async def finish(chart: Chart, ctx: Context, arrival: Arrival) -> str:
         ctx.add(Finished(status="done", answer=answer, reason=_not_done(now)))
     elif run.halted.rule in ("step", "rejected"):
         await ctx.thread.close_work(run.halted)
-        reversals = await ctx.thread.undo(run.number, None) if _can_undo(ctx) else []
+        can_undo = _can_undo(ctx.record, ctx.setup.tools)
+        reversals = await ctx.thread.reverse_writes(run.number) if can_undo else []
         reason = ". ".join([run.halted.reason.rstrip("."), *map(str, reversals)]) + "."
         report = run_of(ctx.record).model_copy(update={"reason": reason}).report
         ctx.add(Finished(status=run.halted.status, answer=report, reason=reason))
@@ -174,8 +178,10 @@ async def _carry_on(chart: Chart, ctx: Context) -> str:
     if not ctx.record.runs:
         raise UsageError("There is nothing to do: send the workflow's input as goal.")
     run, resumed = ctx.run, resumption(ctx)
-    # Later steps would build on writes that no longer stand.
-    if run.finished and (not resumed or (run.finished.status == "failed" and _can_undo(ctx))):
+    rolled_back = is_rolled_back(ctx.record, ctx.setup.tools)
+    if rolled_back and not ctx.record.pending:
+        ctx.warn(ROLLED_BACK)
+    if run.finished and (not resumed or rolled_back):
         await ctx.thread.collect()
         return "finish"
     if gone := set(map(step_of, ctx.record.view(Flow).now.due)) - chart.steps.keys():
@@ -185,9 +191,14 @@ async def _carry_on(chart: Chart, ctx: Context) -> str:
     return "finish" if run.halted else "approve"
 
 
-def _can_undo(ctx: Context) -> bool:
-    made = {write.tool for write in run_of(ctx.record).writes}
-    return any(tool.undo for name, tool in ctx.setup.tools.items() if name in made)
+def is_rolled_back(record: Record, tools: Tools) -> bool:
+    """Whether a workflow's run has failed for good: later steps would build on undone writes."""
+    return record.run.by_code and record.status == "failed" and _can_undo(record, tools)
+
+
+def _can_undo(record: Record, tools: Tools) -> bool:
+    made = {write.tool for write in run_of(record).writes}
+    return any(tool.undo for name, tool in tools.items() if name in made)
 
 
 def _not_done(last: Superstep) -> str:

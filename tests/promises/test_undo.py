@@ -1,10 +1,12 @@
 import time
 
 import pytest
-from shop import LOOK_UP, MOVE, REFUND, TASK, approve
+from crew import tasks, team, worker
+from shop import LOOK_UP, MOVE, REFUND, TASK, approve, steps
 from waiting import raising
 
 from surestep import ToolError, UsageError
+from surestep.explain.why import explain
 
 pytestmark = pytest.mark.usefixtures("database")
 
@@ -109,3 +111,38 @@ def test_undo_takes_one_run_and_ends_a_paused_one(shop, undone):
         agent.undo("t", run=3)
     assert (agent.undo("t", run=2), agent.pending(), agent.get("t").status) == ([], [], "stopped")
     assert (len(agent.undo("t")), undone) == (1, ["5 Elm Street"])
+
+
+def test_undoing_an_earlier_run_leaves_a_later_one_waiting(shop, undone):
+    address = {"undo": lambda address: undone.append(address)}
+    agent = shop.agent(MOVE, "Moved.", LOOK_UP, REFUND, "Refunded.", address=address)
+    agent.run(TASK, thread_id="t")
+    paused = agent.run("And the refund?", thread_id="t")
+    agent.decide("t", {paused.pending[0].id: "approve"})
+    assert [reversal.undone for reversal in agent.undo("t")] == [True]
+    assert (agent.get("t").status, undone) == ("paused", ["5 Elm Street"])
+    assert (agent.resume("t").answer, len(shop.refunds)) == ("Refunded.", 1)
+    *_, result, told = shop.prompts()[-1].messages
+    assert result.type == "tool" and "as undone" in told.text
+
+
+def test_a_doubt_about_an_earlier_runs_undo_does_not_hide_that_a_plan_was_rejected(shop):
+    plans, address = [steps("set_address"), steps("refund")], {"undo": raising(TimeoutError())}
+    agent = shop.agent(MOVE, "Moved.", plan=plans, confirm_plan=True, address=address)
+    approve(agent, agent.run(TASK, thread_id="t"))
+    paused = agent.run("And the refund?", thread_id="t")
+    agent.undo("t", run=1)
+    assert approve(agent, paused, "reject").reason == "The plan was rejected."
+
+
+def test_why_tells_what_became_of_each_undo_of_a_workers_write(shop):
+    hook = raising(ToolError("The depot is closed."))
+    mover = worker("mover", MOVE, "Moved.", tools=shop.tools({"undo": hook}))
+    made = team([mover], tasks(("mover", "Move it")))
+    made.run(TASK, thread_id="t")
+    made.undo("t", by="wang"), made.undo("t", by="ng")
+    (point,) = [p for p in explain(made.setup.database, "t").points if "set_address(" in p.title]
+    assert point.facts[-2:] == (
+        ("Undo", "It was not undone (wang): The depot is closed."),
+        ("Ledger", "It was undone (ng)."),
+    )

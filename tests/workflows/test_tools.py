@@ -53,7 +53,8 @@ def test_a_failure_undoes_earlier_writes_newest_first_and_for_good(bank, databas
     assert run.status == "failed"
     assert 'Not undone: mail(order_id="A-1"): its tool has no undo' in run.reason
     assert [write.state for write in run.writes] == ["undone", "done", "undone"]
-    assert flow.resume("t").status == "failed"
+    again = flow.resume("t")
+    assert again.status == "failed" and "rolled back, so it cannot go on" in again.warnings[0]
     assert bank.effects == ["hold", "mail", "bill", "unbill", "unhold"]
 
 

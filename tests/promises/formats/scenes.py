@@ -26,7 +26,7 @@ from surestep import (
     tool,
 )
 from surestep.server.console import announcing
-from surestep.state.errors import ModelError
+from surestep.state.errors import ModelError, ToolError
 from surestep.storage import ratings, tables
 from surestep.storage.database import insert_if_new
 
@@ -151,8 +151,10 @@ def reasoning(shop, thread):
 
 @scene("done")
 def undone(shop, thread):
-    agent = desk(shop, MOVE, "Moved.", tools=shop.tools({"undo": lambda: None}))
+    fails_once = raising(ToolError("The depot is closed."))
+    agent = desk(shop, MOVE, "Moved.", tools=shop.tools({"undo": fails_once}))
     agent.run("Send A-1042 to 5 Elm Street", thread_id=thread)
+    agent.undo(thread, by="wang")
     agent.undo(thread, by="wang")
     agent.setup.database.write(ratings.rate, thread, 1, "li", False, "Not that order.")
     agent.setup.database.write(ratings.rate, thread, 1, "wang", True)
