@@ -41,6 +41,8 @@ class Worker:
     setup: Setup
     graph: CompiledStateGraph[Any, Any, Any, Any]
     controls: frozenset[str] = frozenset()
+    withheld: frozenset[str] = frozenset()
+    """Tools of its set-up that are out of its scope."""
 
 
 async def delegate(
@@ -78,7 +80,7 @@ async def delegate(
             session.add(Resumed())
         ctx = Context(worker.setup, caller, session, State(), above.runtime, "intake")
         if is_new := not session.record.runs:
-            await _start(ctx, parent, goal, seconds)
+            await _start(ctx, parent, goal, worker.withheld, seconds)
         ctx.thread.learn_from(parent.record, above.setup.tools)
         if is_new:
             await recall_for_goal(ctx)
@@ -98,12 +100,14 @@ def _was_starved(child: Child, worker: Worker, seconds: float | None) -> bool:
     return child.status == "stopped" and child.rule == "budget" and not spent
 
 
-async def _start(ctx: Context, parent: Session, goal: Goal, seconds: float | None) -> None:
+async def _start(
+    ctx: Context, parent: Session, goal: Goal, withheld: frozenset[str], seconds: float | None
+) -> None:
     above, budget = parent.record.run, ctx.setup.budget
     out_of_scope = (
         name for name in ctx.setup.tools.keys() - ctx.caller.controls if not above.goal.allows(name)
     )
-    forbidden = tuple(sorted({*goal.forbidden_tools, *out_of_scope}))
+    forbidden = tuple(sorted({*goal.forbidden_tools, *withheld, *out_of_scope}))
     started = await opening(ctx, goal.model_copy(update={"forbidden_tools": forbidden}), True, ())
     seconds = min(filter(None, [seconds, budget.seconds]), default=None)
     changes = {

@@ -1,10 +1,11 @@
 """`Team`: an orchestrator and its workers, on the team's graph."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
+from langchain_core.tools import BaseTool
 from langgraph.graph import StateGraph
 
 from surestep.graphs.team import team_graph
@@ -17,13 +18,13 @@ from surestep.nodes.team.crew import Crew
 from surestep.runtime import control
 from surestep.runtime.agent import Agent
 from surestep.runtime.runner import Accepted, Runner
-from surestep.runtime.setups import require_prices, set_up
-from surestep.runtime.workers import as_worker, tools_of
+from surestep.runtime.setups import require_prices, set_up, sort_tools
+from surestep.runtime.workers import as_worker, blank_worker, tools_of
 from surestep.state.errors import UsageError
 from surestep.state.messages import ORCHESTRATOR, Message, Sent
 from surestep.state.usage import Budget
 from surestep.storage.workspaces import Workspace
-from surestep.tools.contract import ToolContext
+from surestep.tools.contract import Tool, ToolContext
 
 STEPS = 200
 
@@ -34,7 +35,8 @@ class Team(Runner):
     Args:
         model: The orchestrator's, given as for an `Agent`.
         workers: Each `Agent`, with the skills by which it is given tasks. Their names must differ.
-        instructions: For the orchestrator. Each worker has its own.
+        instructions: For the orchestrator and the workers that it makes. Others have their own.
+        tools: The orchestrator may make a worker for a task, and give it some of these.
         budget: For all members together, for each user message. By default 60 steps.
         deadline: Seconds of work for one worker on one task, or `None`.
         questions: How often the workers on one task may ask a peer.
@@ -49,6 +51,7 @@ class Team(Runner):
         workers: Mapping[Agent, str] | None = None,
         instructions: Instructions = "",
         *,
+        tools: Iterable[Tool | BaseTool] = (),
         name: str = "team",
         context: Callable[[ToolContext], Any] | None = None,
         policy: Policy | None = None,
@@ -62,7 +65,10 @@ class Team(Runner):
         home: str | Path | None = None,
         database_url: str | None = None,
     ) -> None:
-        self._skills = _skills(workers)
+        own_tools, hosted_tools = sort_tools(tools)
+        if hosted_tools:
+            raise UsageError("Give a provider's tool to one of the workers, not to the team.")
+        self._skills = {} if own_tools and not workers else _skills(workers)
         self.workers: tuple[Agent, ...] = tuple(workers or ())
         if not (deadline is None or (type(deadline) in (int, float) and 0 < deadline < 1e10)):
             raise UsageError("deadline must be a positive number of seconds, or None.")
@@ -73,7 +79,7 @@ class Team(Runner):
         setup, self.memory = set_up(
             name,
             model,
-            tools_of(self.workers),
+            tools_of(self.workers, own_tools.values()),
             instructions,
             context=context,
             policy=policy,
@@ -89,6 +95,7 @@ class Team(Runner):
             raise UsageError(f"A team has a tool {taken[0]} of its own. Rename the worker's.")
         for agent in self.workers:
             require_prices(setup.budget, agent.setup.models)
+        self._own_tools = own_tools
         super().__init__(name, setup)
         self._check_policies()
 
@@ -104,9 +111,10 @@ class Team(Runner):
         return Workspace(self.setup.database, thread_id)
 
     def _wire(self) -> StateGraph[Any, Any, Any, Any]:
-        offered = CONTROLS if len(self.workers) > 1 else CONTROLS[:2]
+        offered = CONTROLS if len(self.workers) > 1 or self._own_tools else CONTROLS[:2]
         workers = {agent.name: as_worker(agent, self.setup, offered) for agent in self.workers}
-        return team_graph(self.setup, Crew(workers, self._skills, *self._limits))
+        blank = blank_worker(self.setup, self._own_tools, offered) if self._own_tools else None
+        return team_graph(self.setup, Crew(workers, self._skills, *self._limits, blank))
 
     def _accept(self, goal: Any) -> Accepted:
         return valid_input(goal, self.setup)
@@ -114,7 +122,10 @@ class Team(Runner):
 
 def _skills(workers: Mapping[Agent, str] | None) -> dict[str, str]:
     if not (isinstance(workers, Mapping) and workers):
-        raise UsageError('Give workers with their skills: {researcher: "Finds facts in files."}.')
+        raise UsageError(
+            'Give workers with their skills, as in {researcher: "Finds facts in files."}, '
+            "or tools=[...] to make workers with."
+        )
     skills: dict[str, str] = {}
     for agent, described in workers.items():
         if not isinstance(agent, Agent):

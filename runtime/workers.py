@@ -8,6 +8,7 @@ from surestep.nodes.delegation import Worker
 from surestep.nodes.hosting.setup import Setup
 from surestep.runtime.agent import Agent
 from surestep.state.errors import UsageError
+from surestep.state.usage import Budget
 from surestep.tools.contract import Tool
 
 
@@ -27,8 +28,19 @@ def as_worker(agent: Agent, parent: Setup, controls: Iterable[Tool] = ()) -> Wor
         tools=own.tools | extra,
         policies=tuple(dict.fromkeys([*parent.policies, *own.policies])),
     )
-    graph = agent_graph(setup).compile(checkpointer=False, name=agent.name)
-    return Worker(agent.name, setup, graph, frozenset(extra))
+    return _worker(agent.name, setup, extra)
+
+
+def blank_worker(team: Setup, own: Iterable[str], controls: Iterable[Tool]) -> Worker:
+    """What a team's roles are made of: its model, instructions and policy, and its own tools."""
+    extra = {control.name: control for control in controls}
+    tools = {name: team.tools[name] for name in own} | extra
+    return _worker("role", replace(team, tools=tools, budget=Budget()), extra)
+
+
+def _worker(name: str, setup: Setup, controls: Iterable[str]) -> Worker:
+    graph = agent_graph(setup).compile(checkpointer=False, name=name)
+    return Worker(name, setup, graph, frozenset(controls))
 
 
 def worker_for(agent: Agent) -> Callable[[Setup], Worker]:

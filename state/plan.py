@@ -7,6 +7,13 @@ from surestep.state.base import Frozen
 Strategy = Literal["auto", "plan", "react"]
 
 
+class WorkerRole(Frozen):
+    """A worker that a team's orchestrator defines for a task. A model's words, and no rights."""
+
+    instructions: str
+    tools: tuple[str, ...]
+
+
 class Step(Frozen):
     number: int
     tool: str
@@ -18,6 +25,8 @@ class Step(Frozen):
     """What the results must show for the step to be wanted, if it may not be."""
     extra: bool = False
     """A small model added it, and nothing that was said mentions it. A person is asked."""
+    role: WorkerRole | None = None
+    """In a team's plan: its worker, if that was made for it."""
     status: Literal["open", "done", "dropped"] = "open"
     reason: str = ""
     """Why it was dropped."""

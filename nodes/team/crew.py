@@ -1,6 +1,6 @@
 """A team's workers, the messages between them, and what code tells each of the work so far."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from surestep.nodes.delegation import Worker
@@ -12,6 +12,7 @@ from surestep.state.base import shorten
 from surestep.state.events import Noted, Started
 from surestep.state.goal import Goal
 from surestep.state.messages import Message, Sent
+from surestep.state.plan import Step, WorkerRole
 from surestep.state.record import Record
 from surestep.state.run import run_of
 from surestep.storage import workspaces
@@ -30,6 +31,30 @@ class Crew:
     deadline: float | None
     questions: int
     at_once: int
+    blank: Worker | None = None
+    """What roles are made of: an agent with all of the team's own tools, if it was given any."""
+    roles: dict[str, WorkerRole] = field(default_factory=dict)
+
+    @property
+    def tools(self) -> frozenset[str]:
+        """Those that a role may be given."""
+        return (
+            frozenset(self.blank.setup.tools) - self.blank.controls if self.blank else frozenset()
+        )
+
+    def with_roles(self, plan: tuple[Step, ...]) -> "Crew":
+        """The crew, joined by the workers that a plan defines."""
+        if not (blank := self.blank):
+            return self
+        roles = {
+            step.tool: step.role for step in plan if step.role and step.tool not in self.workers
+        }
+        made = {
+            name: replace(blank, name=name, withheld=self.tools.difference(role.tools))
+            for name, role in roles.items()
+        }
+        skills = {name: f"Has {', '.join(r.tools) or 'no tools'}." for name, r in roles.items()}
+        return replace(self, workers=self.workers | made, skills=self.skills | skills, roles=roles)
 
     def menu(self, but: str = "") -> str:
         return "\n".join(f"{name}: {skills}" for name, skills in self.skills.items() if name != but)
@@ -75,7 +100,10 @@ async def brief(ctx: Context, crew: Crew, task: Message) -> Goal:
         if entry and key.startswith(RESULTS):
             results.append(f"{entry.author} ({key}): {shorten(str(entry.value), SUMMARY_CHARS)}")
     peers, request = crew.menu(but=task.receiver), ctx.run.goal.task
+    role = crew.roles.get(task.receiver)
     parts = [
+        # In the task and not among the instructions, whose values the gate would trust.
+        f"Your role: {role.instructions}\n" if role and role.instructions else "",
         task.instruction,
         "\nThat is your task. Do nothing else, and answer with a short report. For background:",
         background(ctx),

@@ -25,7 +25,7 @@ _BY_A_PERSON = ("stop", "gave_up", "rejected")
 
 async def execute(state: State, ctx: Context, crew: Crew) -> Update:
     ctx.require_budget()
-    await _side_by_side(ctx, crew)
+    await _side_by_side(ctx, crew.with_roles(state.plan))
     if not ctx.run.halted:
         ctx.require_budget()
     if ctx.run.halted or ctx.run.open_children:

@@ -9,12 +9,14 @@ from surestep.memory.results import head
 from surestep.models.structured import object_schema
 from surestep.nodes.hosting.context import Context
 from surestep.nodes.hosting.reading import background
+from surestep.nodes.team import roles
 from surestep.nodes.team.crew import Crew, notes, sent, writes_so_far
 from surestep.state.base import shorten
 from surestep.state.events import Judged, Planned, StepEnded
 from surestep.state.graph import State, Update
 from surestep.state.messages import ORCHESTRATOR
 from surestep.state.plan import Step, open_steps
+from surestep.tools.contract import Tool
 
 PROMPT = """\
 You lead these workers:
@@ -35,17 +37,19 @@ async def plan(state: State, ctx: Context, crew: Crew) -> Update:
     if not (state.needs_plan and ctx.is_models_turn):
         return {}
     ctx.require_a_turn()
-    said = await ctx.consult("plan", "tasks", _prompt(ctx, crew), _schema(crew))
+    tools = await roles.tools_on_offer(ctx, crew)
+    said = await ctx.consult("plan", "tasks", _prompt(ctx, crew, tools), _schema(crew, tools))
     proposed = said["tasks"] if said else []
     corrections = () if said else ("The model gave no usable tasks.",)
     if not (said or ctx.progress.plans):
         ctx.warn("The orchestrator gave no usable tasks, so the workers took turns.")
         proposed = [
             {"worker": name, "instruction": _OWN_PART, "needs": list(range(1, place))}
-            for place, name in enumerate(crew.workers, 1)
+            | ({} if name in crew.workers else {"tools": [tool.name for tool in tools]})
+            for place, name in enumerate([*crew.workers, *[roles.ANY] * bool(tools)], 1)
         ]
     done = tuple(step for step in ctx.state.plan if step.status == "done")
-    steps = _steps(proposed, ctx.state.plan)
+    steps = _steps(roles.cast(proposed, ctx, crew), ctx.state.plan)
     ctx.add(Planned(steps=(*done, *steps) if steps else ctx.state.plan, corrections=corrections))
     return ctx.update()
 
@@ -85,13 +89,14 @@ def _steps(proposed: list[dict[str, Any]], before: tuple[Step, ...]) -> list[Ste
             number=first + len(steps),
             tool=given["worker"],
             purpose=instruction,
+            role=given["role"],
             needs=tuple(sorted(needs)),
         )
         numbers[place] = steps.setdefault((step.tool, instruction), step).number
     return list(steps.values())
 
 
-def _prompt(ctx: Context, crew: Crew) -> list[BaseMessage]:
+def _prompt(ctx: Context, crew: Crew, tools: list[Tool]) -> list[BaseMessage]:
     run, goal, room = ctx.run, ctx.run.goal, ctx.setup.models.window("plan")
     reports = [m for m in sent(ctx, "result", "status") if m.receiver == ORCHESTRATOR]
     steps = {step.number: step.purpose for step in ctx.state.plan}
@@ -116,16 +121,18 @@ def _prompt(ctx: Context, crew: Crew) -> list[BaseMessage]:
         if ctx.progress.plans
         else "",
     ]
-    system = [run.started.instructions, PROMPT.format(menu=crew.menu())]
+    rules = roles.prompt(crew, tools) if crew.blank else PROMPT.format(menu=crew.menu())
+    system = [run.started.instructions, rules]
     return [
         SystemMessage("\n\n".join(filter(None, system))),
         HumanMessage("\n".join(filter(None, request))),
     ]
 
 
-def _schema(crew: Crew) -> dict[str, Any]:
+def _schema(crew: Crew, tools: list[Tool]) -> dict[str, Any]:
+    who = {"worker": {"type": "string", "enum": list(crew.workers)}}
     fields = {
-        "worker": {"type": "string", "enum": list(crew.workers)},
+        **(roles.fields(crew, tools) if crew.blank else who),
         "instruction": {"type": "string"},
         "needs": {"type": "array", "items": {"type": "integer"}, "default": []},
     }
