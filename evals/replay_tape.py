@@ -105,6 +105,11 @@ class Tape:
                 return Memory(id=event.recipe, kind="recipe", text="recorded", steps=event.steps)
         return None
 
+    def cached(self, thread_id: str, turn: int) -> Reply | None:
+        """A turn that the run took from the cache, if it did. A live replay asks its model."""
+        turns = [x.reply for x in self.events.get(thread_id, ()) if isinstance(x, e.Proposed)]
+        return next((r for r in turns[turn : turn + 1] if r.cached_from and not self.live), None)
+
     def failed_checks(self, thread_id: str, judgement: int) -> dict[str, str]:
         recorded = [x for x in self.events.get(thread_id, ()) if isinstance(x, e.Judged)][
             judgement:

@@ -292,6 +292,11 @@ def _notes(event: e.Event) -> Iterator[Line]:
             )
             if event.error:
                 yield _note(f"The {event.role} model gave no reply", "bad", ("Error", event.error))
+        case e.Proposed(reply=reply) if reply.moved_up:
+            yield _note("Moved up from the cheap model", "plain", ("Because", reply.moved_up))
+        case e.Proposed(reply=reply) if reply.cached_from and not reply.calls:
+            source = "Thread", reply.cached_from
+            yield _note("Served the answer from the cache", "good", source, kind="review")
         case e.Seen():
             seen = f"{event.detail}: {event.text}" if event.detail else event.text
             yield _note("Showed the model text from the state", "plain", ("Free text", seen))

@@ -1,5 +1,6 @@
 """The one path to a side effect. Hosts import these names, and nothing else of this folder."""
 
+from surestep.kernel.cache import has_write_since
 from surestep.kernel.decisions import read_decision
 from surestep.kernel.executor import Perform
 from surestep.kernel.gate import AGAIN, is_usable
@@ -25,6 +26,7 @@ __all__ = [
     "Tools",
     "Verdict",
     "by_cap",
+    "has_write_since",
     "hold",
     "identify",
     "is_usable",

@@ -5,9 +5,13 @@ import time
 from collections.abc import Awaitable, Callable
 from weakref import WeakKeyDictionary
 
+from sqlalchemy import Connection
+
 from surestep.kernel.gate import GateCase
+from surestep.kernel.readings import values_in
 from surestep.state.base import digest
 from surestep.state.calls import Result
+from surestep.state.record import Record
 from surestep.storage import ledger
 from surestep.storage.database import Database
 from surestep.storage.session import Session
@@ -41,3 +45,13 @@ async def through_cache(
             if len(kept) > _KEPT:
                 del kept[next(iter(kept))]
     return result
+
+
+def has_write_since(connection: Connection, record: Record) -> bool:
+    """Whether a write since a thread began was its user's, or named what one of its calls named."""
+    started, named = record.run.started, values_in([s.call.args for s in record.run.calls])
+    return any(
+        write.tenant == started.tenant
+        and (write.user == started.user or named & values_in(write.args))
+        for write in ledger.since_event(connection, record.thread_id, 0, 0, ())
+    )

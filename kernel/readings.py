@@ -48,11 +48,11 @@ class Reading:
 
     @cached_property
     def named(self) -> frozenset[str]:
-        return _values(self.call.args)
+        return values_in(self.call.args)
 
     @cached_property
     def mentioned(self) -> frozenset[str]:
-        return _values(parsed(self.result.data) if self.result else None)
+        return values_in(parsed(self.result.data) if self.result else None)
 
 
 class Readings:
@@ -102,7 +102,7 @@ class EarlierResults:
         read = self.readings[place]
         # A write's other arguments, such as how it was paid, do not say what its result is about.
         about = args if read.changes and args else read.call.args
-        named = _values(about)
+        named = values_in(about)
         later = (each for each in self.readings[place + 1 : self.count] if each.changes)
         changing = (w for w in later if w.named & named or not self._names_another(w, read, about))
         if write := next((w.call.tool for w in changing), None) or self._elsewhere(read, named):
@@ -160,7 +160,7 @@ class EarlierResults:
         if first not in about or (item := write.call.args.get(first)) is None:
             return False
         # A number in the result is more likely a count or a price than this item.
-        return isinstance(item, int | float) or read.mentioned.isdisjoint(_values(item))
+        return isinstance(item, int | float) or read.mentioned.isdisjoint(values_in(item))
 
     def _elsewhere(self, read: Reading, named: frozenset[str]) -> str | None:
         """The tool of a write on another thread that has since named what this read named."""
@@ -172,12 +172,12 @@ class EarlierResults:
         for write in self.session.database.read(ledger.since_event, *since):
             is_others = write.thread_id not in (thread, record.thread_id)
             is_tenants = write.tenant == record.run.started.tenant
-            if is_others and is_tenants and _values(write.args) & named:
+            if is_others and is_tenants and values_in(write.args) & named:
                 return write.tool
         return None
 
 
-def _values(value: Any) -> frozenset[str]:
+def values_in(value: Any) -> frozenset[str]:
     """The numbers and texts in a value. Spellings that may be of one thing count as one."""
     found = (leaf.value for leaf in leaves(value))
     return frozenset(loosely(each) for each in found if not isinstance(each, bool | None))

@@ -1,6 +1,6 @@
 """A model for each role, with a cheap one for easy work and a fallback for outages."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -71,6 +71,7 @@ class Models:
         on_text: Callable[[str], None] | None = None,
         on_retract: Callable[[], None] | None = None,
         easy: bool = False,
+        too_hard: Collection[str] = (),
         must_call: bool = False,
     ) -> Reply:
         """The model's text and calls.
@@ -80,6 +81,7 @@ class Models:
             on_text: Given the answer's text as it comes, without reasoning or call markup.
             on_retract: Called when the text given so far is void, as after a try that broke off.
             easy: Try the cheap model first.
+            too_hard: The tools that it may not call. If it does, the role's own model is asked.
             must_call: Have the server hold the reply to a call, if it can.
         """
         question = ModelQuestion(
@@ -96,14 +98,13 @@ class Models:
             is_kin = all(model.target.family == own.target.family for own in self._own(role)[:1])
             given = self._hosted if question.speaks and is_kin else ()
             reply = await model.ask(replace(question, hosted=given))
-            if cheap and not _is_usable(reply, tools):
+            if cheap and (flaw := _flaw(reply, tools, too_hard)):
                 if on_text and on_retract and reply.text:
                     on_retract()
-                raise after_spending(reply.usage, f"{model.name} gave no usable reply.", "nonsense")
+                raise after_spending(reply.usage, f"{model.name} {flaw}.", "nonsense")
             return reply
 
-        searches = self._hosted or any(each.target.wrapping.tools for each in self._own(role))
-        return await self._first_reply(role, easy and not searches, ask)
+        return await self._first_reply(role, easy and self.has_cheap, ask)
 
     async def structured(
         self, role: Role, messages: Sequence[BaseMessage], schema: dict[str, Any]
@@ -119,6 +120,13 @@ class Models:
         """What a reply took that the deciding model gave to a call made by other code."""
         question = ModelQuestion("decide", prompt)
         return usage_of(message, question, self._own("decide")[0].target, self._options)
+
+    @property
+    def has_cheap(self) -> bool:
+        """Whether a cheap model can take the agent's turns: not if the provider runs tools."""
+        own = self._own("decide")
+        searches = self._hosted or any(each.target.wrapping.tools for each in own)
+        return any(model not in own for model in self._models.get("cheap", ())) and not searches
 
     def unpriced(self) -> list[str]:
         """The names of the models with no known price."""
@@ -163,20 +171,23 @@ class Models:
             raise ModelError(_NO_MODEL, "setup")
         own = self._own(role) or models
         strong = sorted(dict.fromkeys(own + self._models.get("fallback", [])), key=Model.is_down)
-        spent, outages = Usage(), list[str]()
+        spent, outages, moved_up = Usage(), list[str](), ""
         line = [(model, True) for model in models if not (model in own or model.is_down())]
         for model, is_cheap in line + [(model, False) for model in strong]:
             try:
                 reply = await ask(model, is_cheap)
             except ModelError as error:
                 spent += error.usage if isinstance(error, Fault) else Usage()
-                if not is_cheap:
+                if is_cheap:
+                    moved_up = str(error)
+                else:
                     outages.append(str(error))
                     kind = error.kind
                     if model in own and not _gives_way(model, error):
                         break
             else:
-                return reply.model_copy(update={"usage": spent + reply.usage})
+                how = {"usage": spent + reply.usage, "moved_up": "" if is_cheap else moved_up}
+                return reply.model_copy(update=how)
         raise after_spending(spent, " Then: ".join(dict.fromkeys(outages)), kind)
 
 
@@ -186,7 +197,10 @@ def _gives_way(model: Model, error: ModelError) -> bool:
     return error.kind == "unreachable" or issubclass(cause, model.target.wrapping.gives_way_on)
 
 
-def _is_usable(reply: Reply, tools: Sequence[dict[str, Any]]) -> bool:
+def _flaw(reply: Reply, tools: Sequence[dict[str, Any]], too_hard: Collection[str]) -> str:
+    """Why a cheap model's reply is not taken, if it is not."""
     offered = {tool["function"]["name"] for tool in tools}
     sound = all(call.tool in offered and not call.broken for call in reply.calls)
-    return sound and not reply.cut_off and bool(reply.text or reply.calls)
+    if not (sound and not reply.cut_off and (reply.text or reply.calls)):
+        return "gave no usable reply"
+    return next((f"proposed {call.tool}" for call in reply.calls if call.tool in too_hard), "")

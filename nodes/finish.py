@@ -1,6 +1,7 @@
 """Ends the run with a true status, and with what it has so far."""
 
 from surestep.memory.history import History
+from surestep.nodes.deciding.caching import keep_answer
 from surestep.nodes.hosting.context import Context, always
 from surestep.nodes.judging.shortfall import not_done
 from surestep.nodes.judging.verdicts import FALSE_CLAIM
@@ -19,6 +20,7 @@ async def finish(state: State, ctx: Context) -> Update:
     if can_end(state, ctx):
         await remember(ctx)
         await end_run(state, ctx)
+        await keep_answer(ctx)
     return ctx.update()
 
 

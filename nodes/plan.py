@@ -6,6 +6,8 @@ from surestep.memory.digests import users_words
 from surestep.memory.recall import shown
 from surestep.memory.recipes import steps_of
 from surestep.models.words import keywords
+from surestep.nodes.deciding.caching import cached_reply
+from surestep.nodes.deciding.difficulty import is_an_easy_message
 from surestep.nodes.hosting.context import Context
 from surestep.nodes.hosting.reading import edited_task, task
 from surestep.nodes.planning.next_change import ask_what_is_next, with_its_condition_read
@@ -26,6 +28,8 @@ async def plan(state: State, ctx: Context) -> Update:
         return ctx.update(needs_plan=False)
     if not (state.needs_plan and ctx.is_models_turn):
         return {}
+    if not run.calls and (is_an_easy_message(ctx) or await cached_reply(ctx)):
+        return ctx.update(needs_plan=False)
     ctx.require_a_turn()
     reviews = is_out_of_date(ctx)
     recipe = None if edited_task(ctx) else await find_recipe(ctx)

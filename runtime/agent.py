@@ -50,6 +50,8 @@ class Agent(Runner):
         approvals_expire: Seconds, or a `timedelta`, after which an approval counts as rejected.
         always_reflect: The model reviews every result, not only a miss that code cannot explain.
         always_judge: The model judges every answer, not only against prose criteria.
+        cache_answers: A user who asks a question again gets the same answer with no model call,
+            if it took only reads that declare `cache` and they give the same results.
         memory: Recall and remember across threads. `agent.memory` manages what is kept.
         embeddings: For memory and for routing: a LangChain `Embeddings`, an ONNX model's Hub name
             or folder, or `"none"`. By default `SURESTEP_EMBEDDING_MODEL`, or a small English one.
@@ -75,6 +77,7 @@ class Agent(Runner):
         approvals_expire: float | timedelta | None = None,
         always_reflect: bool = False,
         always_judge: bool = False,
+        cache_answers: bool = False,
         memory: bool = True,
         embeddings: str | Embeddings | None = None,
         model_options: ModelOptions | None = None,
@@ -88,6 +91,8 @@ class Agent(Runner):
         if not isinstance(store, BaseStore | None):
             raise UsageError(f"store must be a LangGraph BaseStore, not {type(store).__name__}.")
         own_tools, hosted_tools = sort_tools(tools)
+        if cache_answers and not any(each.cache for each in own_tools.values()):
+            raise UsageError("cache_answers needs a read that allows it, with @tool(cache=60).")
         setup, self.memory = set_up(
             name,
             model,
@@ -110,6 +115,7 @@ class Agent(Runner):
             confirm_plan=confirm_plan,
             always_reflect=always_reflect,
             always_judge=always_judge,
+            cache_answers=cache_answers,
         )
         super().__init__(name, setup)
         self._check_policies()

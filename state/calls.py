@@ -63,6 +63,10 @@ class Reply(Frozen):
     The model may have read more, since results often come encrypted or not at all."""
     model: str = ""
     """The model that served the call, as the provider names it."""
+    moved_up: str = ""
+    """Why the cheap model's reply was not taken, if it was asked first."""
+    cached_from: str = ""
+    """The thread whose turn this repeats, if it came from the cache and not from a model."""
     stream_id: str | None = None
     """The id under which a server's clients saw it arrive."""
     usage: Usage = Usage()

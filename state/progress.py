@@ -29,7 +29,9 @@ class RunProgress(BaseModel):
     cut_off: bool = False
     """The model's last reply ran out of tokens."""
     stumbled: bool = False
-    """A call has failed or been turned away, or an answer has been judged."""
+    """A call has failed or been turned away, a turn has moved up, or an answer has been judged."""
+    cached_from: str = ""
+    """The thread that the last turn repeated, if it came from the cache."""
     reflections: list[e.Reflected] = []
     judgements: list[e.Judged] = []
 
@@ -57,6 +59,8 @@ class RunProgress(BaseModel):
             case e.Proposed(reply=reply):
                 self.calls += len(reply.calls)
                 self.cut_off, self.idle = reply.cut_off, 0
+                self.stumbled |= bool(reply.moved_up)
+                self.cached_from = reply.cached_from
             case e.Answered():
                 self.stumbled |= event.result.status != "ok"
             case e.Reflected():

@@ -49,6 +49,8 @@ class Run(Frozen):
     """Why the run is not done or, if it is, which writes were not made."""
     warnings: tuple[str, ...] = ()
     """What it had to do without, such as embeddings that could not be loaded."""
+    cached_from: str = ""
+    """If the answer was served from the cache, the thread on which a model gave it."""
     usage: Usage = Usage()
     spent: tuple[Spent, ...] = Field(default=(), repr=False)
     """The usage of each model call, with its role and step."""
@@ -95,6 +97,7 @@ class Run(Frozen):
         ]
         lines = [
             self.reason,
+            f"Served from the cache (thread {self.cached_from})." if self.cached_from else "",
             f"Looked up: {_listed([str(read) for read in reads], 10)}." if reads else "",
             f"Writes: {'; '.join(map(str, self.writes)) or 'none'}.",
             f"Left: {_listed(left, 30)}." if left else "",
@@ -118,6 +121,7 @@ def run_of(record: Record, run: RunState | None = None) -> Run:
         output=typed_output(run, output_of(record, run)),
         reason=finished.reason if finished else waiting,
         warnings=run.warnings,
+        cached_from=progress_of(record, run).cached_from if status == "done" else "",
         usage=run.usage,
         spent=tuple(run.spent),
         pending=pending,

@@ -169,6 +169,14 @@ ratings = Table(
     Column("reviewer", Text),
 )
 
+answers = Table(
+    "surestep_answers",
+    metadata,
+    Column("thread_id", Text, primary_key=True),
+    Column("question", Text, nullable=False, index=True),
+    Column("expires", Double, nullable=False, index=True),
+)
+
 announcements = Table(
     "surestep_announcements",
     metadata,

@@ -2,6 +2,7 @@
 
 from surestep.memory.history import History
 from surestep.memory.window import Window
+from surestep.nodes.deciding.difficulty import is_an_easy_turn
 from surestep.nodes.deciding.folding import fold
 from surestep.nodes.hosting.context import Context
 from surestep.nodes.hosting.reading import conversation
@@ -41,7 +42,7 @@ async def next_reply(ctx: Context) -> Reply:
             return await ctx.chat(
                 window.messages(_next_step(ctx)),
                 tools,
-                _is_easy(ctx),
+                is_an_easy_turn(ctx),
                 bool(steps_to_constrain(ctx)),
             )
         except ModelError as error:
@@ -86,12 +87,3 @@ def _next_step(ctx: Context) -> str:
         return f"Now tell the user the outcome, {form}."
     way_out = " If it should not run, tell the user why." if ready[0].writes else ""
     return f"Next, call {' and '.join(map(str, ready))}.{way_out}"
-
-
-def _is_easy(ctx: Context) -> bool:
-    """On a plan that has gone well so far, with no write to get right."""
-    return (
-        bool(ctx.state.plan)
-        and not ctx.progress.stumbled
-        and not any(s.writes for s in ready_steps(ctx.state.plan))
-    )

@@ -24,6 +24,7 @@ from surestep.state.progress import RunProgress, progress_of
 from surestep.state.record import CallState, Record, RunState
 from surestep.storage.session import Session
 from surestep.tools.contract import Tool
+from surestep.tools.controls import hand_over
 
 N = TypeVar("N")
 
@@ -122,6 +123,8 @@ class BaseContext:
         """The deciding model's turn. A failure here fails the run."""
         specs, on_text = [tool.spec for tool in tools], self.caller.on_text
         how: dict[str, Any] = {"on_text": on_text, "on_retract": self.caller.on_retract}
+        if easy:
+            how["too_hard"] = {hand_over.name, *(tool.name for tool in tools if tool.writes)}
         about: dict[str, Any] = {"role": "decide", "tools": tuple(tool.name for tool in tools)}
         about |= {"tool_tokens": sum(tool.tokens for tool in tools)}
         return await self._recorded(

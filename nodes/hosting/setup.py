@@ -50,6 +50,7 @@ class Setup:
     """Its own, and that of any host that it works for."""
     always_reflect: bool = False
     always_judge: bool = False
+    cache_answers: bool = False
     memory: Memories | None = None
     embedder: Embedder = field(default_factory=Embedder)
     additions: tuple[Addition, ...] = ()

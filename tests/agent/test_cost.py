@@ -1,9 +1,10 @@
 import time
 
 import pytest
-from shop import LOOK_UP, MOVE, TASK, steps
+from shop import LOOK_UP, MOVE, REFUND, TASK, steps
 
-from surestep import Agent, ModelOptions, Price, ScriptedModel, UsageError, call, tool
+from surestep import Agent, Goal, ModelOptions, Price, ScriptedModel, UsageError, call, tool
+from surestep.explain.why import explain
 
 
 @pytest.fixture
@@ -70,6 +71,36 @@ def test_the_strong_model_takes_over_after_a_miss(shop):
     cheap = ScriptedModel([call("get_order", order="A-1042"), "Never said."])
     run = Agent({"default": strong, "cheap": cheap}, shop.tools()).run("What did A-1042 cost?")
     assert (run.answer, len(cheap.prompts)) == ("It cost 59.", 1)
+
+
+def test_an_easy_message_is_the_cheap_models_from_the_start_with_no_plan(shop):
+    strong = ScriptedModel([], plan=[steps("get_order")])
+    cheap = ScriptedModel([LOOK_UP, "It cost 59.", "You are welcome."])
+    agent = Agent({"default": strong, "cheap": cheap}, shop.tools(), memory=False)
+    runs = [agent.run(text, thread_id="t") for text in ("What did A-1042 cost?", "Thanks")]
+    assert ([run.answer for run in runs], strong.prompts) == (
+        ["It cost 59.", "You are welcome."],
+        [],
+    )
+
+
+@pytest.mark.parametrize("hard", ["Refund A-1042", "Why is it late? " * 40, Goal(task="Hello")])
+def test_a_long_message_a_goal_or_one_that_names_a_write_is_not_easy(shop, hard):
+    cheap = ScriptedModel(["Never said."])
+    agent = Agent({"default": ScriptedModel(["No."]), "cheap": cheap}, shop.tools(), memory=False)
+    assert (agent.run(hard).answer, cheap.prompts) == ("No.", [])
+
+
+@pytest.mark.parametrize("beyond", [REFUND, call("hand_over", reason="Too hard.")])
+def test_a_write_or_a_hand_over_of_the_cheap_model_is_dropped_and_the_run_stays_up(shop, beyond):
+    strong, cheap = ScriptedModel([MOVE, "Moved."]), ScriptedModel([LOOK_UP, beyond, "Never said."])
+    agent = Agent({"default": strong, "cheap": cheap}, shop.tools(), memory=False)
+    run = agent.run("A-1042 should go to 5 Elm Street")
+    assert [made.tool for made in run.calls] == ["get_order", "set_address"]
+    assert (run.answer, run.usage_by("role")["decide"].model_calls) == ("Moved.", 4)
+    assert (
+        f"proposed {beyond.tool}" in explain(agent.setup.database, run.thread_id).model_dump_json()
+    )
 
 
 def test_usage_adds_up_by_role_and_by_step(shop):

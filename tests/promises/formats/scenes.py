@@ -228,6 +228,14 @@ def extra_step(shop, thread):
 
 
 @scene("done")
+def cached(shop, thread):
+    """Its answer is kept in the cache."""
+    tools = [tool(shop.get_order, effect="read", cache=AGES.total_seconds())]
+    agent = desk(shop, LOOK_UP, "59.", tools=tools, cache_answers=True)
+    return agent.run("What did A-1042 cost?", thread_id=thread)
+
+
+@scene("done")
 def shadowed(shop, thread):
     """An agent of LangChain's, watched in shadow mode."""
     guard = SurestepMiddleware(shop.tools(), shadow=True)
