@@ -1,4 +1,4 @@
-"""How the journal, `why`, replay, `stats` and the console's lists grow, at one and ten times."""
+"""How the journal, `why` and replay grow, at one and ten times."""
 
 import tempfile
 import time
@@ -8,9 +8,8 @@ from sqlalchemy import Connection, func, select
 
 from surestep import Agent, Budget, ScriptedModel, call, tool
 from surestep.evals.replay import replay
-from surestep.explain.stats import stats
 from surestep.explain.why import explain
-from surestep.storage import browsing, tables
+from surestep.storage import tables
 
 
 @tool(effect="read")
@@ -25,12 +24,6 @@ def recorded(folder: str, steps: int) -> Agent:
     agent = Agent(model, [get_page], strategy="react", budget=budget, memory=False, home=folder)
     assert agent.run("Read every page", thread_id="t").status == "done"
     return agent
-
-
-def copy_thread(connection: Connection, times: int) -> None:
-    for table, key in ((tables.threads, "id"), (tables.journal, "thread_id")):
-        rows = [row._asdict() for row in connection.execute(select(table))]
-        connection.execute(table.insert(), [r | {key: str(n)} for n in range(times) for r in rows])
 
 
 def cpu(work: Callable[..., object], *arguments: object) -> str:
@@ -53,12 +46,6 @@ def main() -> None:
             again = f"{(time.process_time() - began) * 1000:,.0f} ms"
             assert found.differs_at is None
             print(f"{steps} steps: journal {stored / 1000:,.0f} kB, why {why}, replay {again}")
-    for runs in (1_000, 10_000):
-        with tempfile.TemporaryDirectory() as folder:
-            database = recorded(folder, 3).setup.database
-            database.write(copy_thread, runs - 1)
-            listing = cpu(database.read, browsing.latest_threads, None, "", "")
-            print(f"{runs} runs of 3 steps: stats {cpu(stats, database)}, list of runs {listing}")
 
 
 if __name__ == "__main__":

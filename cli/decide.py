@@ -28,7 +28,7 @@ def pending(
     """List the requests that wait for a person."""
     from surestep.cli import asking, locating, terminal
     from surestep.state.batches import batches_of
-    from surestep.storage import browsing, requests
+    from surestep.storage import requests, tables, threads
 
     database, out, source = common.database(thread), terminal.console(), common.agent or ""
     waiting = locating.rows(database, requests.pending, thread)
@@ -41,9 +41,9 @@ def pending(
     asking.show_all(out, waiting, database, source, each=each)
     if not waiting:
         terminal.tell(f"Nothing is waiting{locating.where(database)}.")
-    for row in locating.rows(database, browsing.latest_threads, None, "running", ""):
-        if row.status == "interrupted" and thread in (None, row.id):
-            resume = locating.command(database, source, "resume", row.id)
+    for id in locating.rows(database, threads.interrupted, tables.threads.c.parent.is_(None)):
+        if thread in (None, id):
+            resume = locating.command(database, source, "resume", id)
             out.print(f"A run was interrupted. Carry on with: {resume}", soft_wrap=True)
 
 

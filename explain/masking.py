@@ -64,7 +64,7 @@ def read_family(database: Database, thread_id: str, unmasked: bool = False) -> F
     if unmasked:
         return family
     together = list(chain(*journals.values()))
-    hidden = iter(_masked_entries(together, family_mask(database, family)))
+    hidden = iter(masked_entries(together, family_mask(database, family)))
     return _folded({id: list(islice(hidden, len(found))) for id, found in journals.items()})
 
 
@@ -76,7 +76,7 @@ def _folded(journals: dict[str, list[Entry]]) -> Family:
     return family
 
 
-def _masked_entries(entries: Sequence[Entry], mask: Mask) -> list[Entry]:
+def masked_entries(entries: Sequence[Entry], mask: Mask) -> list[Entry]:
     """Masks entries as one value, so what a label gives away in one is masked in all.
 
     Prompts and stored messages are left out, since they repeat other events, and so are files.

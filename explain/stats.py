@@ -3,24 +3,24 @@
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from datetime import tzinfo
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta, tzinfo
+from itertools import accumulate
 from statistics import fmean
 from typing import Any
 
 from sqlalchemy import Connection
 
 from surestep.state import events as e
-from surestep.state.base import Frozen, digest
-from surestep.state.flow import Advanced, Stepped
+from surestep.state.base import Frozen
 from surestep.state.owners import Owner
-from surestep.state.usage import Usage
-from surestep.storage import journal, ratings
+from surestep.state.standing import ENDED
+from surestep.storage import measures, ratings, threads
 from surestep.storage.database import Database
+from surestep.storage.tables import owned_by
 
-_ENDED = ("done", "partial", "stopped", "failed")
-_WRONG = ("arguments", "permission", "rejected")
+Sums = Mapping[Any, Any]
+"""Over the runs of one day that have the same kind, standing and number of steps."""
 
 
 class Tasks(Frozen):
@@ -28,6 +28,7 @@ class Tasks(Frozen):
 
     runs: int
     statuses: dict[str, int]
+    """By `RunStanding`, as in the list of runs."""
     completion: float | None
     step_efficiency: float | None
     call_accuracy: float | None
@@ -37,6 +38,11 @@ class Tasks(Frozen):
     cost: float | None
     seconds: float | None
     suggested_budget: int | None
+    total_tokens: int
+    total_cost: float
+    """US dollars, of unfinished runs too."""
+    unpriced: int
+    """The runs that it leaves out, since they called a model with no known price."""
 
 
 class Calls(Frozen):
@@ -77,205 +83,129 @@ class Stats(Frozen):
     rated_good: int
     rated_bad: int
     to_review: int
-
-
-@dataclass(slots=True)
-class _Turn:
-    tokens: int
-    seconds: float
-    useful: bool = False
-
-
-@dataclass(slots=True)
-class _Call:
-    tool: str
-    turn: _Turn
-    same: str
-    right: bool | None = None
-    failed: bool = False
-    asked: bool = False
-    seconds: float | None = None
-
-
-@dataclass(slots=True)
-class _Run:
-    kind: str
-    day: str
-    parent: tuple[str, int] | None
-    caught: list[tuple[str, str, e.Action]] = field(default_factory=list)
-    thread_id: str = ""
-    status: str = "unfinished"
-    asked: bool = False
-    seconds: float = 0.0
-    usage: Usage = field(default_factory=Usage)
-    turns: list[_Turn] = field(default_factory=list)
-    calls: list[_Call] = field(default_factory=list)
+    behind: int = 0
+    """How many threads have changed and are not counted anew yet."""
 
 
 def stats(
-    database: Database, days: int = 30, owner: Owner | None = None, zone: tzinfo | None = None
+    database: Database,
+    days: int = 30,
+    owner: Owner | None = None,
+    zone: tzinfo | None = None,
+    patience: float | None = None,
 ) -> Stats:
-    """Measures the runs that started in the last `days`: everyone's, or one user's."""
-    moment, mask = time.time() - days * 86_400, database.mask
-    runs = database.read(_runs, moment, owner, zone)
-    rated = Counter(rating.good for rating in database.read(ratings.since, moment, owner))
-    kinds = {kind: mask(kind) or "other" for kind in {run.kind for run in runs}}
-    calls = [call for run in runs for call in run.calls]
-    tools = {tool: mask(tool) for tool in {call.tool for call in calls}}
-    turns = [pair for run in runs if run.status in _ENDED for pair in enumerate(run.turns, 1)]
-    return Stats(
-        days=days,
-        all=_tasks(runs),
-        by_type=_by(runs, lambda run: kinds[run.kind], _tasks),
-        by_day=_by(runs, lambda run: run.day, _tasks),
-        by_tool=_by(calls, lambda call: tools[call.tool], _calls),
-        by_step=_by(turns, lambda pair: pair[0], _turns),
-        shadow=_catches(runs, mask),
-        rated_good=rated[True],
-        rated_bad=rated[False],
-        to_review=len(database.read(ratings.queue, owner)),
-    )
+    """Measures the runs that started in the last `days`: everyone's, a tenant's or a user's.
 
-
-def _runs(
-    connection: Connection, moment: float, owner: Owner | None, zone: tzinfo | None
-) -> list[_Run]:
-    """Measures each run since a moment, with the work of its workers counted in."""
-    found = journal.runs_since(connection, moment, owner)
-    runs = {
-        (thread_id, entries[0].run): _measure(thread_id, entries, zone)
-        for thread_id, entries in found
-    }
-    for child in runs.values():
-        if child.parent and (parent := runs.get(child.parent)):
-            parent.usage += child.usage
-            parent.turns += child.turns
-            parent.calls += child.calls
-            parent.caught += child.caught
-            parent.asked |= child.asked
-    return [run for run in runs.values() if not run.parent]
-
-
-def _measure(thread_id: str, entries: Sequence[journal.Entry], zone: tzinfo | None) -> _Run:
-    *_, at, started = entries[0]
-    assert isinstance(started, e.Started)
-    parent = (started.parent.thread, started.parent.run) if started.parent else None
-    run = _Run(started.goal.kind, f"{at.astimezone(zone):%Y-%m-%d}", parent, thread_id=thread_id)
-    calls: dict[str, _Call] = {}
-    asked_about: dict[str, _Call] = {}
-    seen: set[tuple[str, str]] = set()
-    tokens, seconds, by_code = 0, 0.0, False
-    for *_, event in entries:
-        match event:
-            case e.ModelCalled(reply=reply) if reply:
-                run.usage += reply.usage
-                tokens, seconds = reply.usage.tokens, event.seconds
-            case e.Proposed():
-                turn = _Turn(tokens, seconds)
-                run.turns += [] if by_code or event.joins else [turn]
-                for call in event.reply.calls:
-                    calls[call.id] = _Call(call.tool, turn, digest(call.tool, call.args))
-            case Advanced():
-                by_code = True
-            case Stepped():
-                run.turns.append(_Turn(tokens, seconds, useful=not event.error))
-                tokens, seconds = 0, 0.0
-            case e.Requested(request=request):
-                run.asked = True
-                if request.call in calls:
-                    asked_about[request.id] = calls[request.call]
-                    asked_about[request.id].asked = True
-            case e.Decided() if event.request in asked_about:
-                if event.outcome.decision.type == "edit":
-                    asked_about[event.request].right = False
-            case e.Gated(action="send_back" | "refuse" | "repeat") if event.call in calls:
-                calls[event.call].right = False
-            case e.Shadowed():
-                about = calls.get(event.call)
-                run.caught.append((event.rule, about.tool if about else "", event.action))
-            case e.Answered() if event.call in calls:
-                _answered(calls[event.call], event, seen)
-            case e.Judged() if run.turns:
-                run.turns[-1].useful = not event.missing
-            case e.Moved():
-                run.seconds += event.seconds
-            case e.Finished():
-                run.status = "partial" if event.status == "done" and event.reason else event.status
-            case e.Resumed():
-                run.status = "unfinished"
-    run.calls = list(calls.values())
-    return run
-
-
-def _answered(call: _Call, event: e.Answered, seen: set[tuple[str, str]]) -> None:
-    error, news = event.result.error, (call.same, digest(event.result.data))
-    call.failed = event.ran and error is not None
-    call.seconds = event.seconds if event.ran else None
-    call.turn.useful |= not error and news not in seen
-    if call.right is None and not (error and error.kind == "not_run"):
-        call.right = error.kind not in _WRONG if error else news not in seen
-    if not error:
-        seen.add(news)
-
-
-def _tasks(runs: Sequence[_Run]) -> Tasks:
-    ended = [run for run in runs if run.status in _ENDED]
-    done = sorted(len(run.turns) for run in ended if run.status in ("done", "partial"))
-    return Tasks(
-        runs=len(runs),
-        statuses=Counter(run.status for run in runs),
-        completion=mean(run.status == "done" for run in ended),
-        step_efficiency=mean(turn.useful for run in ended for turn in run.turns),
-        call_accuracy=mean(call.right for run in runs for call in run.calls),
-        stepped_in=mean(run.asked for run in runs),
-        steps=mean(len(run.turns) for run in ended),
-        tokens=mean(run.usage.tokens for run in ended),
-        cost=mean(run.usage.cost for run in ended),
-        seconds=mean(run.seconds for run in ended),
-        suggested_budget=done[math.ceil(len(done) * 9 / 10) - 1] + 1 if done else None,
-    )
-
-
-def _catches(runs: Sequence[_Run], mask: Callable[[str], str]) -> list[Catches]:
-    latest = {caught: run.thread_id for run in runs for caught in run.caught}
-    counted = Counter(caught for run in runs for caught in run.caught).most_common()
-    return [
+    With `patience`, it waits only so many seconds for threads that have changed to be measured.
+    """
+    behind = measures.MEASURES.catch_up(database, owner, patience)
+    moment, mask = max(time.time() - days * 86_400, 0), database.mask
+    by_day = dict(database.read(lambda c: list(_by_day(c, moment, owner, zone))))
+    everything = [sums for day in by_day.values() for sums in day]
+    kinds = {kind: mask(kind) or "other" for kind in {sums["kind"] for sums in everything}}
+    by_type, tools = defaultdict(list), defaultdict[str, Counter[str]](Counter)
+    for sums in everything:
+        by_type[kinds[sums["kind"]]].append(sums)
+    parts = database.read(measures.of_parts, moment, owner)
+    for tool, counts in parts["tool"].items():
+        tools[mask(tool)].update(counts)
+    shadow = [
         Catches(
             rule=rule,
             tool=mask(tool),
             action=action,
-            times=times,
-            latest=latest[rule, tool, action],
+            times=int(counts["times"]),
+            latest=database.read(measures.last_caught, moment, owner, (rule, tool, action)),
         )
-        for (rule, tool, action), times in counted
+        for (rule, tool, action), counts in parts["shadow"].items()
     ]
+    good, bad, to_review = database.read(ratings.counts, moment, owner)
+    return Stats(
+        days=days,
+        all=_tasks(everything),
+        by_type={kind: _tasks(by_type[kind]) for kind in sorted(by_type)},
+        by_day={day: _tasks(sums) for day, sums in by_day.items()},
+        by_tool={tool: _calls(tools[tool]) for tool in sorted(tools)},
+        by_step={step: _turns(parts["step"][step]) for step in sorted(parts["step"])},
+        shadow=sorted(shadow, key=lambda catches: -catches.times),
+        rated_good=good,
+        rated_bad=bad,
+        to_review=to_review,
+        behind=behind,
+    )
 
 
-def _calls(calls: Sequence[_Call]) -> Calls:
+def _by_day(
+    connection: Connection, since: float, owner: Owner | None, zone: tzinfo | None
+) -> Iterator[tuple[str, Sequence[Sums]]]:
+    """The sums of each day that had runs, by the calendar of `zone` or else the local one."""
+    interrupted = threads.interrupted(connection, *owned_by(owner))
+    while (first := measures.next_start(connection, since)) is not None:
+        day = datetime.fromtimestamp(math.floor(first), zone)
+        midnight = (day + timedelta(days=1)).replace(hour=0, minute=0, second=0)
+        since = max(midnight.timestamp(), first + 1)
+        if sums := measures.of_runs(connection, first, since, owner, interrupted):
+            yield f"{day:%Y-%m-%d}", sums
+
+
+def _tasks(groups: Sequence[Sums]) -> Tasks:
+    ended = [sums for sums in groups if sums["standing"] in ENDED]
+    statuses, steps_of_done = Counter[str](), Counter[int]()
+    for sums in groups:
+        statuses[sums["standing"]] += sums["runs"] - sums["interrupted"]
+        statuses["interrupted"] += sums["interrupted"]
+        if sums["standing"] in ("done", "partial", "undone"):
+            steps_of_done[sums["steps"]] += sums["runs"]
+    steps, runs = sum(sums["steps"] * sums["runs"] for sums in ended), _sum(ended, "runs")
+    return Tasks(
+        runs=statuses.total(),
+        statuses=+statuses,
+        completion=_share(statuses["done"], runs),
+        step_efficiency=_share(_sum(ended, "useful"), steps),
+        call_accuracy=_share(_sum(groups, "correct"), _sum(groups, "judged")),
+        stepped_in=_share(_sum(groups, "asked"), statuses.total()),
+        steps=_share(steps, runs),
+        tokens=_share(_sum(ended, "tokens"), runs),
+        cost=_share(_sum(ended, "cost"), _sum(ended, "priced")),
+        seconds=_share(_sum(ended, "seconds"), runs),
+        suggested_budget=_ninetieth_percentile(steps_of_done) + 1 if steps_of_done else None,
+        total_tokens=int(_sum(groups, "tokens")),
+        total_cost=_sum(groups, "cost"),
+        unpriced=statuses.total() - int(_sum(groups, "priced")),
+    )
+
+
+def _calls(counts: Counter[str]) -> Calls:
     return Calls(
-        calls=len(calls),
-        accuracy=mean(call.right for call in calls),
-        errors=sum(call.failed for call in calls),
-        asked=sum(call.asked for call in calls),
-        seconds=mean(call.seconds for call in calls),
+        calls=int(counts["times"]),
+        accuracy=_share(counts["correct"], counts["judged"]),
+        errors=int(counts["errors"]),
+        asked=int(counts["asked"]),
+        seconds=_share(counts["seconds"], counts["timed"]),
     )
 
 
-def _turns(numbered: Sequence[tuple[int, _Turn]]) -> Turns:
-    turns = [turn for _, turn in numbered]
+def _turns(counts: Counter[str]) -> Turns:
     return Turns(
-        runs=len(turns),
-        efficiency=mean(turn.useful for turn in turns),
-        tokens=mean(turn.tokens for turn in turns),
-        seconds=mean(turn.seconds for turn in turns),
+        runs=int(counts["times"]),
+        efficiency=_share(counts["correct"], counts["times"]),
+        tokens=_share(counts["tokens"], counts["times"]),
+        seconds=_share(counts["seconds"], counts["times"]),
     )
 
 
-def _by(items: Iterable[Any], key: Callable[[Any], Any], sum_up: Callable[..., Any]) -> Any:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return {name: sum_up(groups[name]) for name in sorted(groups)}
+def _ninetieth_percentile(counted: Counter[int]) -> int:
+    values, rank = sorted(counted), math.ceil(counted.total() * 9 / 10)
+    reached = zip(values, accumulate(counted[value] for value in values), strict=True)
+    return next(value for value, so_far in reached if so_far >= rank)
+
+
+def _sum(groups: Sequence[Sums], name: str) -> float:
+    return sum(float(sums[name] or 0) for sums in groups)
+
+
+def _share(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
 
 
 def mean(values: Iterable[float | None]) -> float | None:

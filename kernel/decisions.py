@@ -13,7 +13,7 @@ from surestep.state.errors import DecisionError
 from surestep.state.events import Decided, Endorsed
 from surestep.state.record import CallState
 from surestep.state.requests import Decision, Outcome, Request
-from surestep.storage import requests
+from surestep.storage import dead_claims, requests
 from surestep.storage.session import Session
 
 
@@ -39,6 +39,9 @@ async def collect(session: Session, tools: Tools, about: Container[str] | None =
     With `about`, only on the requests that have those subjects.
     """
     record = session.record
+    if record.writes and record.run.finished:
+        for undo in await session.database.aread(dead_claims.of_undos, session.thread_id):
+            doubts.doubt(session, undo)
     pending = {id: r for id, r in record.pending.items() if about is None or r.subject in about}
     if not pending:
         return

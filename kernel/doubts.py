@@ -5,14 +5,14 @@ import time
 from datetime import UTC, datetime
 from decimal import Decimal
 from math import inf
-from typing import Any
 
 from sqlalchemy import Connection
 
 from surestep.kernel import hooks
-from surestep.kernel.screening import Tools, answer, ask
+from surestep.kernel.screening import Tools, answer
 from surestep.state.calls import Result
-from surestep.state.events import Decided, Halted, WriteSettled
+from surestep.state.doubts import doubt_about
+from surestep.state.events import Decided, Halted, Requested, WriteSettled
 from surestep.state.record import CallState
 from surestep.state.requests import Outcome, Request
 from surestep.state.writes import Write, WriteState
@@ -100,15 +100,8 @@ async def reconcile(session: Session, tool: Tool, write: Write) -> Write:
 def doubt(session: Session, write: Write, remark: str = "") -> None:
     """Put an unknown outcome to a person, unless it has been."""
     record = session.record
-    if any(request.subject == write.key for request in record.pending.values()):
-        return
-    error = write.result and write.result.error
-    cause = error.message if error else "its process was cut short"
-    why = f"It is not known whether {write.tool} took effect ({cause}). {remark}".strip()
-    state = record.calls.get(write.call) if write.thread_id == record.thread_id else None
-    about: dict[str, Any] = {"call": write.call, "origins": state.origins} if state else {}
-    about["attempt"] = write.attempt
-    ask(session, "doubt", why, None, tool=write.tool, args=write.args, subject=write.key, **about)
+    if not any(request.subject == write.key for request in record.pending.values()):
+        session.add(Requested(request=doubt_about(record, write, remark)))
 
 
 async def settle(session: Session, tools: Tools, request: Request, outcome: Outcome | None) -> None:

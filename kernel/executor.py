@@ -27,7 +27,7 @@ from surestep.state.events import Claiming, WriteSettled
 from surestep.state.record import CallState
 from surestep.state.requests import FROM_A_TOOL
 from surestep.state.writes import Write, WriteState
-from surestep.storage import caps, ledger, processes, threads
+from surestep.storage import caps, dead_claims, ledger, processes, threads
 from surestep.storage.database import Database
 from surestep.storage.session import Session
 from surestep.tools import failures, invoke
@@ -176,7 +176,10 @@ async def _recover(
     session: Session, tool: Tool | None, state: CallState, write: Write, perform: Perform
 ) -> None:
     """Finish a call that has a claim already. If that never took effect, it is gated again."""
-    write = await _resolve(session, tool, state, write, perform) if tool else write
+    can_learn = tool and (tool.reconcile or tool.idempotent)
+    # What a person has said of a dead claim comes before any further attempt.
+    if tool and can_learn and await session.commit_with(lambda c: dead_claims.take_back(c, write)):
+        write = await _resolve(session, tool, state, write, perform)
     if write.unsettled:
         doubts.doubt(session, write)
     elif write.state != "failed":

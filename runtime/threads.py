@@ -11,7 +11,7 @@ from surestep.runtime import control, draining, portal, registry
 from surestep.state.errors import DecisionError, UsageError
 from surestep.state.requests import Decision, Request
 from surestep.state.run import Run, run_of
-from surestep.storage import requests
+from surestep.storage import dead_claims, requests
 from surestep.storage.session import hold
 
 Decisions = Mapping[str, Decision | str | Mapping[str, Any]]
@@ -112,7 +112,11 @@ class ThreadMethods:
         return run_of(control.read_record(self.setup.database, thread_id))
 
     def pending(self, thread_id: str | None = None, *, tenant: str | None = None) -> list[Request]:
-        """The requests that wait for a person, on one of its threads or all, oldest first."""
+        """The requests that wait for a person, on one of its threads or all.
+
+        Doubts come first, with those about writes whose process died, and then the oldest.
+        """
+        dead_claims.surface(self.setup.database)
         return self.setup.database.read(requests.pending_for, self.setup.name, thread_id, tenant)
 
     async def _own_thread(self, thread_id: str, tenant: str | None) -> str:

@@ -26,7 +26,7 @@ GROUP = "surestep"
 _UNANSWERED_MS = 10_000
 _EXPIRING = text(
     "SELECT request FROM surestep_requests "
-    """WHERE outcome IS NULL AND request LIKE '%"expires":"%'"""
+    "WHERE outcome IS NULL AND expires <= extract(epoch FROM now())"
 )
 # `Owner.key`, by which Aegra knows the owner of the thread `s`.
 _OWNER = "(coalesce(chr(31) || encode(convert_to(s.tenant, 'UTF8'), 'hex') || ':', '') || s.owner)"

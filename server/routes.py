@@ -10,13 +10,15 @@ from sqlalchemy import Connection, func, select
 from standardwebhooks import Webhook, WebhookVerificationError
 from starlette.applications import Starlette
 
+from surestep.explain.search import find_requests
 from surestep.server.console import Identity, Job, console_app
 from surestep.server.events import Event
 from surestep.server.guard import WEBHOOK, person_of
 from surestep.server.service import Service
 from surestep.server.settings import Person
 from surestep.state.errors import UsageError
-from surestep.storage import browsing, requests, tables
+from surestep.state.search import Search
+from surestep.storage import browsing, search, tables
 
 _SECRET_BYTES = 24
 _THREADS = Gauge("surestep_threads", "Threads, by the status of their latest run.", ["status"])
@@ -31,7 +33,7 @@ def routes(service: Service) -> APIRouter:
         """The requests that wait: their tenant's for an approver, and anyone else's own."""
         person = person_of(request, service.settings)
         assert person
-        found, _ = service.database.read(browsing.waiting, person.sees)
+        found = find_requests(service.database, person.sees, Search(size=browsing.PAGE)).items
         return [
             each.model_dump(mode="json")
             | {"choices": each.choices, "agent": service.agent_at(at.agent), "user": at.owner}
@@ -87,7 +89,7 @@ def _measure(connection: Connection) -> None:
     counts = dict(connection.execute(select(status, func.count()).group_by(status)).tuples().all())
     for name in ("running", "paused", "done", "stopped", "failed"):
         _THREADS.labels(name).set(counts.get(name, 0))
-    _WAITING.set(len(requests.pending(connection)))
+    _WAITING.set(search.count_waiting(connection, None))
 
 
 def console(service: Service) -> Starlette:

@@ -32,6 +32,10 @@ class Mask:
     def __init__(self, key: bytes | None, known: PrivateValues | None = None) -> None:
         self._key, self._known = key, known or PrivateValues()
 
+    @property
+    def is_on(self) -> bool:
+        return self._key is not None
+
     def knowing(self, values: PrivateValues) -> "Mask":
         """This mask, for these values too."""
         return Mask(self._key, values)

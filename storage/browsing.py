@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from itertools import islice
 
-from sqlalchemy import Connection, or_, select
+from sqlalchemy import Connection, select
 
 from surestep.state.base import to_json
 from surestep.state.memories import Memory
@@ -29,23 +29,6 @@ def waiting(
     ids = {request.thread_id for request in found[:PAGE]}
     about = {thread.id: thread for thread in threads.matching(connection, t.id.in_(ids))}
     return [(r, about[r.thread_id]) for r in found[:PAGE] if r.thread_id in about], len(found)
-
-
-def latest_threads(
-    connection: Connection, owner: Owner | None, only: str, words: str
-) -> list[ThreadRow]:
-    """`only` is a status, or `review` for those in the review queue. Workers' are left out."""
-    c, j, r = tables.threads.c, tables.journal.c, tables.ratings.c
-    opening = select(j.seq).where(j.thread_id == c.id, j.seq == 0)
-    conditions = [*owned_by(owner), ~opening.where(j.event.contains('"parent":{"thread"')).exists()]
-    if only == "review":
-        conditions.append(c.id.in_(select(r.thread_id).where(~r.good, r.reviewer.is_(None))))
-    elif only:
-        conditions.append(c.status.in_(only.split()))
-    for word in words.split()[:10]:
-        texts = c.task, c.id, c.owner, c.tenant
-        conditions.append(or_(*(text.icontains(word, autoescape=True) for text in texts)))
-    return threads.matching(connection, *conditions, limit=PAGE)
 
 
 def latest_memories(

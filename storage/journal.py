@@ -1,6 +1,6 @@
 """The journal: each thread's events, only ever appended to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row, bindparam, select
 
 from surestep.state.events import EVENT, Event, Started
-from surestep.state.owners import Owner
 from surestep.state.record import Record
-from surestep.storage.tables import journal, owned_by, threads
+from surestep.storage.tables import journal
 
 _APPEND = journal.insert()
 _SINCE = (
@@ -84,18 +83,11 @@ def last_opening(connection: Connection, thread_id: str) -> Started:
     )
 
 
-def runs_since(
-    connection: Connection, moment: float, owner: Owner | None = None
-) -> Iterator[tuple[str, list[Entry]]]:
-    """The thread and entries of each run that started since then, one run at a time."""
-    recent = select(threads.c.id).where(threads.c.updated >= moment, *owned_by(owner))
+def of_threads(connection: Connection, ids: Sequence[str]) -> dict[str, list[Entry]]:
     c = journal.c
-    query = select(journal).where(c.thread_id.in_(recent), c.at >= moment)
-    rows = connection.execute(query.order_by(c.thread_id, c.seq).execution_options(yield_per=500))
-    for (thread_id, _), run in groupby(rows, lambda row: (row.thread_id, row.run)):
-        found = list(map(_entry, run))
-        if isinstance(found[0].event, Started):
-            yield thread_id, found
+    query = select(journal).where(c.thread_id.in_(ids)).order_by(c.thread_id, c.seq)
+    by_thread = groupby(connection.execute(query).all(), lambda row: row.thread_id)
+    return {id: list(map(_entry, rows)) for id, rows in by_thread}
 
 
 def _entry(row: Row[*tuple[Any, ...]]) -> Entry:

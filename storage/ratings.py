@@ -4,7 +4,7 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, and_, func, select
 
 from surestep.state.base import Frozen, clean
 from surestep.state.errors import UsageError
@@ -65,8 +65,12 @@ def of_thread(connection: Connection, thread_id: str) -> list[Rating]:
     return _select(connection, ratings.c.thread_id == thread_id)
 
 
-def since(connection: Connection, moment: float, owner: Owner | None = None) -> list[Rating]:
-    return _select(connection, ratings.c.at >= moment, *_of(owner))
+def counts(connection: Connection, moment: float, owner: Owner | None) -> tuple[int, ...]:
+    """The good and the bad ratings since a moment, and all that wait for review."""
+    is_recent = ratings.c.at >= moment
+    kinds = is_recent & ratings.c.good, is_recent & ~ratings.c.good, and_(*_WAITING)
+    query = select(*(func.count().filter(kind) for kind in kinds)).select_from(ratings)
+    return tuple(connection.execute(query.where(*_of(owner))).one())
 
 
 def _of(owner: Owner | None) -> list[Any]:

@@ -10,15 +10,39 @@ from surestep.state.approvers import Approver
 from surestep.state.batches import PREFIX, batches_of
 from surestep.state.errors import DecisionError
 from surestep.state.requests import Decision, Outcome, Request
+from surestep.state.search import spelt, words_in
 from surestep.storage import tables, threads
+from surestep.storage.database import insert_if_new
 from surestep.storage.tables import requests
 
 _OPEN = requests.c.outcome.is_(None)
+BY_URGENCY = (requests.c.kind != "doubt", requests.c.at, requests.c.id)
 
 
 def add(connection: Connection, request: Request) -> None:
-    row = {"id": request.id, "thread_id": request.thread_id, "at": request.at.timestamp()}
-    connection.execute(requests.insert(), row | {"request": request.model_dump_json()})
+    """Store a request. A doubt may be there already, from a dead claim, and keeps its outcome."""
+    if request.kind != "doubt":
+        connection.execute(requests.insert(), row_of(request))
+        return
+    connection.execute(requests.delete().where(requests.c.id == request.id, _OPEN))
+    insert_if_new(connection, requests, **row_of(request))
+
+
+def row_of(request: Request) -> dict[str, Any]:
+    """A request with the columns by which it is filtered and searched."""
+    shown = spelt([request.id, request.tool, request.args, request.why, request.preview])
+    return request.model_dump(include={"id", "thread_id", "kind", "tool", "attempt"}) | {
+        "at": request.at.timestamp(),
+        "expires": request.expires and request.expires.timestamp(),
+        "claim": request.subject if request.kind == "doubt" else None,
+        "words": " ".join(words_in(shown)),
+        "request": request.model_dump_json(),
+    }
+
+
+def is_waiting() -> ColumnElement[bool]:
+    """Matches the requests that can still be decided."""
+    return _OPEN & (requests.c.expires.is_(None) | (requests.c.expires > _now().timestamp()))
 
 
 def get(connection: Connection, request_id: str) -> Request | None:
@@ -27,8 +51,9 @@ def get(connection: Connection, request_id: str) -> Request | None:
 
 
 def pending(connection: Connection, thread_id: str | None = None) -> list[Request]:
-    """What can still be decided, oldest first."""
-    return [request for request in _open(connection, thread_id) if not is_expired(request)]
+    """What can still be decided: doubts first, and then the oldest."""
+    query = select(requests.c.request).where(is_waiting(), _on(thread_id)).order_by(*BY_URGENCY)
+    return [Request.model_validate_json(stored) for stored in connection.scalars(query)]
 
 
 def pending_for(
@@ -135,11 +160,6 @@ def _lapse(
     at = request.expires if how == "expired" and request.expires else _now()
     rejection = Decision(type="reject", message=reason)
     close(connection, request.id, Outcome(decision=rejection, by=None, at=at, lapsed=how))
-
-
-def _open(connection: Connection, thread_id: str | None) -> list[Request]:
-    query = select(requests.c.request).where(_OPEN, _on(thread_id)).order_by(requests.c.at)
-    return [Request.model_validate_json(stored) for stored in connection.scalars(query)]
 
 
 def _on(thread_id: str | None) -> ColumnElement[bool]:

@@ -137,7 +137,7 @@ class Session:
         started, status = self.record.run.started, self.record.status
         task = shorten(started.goal.task, 200).replace("\0", "")
         summary = {"status": status, "owner": started.user, "task": task, "updated": time.time()}
-        summary |= {"tenant": started.tenant}
+        summary |= {"tenant": started.tenant} | threads.place_and_standing(self.record)
         ended = {} if status in threads.UNFINISHED else {"stop": False}
         summary |= {"agent_name": self.agent_name} if self.agent_name else {}
         return summary | ended | ({"agent": self.agent} if self.agent else {})

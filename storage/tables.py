@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 
 from sqlalchemy import (
+    BigInteger,
     Boolean,
     Column,
     ColumnElement,
@@ -25,18 +26,20 @@ from surestep.state.owners import Owner
 
 def _to_version_2(connection: Connection) -> None:
     """Events gain fields with defaults, so the journal stays as it is."""
-    from surestep.storage import seals  # It needs the tables below.
+    from surestep.storage import from_version_1  # It needs the tables below.
 
-    for column in ("agent_name", "lane", "tenant"):
-        connection.execute(text(f"ALTER TABLE surestep_threads ADD COLUMN {column} TEXT"))
-    seals.seal_what_version_1_purged(connection)
+    from_version_1.migrate(connection)
 
 
 MIGRATIONS: list[Callable[[Connection], None]] = [_to_version_2]
 """The function at index n takes version n + 1 to version n + 2, journal events included."""
 
 metadata = MetaData()
-_OPEN = text("outcome IS NULL")
+
+
+def _partial_index(name: str, column: str, where: str) -> Index:
+    return Index(name, column, sqlite_where=text(where), postgresql_where=text(where))
+
 
 meta = Table(
     "surestep_meta",
@@ -61,6 +64,14 @@ threads = Table(
     Column("holder", Text),
     Column("held_until", Double, nullable=False, default=0),
     Column("stop", Boolean, nullable=False, default=False),
+    Column("standing", Text),
+    Column("parent", Text),
+    Column("root", Text),
+    # What `updated` was when the thread was last measured, and last indexed for search.
+    Column("measured", Double),
+    Column("indexed", Double),
+    _partial_index("surestep_threads_parent", "parent", "parent IS NOT NULL"),
+    _partial_index("surestep_threads_root", "root", "root IS NOT NULL"),
 )
 
 journal = Table(
@@ -80,9 +91,18 @@ requests = Table(
     Column("id", Text, primary_key=True),
     Column("thread_id", Text, nullable=False, index=True),
     Column("at", Double, nullable=False),
-    Column("request", Text, nullable=False),
+    Column("kind", Text),
+    Column("tool", Text),
+    Column("expires", Double),
+    # For a doubt: its write's key and attempt, and whether it came from no run but a dead claim.
+    Column("claim", Text),
+    Column("attempt", Integer),
+    Column("surfaced", Boolean),
     Column("outcome", Text),
-    Index("surestep_requests_open", "at", sqlite_where=_OPEN, postgresql_where=_OPEN),
+    Column("words", Text),
+    Column("request", Text, nullable=False),
+    _partial_index("surestep_requests_open", "at", "outcome IS NULL"),
+    _partial_index("surestep_requests_claim", "claim", "claim IS NOT NULL"),
 )
 
 ledger = Table(
@@ -177,12 +197,70 @@ answers = Table(
     Column("expires", Double, nullable=False, index=True),
 )
 
-announcements = Table(
-    "surestep_announcements",
+notices = Table(
+    "surestep_notices",
     metadata,
     Column("request", Text, primary_key=True),
+    Column("target", Text, primary_key=True),
     Column("thread_id", Text, nullable=False, index=True),
     Column("due", Double, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# This and the next two are made from the journal, by `storage/indexing.py`.
+search = Table(
+    "surestep_search",
+    metadata,
+    Column("thread_id", Text, primary_key=True),
+    Column("owner", Text),
+    Column("size", Integer, nullable=False),
+    Column("words", Text, nullable=False),
+    Column("hidden", Text, nullable=False),
+)
+
+run_measures = Table(
+    "surestep_run_measures",
+    metadata,
+    Column("at", Double, primary_key=True),
+    Column("thread_id", Text, primary_key=True, index=True),
+    Column("run", Integer, primary_key=True, autoincrement=False),
+    Column("tenant", Text),
+    Column("owner", Text),
+    Column("kind", Text, nullable=False),
+    Column("standing", Text, nullable=False),
+    Column("steps", Integer, nullable=False),
+    Column("useful", Integer, nullable=False),
+    Column("judged", Integer, nullable=False),
+    Column("correct", Integer, nullable=False),
+    Column("asked", Integer, nullable=False),
+    Column("tokens", BigInteger, nullable=False),
+    Column("cost", Double),
+    Column("seconds", Double, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# A run's part in a tool, a step's number or a verdict in shadow mode. The key is in the order in
+# which they are summed, so SQLite has nothing to sort.
+part_measures = Table(
+    "surestep_part_measures",
+    metadata,
+    Column("day", Integer, primary_key=True, autoincrement=False),
+    Column("part", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("thread_id", Text, primary_key=True, index=True),
+    Column("run", Integer, primary_key=True, autoincrement=False),
+    Column("at", Double, nullable=False),
+    Column("tenant", Text),
+    Column("owner", Text),
+    Column("times", Integer, nullable=False),
+    Column("judged", Integer),
+    Column("correct", Integer),
+    Column("errors", Integer),
+    Column("asked", Integer),
+    Column("tokens", BigInteger),
+    Column("timed", Integer),
+    Column("seconds", Double),
+    sqlite_with_rowid=False,
 )
 
 workspaces = Table(
@@ -197,12 +275,12 @@ workspaces = Table(
 )
 
 
-def owned_by(owner: Owner | None) -> list[ColumnElement[bool]]:
-    """Conditions for the threads of a user or a whole tenant. With `None`, for all threads."""
+def owned_by(owner: Owner | None, table: Table = threads) -> list[ColumnElement[bool]]:
+    """Conditions for the rows of a user or a whole tenant. With `None`, for all rows."""
     if owner is None:
         return []
-    of_user = [] if owner.user is None else [threads.c.owner == owner.user]
-    return [threads.c.tenant == owner.tenant, *of_user]
+    of_user = [] if owner.user is None else [table.c.owner == owner.user]
+    return [table.c.tenant == owner.tenant, *of_user]
 
 
 def random_key(connection: Connection, name: str) -> bytes:

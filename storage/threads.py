@@ -9,6 +9,8 @@ from sqlalchemy import ColumnElement, Connection, Row, bindparam, select, text
 
 from surestep.state.base import Frozen
 from surestep.state.errors import UsageError
+from surestep.state.record import Record
+from surestep.state.standing import RunStanding, standing_of
 from surestep.storage import processes
 from surestep.storage.database import insert_if_new
 from surestep.storage.tables import threads
@@ -34,6 +36,8 @@ class ThreadRow(Frozen):
     owner: str | None
     status: str
     """A run's status, or `interrupted` for one whose process went away."""
+    standing: RunStanding = "running"
+    """The same, but with `partial` and `undone` told from `done`."""
     task: str
     updated: datetime
 
@@ -66,6 +70,13 @@ class Lane(Frozen):
     step: str
     task: str
     """Tasks of one step run side by side, as after several `Send`s to one node."""
+
+
+def place_and_standing(record: Record) -> dict[str, str | None]:
+    """The columns by which a thread's workers, copies and standing are found with no journal."""
+    first = record.runs[0].started
+    parent = first.parent.thread if first.parent else None
+    return {"parent": parent, "root": first.root, "standing": standing_of(record)}
 
 
 def in_lanes(thread_id: str) -> ColumnElement[bool]:
@@ -158,6 +169,7 @@ def matching(connection: Connection, *where: Any, limit: int | None = None) -> l
             tenant=row.tenant,
             owner=row.owner,
             status="interrupted" if _is_abandoned(row, now) else row.status,
+            standing="interrupted" if _is_abandoned(row, now) else row.standing or row.status,
             task=row.task,
             updated=datetime.fromtimestamp(row.updated, UTC),
         )
@@ -165,13 +177,21 @@ def matching(connection: Connection, *where: Any, limit: int | None = None) -> l
     ]
 
 
-def _is_abandoned(row: Row[Any], now: float) -> bool:
+def interrupted(connection: Connection, *where: Any) -> list[str]:
+    """The threads that were at work when their process went away."""
+    c = threads.c
+    query = select(c.id, c.status, c.holder, c.held_until).where(c.status == "running", *where)
+    rows, now = connection.execute(query).all(), _now(connection)
+    return [row.id for row in rows if _is_abandoned(row, now)]
+
+
+def _is_abandoned(row: Row[*tuple[Any, ...]], now: float) -> bool:
     """On a server the lease is given up for a moment between nodes."""
     just_released = row.holder is None and now < row.held_until - LEASE_SECONDS + 1
     return row.status == "running" and not _is_held(row, now) and not just_released
 
 
-def _is_held(row: Row[Any], now: float) -> bool:
+def _is_held(row: Row[*tuple[Any, ...]], now: float) -> bool:
     return row.held_until > now and processes.is_alive(row.holder) is not False
 
 

@@ -99,7 +99,7 @@ async def _post(
 
 
 def _due(connection: Connection) -> list[Request]:
-    c, a, now = tables.requests.c, tables.announcements.c, time.time()
+    c, a, now = tables.requests.c, tables.notices.c, time.time()
     later = select(a.request).where(a.request == c.id, a.due > now).exists()
     query = select(c.request).where(c.outcome.is_(None), ~later).order_by(c.at)
     found = map(Request.model_validate_json, connection.scalars(query))
@@ -107,11 +107,13 @@ def _due(connection: Connection) -> list[Request]:
 
 
 def _claim(connection: Connection, request: Request) -> bool:
-    table = tables.announcements
-    insert_if_new(connection, table, request=request.id, thread_id=request.thread_id, due=0)
+    table = tables.notices
+    insert_if_new(
+        connection, table, request=request.id, target="", thread_id=request.thread_id, due=0
+    )
     due = table.update().where(table.c.request == request.id, table.c.due <= time.time())
     return connection.execute(due.values(due=time.time() + RETRY_SECONDS)).rowcount == 1
 
 
 def _put_off(connection: Connection, request_id: str, until: float) -> None:
-    connection.execute(tables.announcements.update().filter_by(request=request_id), {"due": until})
+    connection.execute(tables.notices.update().filter_by(request=request_id), {"due": until})

@@ -21,7 +21,7 @@ from starlette.routing import Route
 from surestep.explain.language import speaking, t
 from surestep.runtime.runner import Runner
 from surestep.server.bodies import read_body
-from surestep.server.console import inbox, memory, runs
+from surestep.server.console import inbox, memory, run_list, runs
 from surestep.server.console.backend import Backend, Identity, Launch
 from surestep.state import limits
 from surestep.state.base import clean, depth, problems
@@ -30,8 +30,8 @@ from surestep.storage.database import Database
 
 Identify = Callable[[Request], Identity | None]
 QUERY_BYTES = 8_000
-READS: list[Callable[..., Any]] = [runs.me, inbox.inbox, runs.runs, runs.run, runs.metrics]
-READS += [runs.waiting, memory.memories]
+READS: list[Callable[..., Any]] = [runs.me, inbox.inbox, runs.run, runs.metrics]
+READS += [run_list.runs, run_list.waiting, memory.memories]
 CHANGES: list[Callable[..., Any]] = [inbox.decide, runs.start, runs.resume, runs.stop, runs.undo]
 CHANGES += [runs.rate, memory.review, memory.forget]
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 from starlette.exceptions import HTTPException
 
-from surestep.explain.masking import masked, masked_thread, read_family, thread_mask
+from surestep.explain.masking import masked, read_family, thread_mask
 from surestep.explain.narrator import Narrator
 from surestep.explain.prompts import prompts
 from surestep.explain.stats import Stats, stats
@@ -27,7 +27,7 @@ from surestep.state.errors import UsageError
 from surestep.state.flow import Stepped
 from surestep.state.record import Record
 from surestep.state.run import run_of
-from surestep.storage import browsing, journal, ratings, requests
+from surestep.storage import journal, ratings, requests
 from surestep.storage.journal import Entry
 
 _ENDS = ("__start__", "__end__", "")
@@ -36,18 +36,6 @@ _SPANS = {"model": "model", "result": "tool", "decision": "person"}
 
 def me(backend: Backend, who: Identity, /) -> dict[str, Any]:
     return who.model_dump() | {"agents": list(backend.agents)}
-
-
-def waiting(backend: Backend, who: Identity, /) -> dict[str, int]:
-    """How many requests wait, for the count that every page shows."""
-    return {"total": backend.database.read(browsing.waiting, who.only)[1]}
-
-
-def runs(
-    backend: Backend, who: Identity, /, only: str = "", words: str = ""
-) -> list[dict[str, Any]]:
-    found = backend.database.read(browsing.latest_threads, who.only, only, words)
-    return [masked_thread(each, backend.database).model_dump(exclude={"agent"}) for each in found]
 
 
 def metrics(

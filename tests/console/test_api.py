@@ -43,7 +43,7 @@ def test_a_user_sees_only_their_own_and_only_an_approver_decides(shop, serve, da
     console = serve(agent)
     for who, count in {"li": 1, "wu": 0, "wang": 1}.items():
         assert console.get(who, "inbox").json()["total"] == count
-        assert len(console.get(who, "runs", words="refund a-1042").json()) == count
+        assert console.get(who, "runs", words="refund a-1042").json()["total"] == count
         assert console.get(who, "metrics").json()["all"]["runs"] == count
     assert console.get("wu", "run", thread="t").status_code == 404
     for name, more in {
@@ -130,7 +130,7 @@ def test_bad_and_oversized_input_is_refused_with_its_cause(shop, serve):
     for query in ({"days": "0"}, {"who": "wang"}, {"desk": "x"}):
         assert console.get("li", "metrics", **query).status_code == 422
     assert console.get("li", "runs", words="x" * 9_000).status_code == 414
-    assert console.get("li", "runs").json() == []
+    assert console.get("li", "runs").json()["items"] == []
 
 
 def test_runs_are_masked_and_the_inbox_is_not(serve):

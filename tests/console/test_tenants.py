@@ -14,7 +14,7 @@ def test_an_approver_sees_and_decides_within_their_tenant_alone(serve):
         metrics = console.get(who, "metrics").json()
         assert metrics["all"]["runs"] == metrics["to_review"] == count
         assert console.get(who, "inbox").json()["total"] == count
-        assert len(console.get(who, "runs").json()) == count
+        assert console.get(who, "runs").json()["total"] == count
         assert len(console.get(who, "memories", words="pillows").json()) == count
     for reply in (
         console.get("wang@savoy", "run", thread="t"),

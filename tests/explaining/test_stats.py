@@ -17,7 +17,7 @@ def test_each_metric_counts_what_it_says(shop, database):
     agent.setup.database.write(ratings.rate, "t", None, "li", False)
     found = stats(agent.setup.database)
     refund = found.by_type["refund"]
-    assert found.all.statuses == {"done": 1, "stopped": 1, "unfinished": 1}
+    assert found.all.statuses == {"done": 1, "stopped": 1, "paused": 1}
     assert (found.all.completion, found.all.stepped_in) == (1 / 2, pytest.approx(2 / 3))
     assert (refund.step_efficiency, refund.call_accuracy, refund.steps) == (3 / 5, 2 / 4, 5)
     assert refund.tokens == agent.get("t").usage.tokens

@@ -8,9 +8,10 @@ from shop import LOOK_UP, REFUND, TASK, approve
 
 from surestep import ScriptedModel, UsageError, Workflow, call
 from surestep.evals.replay import replay
+from surestep.explain.search import find_threads
 from surestep.explain.stats import stats
 from surestep.explain.why import explain
-from surestep.storage import browsing
+from surestep.state.search import Search
 
 
 def test_a_teams_run_is_one_story_and_replays_with_no_worker_acting(shop):
@@ -29,7 +30,7 @@ def test_a_teams_run_is_one_story_and_replays_with_no_worker_acting(shop):
     assert "payer: Asked a person (rule: danger)" in map(str, found.replayed)
     total = stats(database).all
     assert (total.runs, total.stepped_in, total.tokens) == (1, 1, made.get("t").usage.tokens)
-    assert [thread.id for thread in database.read(browsing.latest_threads, None, "", "")] == ["t"]
+    assert [found.thread.id for found in find_threads(database, None, Search()).items] == ["t"]
     with pytest.raises(UsageError, match="Replay t,"):
         replay(made, shop.contexts[0].thread_id)
 

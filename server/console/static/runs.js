@@ -1,88 +1,140 @@
 // The list of runs, and starting one.
 
-import { get, post } from "./api.js";
-import { ported, poll } from "./dom.js";
-import {
-  button,
-  dialog,
-  empty,
-  field,
-  h,
-  heading,
-  pill,
-  region,
-  runLink,
-  searchBox,
-  tabs,
-  when, whose,
-} from "./dom.js";
+import { runLink } from "./address.js";
+import { post } from "./api.js";
+import { bound, Button, Dialog, Empty, Field, Heading, Pill, Problem, Tabs, When } from "./controls.js";
+import { useDraft } from "./drafts.js";
+import { count, whose } from "./format.js";
+import { translator } from "./language.js";
+import { useLive } from "./live.js";
+import { Behind, Pager, SearchBar, TextFilter, useSearch } from "./search.js";
+import { h, useState } from "./view.js";
+import zh from "./zh/runs.js";
 
-const FILTERS = [
-  ["", "All"],
-  ["running paused", "Open"],
-  ["done", "Done"],
-  ["stopped failed", "Not done"],
-  ["review", "To review"],
+const t = translator(zh);
+const TABS = [
+  ["", t("All")],
+  ["running paused interrupted", t("Open")],
+  ["done", t("Done")],
+  ["partial undone stopped failed", t("Not done")],
+  ["review", t("To review")],
 ];
-let only = "";
+const STANDINGS = "running paused interrupted done partial undone stopped failed".split(" ");
 
-export const RunsPage = ported(runsPage);
-
-function runsPage({ me, signal }) {
-  let words = "";
-  const list = h("div");
-  const show = region(list, (threads) =>
-    threads.length
-      ? [
-          h("div.card.rows", threads.map(row)),
-          threads.length >= 200 && h("p.soft.more", "These are the latest 200. Search for others."),
-        ]
-      : empty("No runs here", "Those that fit appear as soon as they start."),
-  );
-  const refresh = poll(
-    signal,
-    async () => show(await get("runs", { only, words })),
-    () => 3000,
-  );
+export function RunsPage({ me }) {
+  const search = useSearch({ status: "", agent: "", tenant: "", unmasked: "" });
+  const { query, change } = search;
+  const asked = { ...search.asked, unmasked: Boolean(query.unmasked) };
+  const pause = (found) => (found?.behind ? 1000 : query.words ? 10000 : 3000);
+  const { data: found, error, stale } = useLive("runs", asked, pause);
+  const [starting, setStarting] = useState(false);
+  const tabs = h(Tabs, { options: TABS, value: query.status, onChange: (status) => change({ status }) });
   return [
-    heading("Runs", me.agents.length > 0 && button("New run", () => start(me), "primary")),
     h(
-      "div.filters",
-      tabs(FILTERS, only, (value) => ((only = value), refresh())),
-      searchBox("Search runs", (value) => ((words = value), refresh())),
+      Heading,
+      { title: t("Runs") },
+      me.agents.length > 0 && h(Button, { kind: "primary", onClick: () => setStarting(true) }, t("New run")),
     ),
-    list,
+    h(
+      SearchBar,
+      { search, label: t("Search runs"), tabs },
+      me.operator && h(TextFilter, { search, name: "tenant", label: t("Tenant") }),
+      h(TextFilter, { search, name: "agent", label: t("Agent") }),
+      h(StatusFilter, { search }),
+    ),
+    h(Problem, error?.message),
+    found && h("div", { "aria-busy": stale }, h(Found, { found, search })),
+    starting && h(NewRun, { me, onClose: () => setStarting(false) }),
   ];
 }
 
-function row({ id, status, task, tenant, owner, updated }) {
+function StatusFilter({ search: { query, change } }) {
+  const value = STANDINGS.includes(query.status) ? query.status : "";
+  return h(
+    Field,
+    { label: t("Status") },
+    h(
+      "select",
+      { value, onChange: ({ target }) => change({ status: target.value }) },
+      h("option", { value: "" }, "–"),
+      STANDINGS.map((standing) => h("option", { value: standing }, t(standing))),
+    ),
+  );
+}
+
+function Found({ found, search }) {
+  const { query, filters } = search;
+  const onChange = ({ target }) =>
+    search.change({ unmasked: target.checked ? "1" : "", page: query.page });
+  const isNarrowed = filters.some((name) => name !== "unmasked");
+  const why =
+    (query.words || query.user) && !query.unmasked
+      ? t("Masked values, such as phone numbers, are searched only while personal data is shown.")
+      : t("Those that fit appear as soon as they start.");
+  return [
+    h(
+      "div.found",
+      h("span.soft", { role: "status" }, t("Threads: {n}", { n: count(found.total) })),
+      h(
+        "label.soft",
+        h("input", { type: "checkbox", checked: Boolean(query.unmasked), onChange }),
+        t("Show personal data"),
+      ),
+    ),
+    h(Behind, { found }),
+    found.items.length
+      ? h(
+          "div.card.rows",
+          found.items.map((thread) => h(Row, { key: thread.id, ...thread })),
+        )
+      : h(Empty, { title: isNarrowed ? t("No run fits") : t("No runs yet") }, why),
+    h(Pager, { search, found }),
+  ];
+}
+
+function Row({ id, standing, task, excerpt, tenant, owner, updated }) {
   return h(
     "a.row",
     { href: runLink(id) },
-    h("span.state", pill(status)),
-    h("bdi.what", task),
+    h("span.state", h(Pill, { tone: standing })),
+    h("span.what", h("bdi", task), excerpt && h("bdi.soft.excerpt", excerpt)),
     h("bdi.soft.owner", whose(tenant, owner)),
-    when(updated),
+    h(When, { at: updated }),
   );
 }
 
-function start(me) {
-  const agent = h(
-    "select",
-    me.agents.map((value) => h("option", { value }, value)),
-  );
-  const [goal, user] = [h("textarea", { rows: 4, required: true, autofocus: true }), h("input")];
-  const fields = [
-    me.agents.length > 1 && field("Agent", agent),
-    field("Goal", goal, "In words or, for a workflow, its input as JSON."),
-    me.operator && field("For user", user, "Optional. The run uses this user's memory."),
-  ];
-  dialog("New run", fields, "Start", async () => {
-    const { thread } = await post("start", {
-      agent: agent.value,
-      goal: goal.value,
-      user: user.value,
-    });
+function NewRun({ me, onClose }) {
+  const [draft, setDraft, dropDraft] = useDraft("new run", { agent: "", goal: "", user: "" });
+  const agent = me.agents.includes(draft.agent) ? draft.agent : me.agents[0];
+  const field = (name) => bound(draft[name], (value) => setDraft({ ...draft, [name]: value }));
+  async function onSubmit() {
+    const { thread } = await post("start", { ...draft, agent });
+    dropDraft();
     location.hash = runLink(thread);
-  });
+  }
+  return h(
+    Dialog,
+    { title: t("New run"), label: t("Start"), onSubmit, onClose },
+    me.agents.length > 1 &&
+      h(
+        Field,
+        { label: t("Agent") },
+        h(
+          "select",
+          { ...field("agent"), value: agent },
+          me.agents.map((value) => h("option", { value }, value)),
+        ),
+      ),
+    h(
+      Field,
+      { label: t("Goal"), hint: t("In words or, for a workflow, its input as JSON.") },
+      h("textarea", { ...field("goal"), rows: 4, required: true, autofocus: true }),
+    ),
+    me.operator &&
+      h(
+        Field,
+        { label: t("For user"), hint: t("Optional. The run uses this user's memory.") },
+        h("input", field("user")),
+      ),
+  );
 }

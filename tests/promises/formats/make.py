@@ -18,11 +18,15 @@ sys.path.append(str(HERE.parents[1]))
 from promises.formats.scenes import AGES, SCENES  # noqa: E402
 from shop import Shop  # noqa: E402
 
+from surestep.explain.search import INDEX  # noqa: E402
 from surestep.memory import lessons, recipes  # noqa: E402
 from surestep.nodes.planning import remembering  # noqa: E402
 from surestep.runtime import setups  # noqa: E402
 from surestep.state.events import Event  # noqa: E402
+from surestep.state.settings import load_settings  # noqa: E402
 from surestep.storage import processes, tables  # noqa: E402
+from surestep.storage.database import Database  # noqa: E402
+from surestep.storage.measures import MEASURES  # noqa: E402
 
 # A thread is carried on from its last checkpoint, so the earlier ones would only take room.
 TRIM = """
@@ -46,6 +50,8 @@ def play_the_scenes(database):
     for thread, (play, status) in SCENES.items():
         run = play(Shop(), thread)
         assert run.status == status, f"{thread} is {run.status}: {run.reason}"
+    for index in (INDEX, MEASURES):
+        index.catch_up(Database(load_settings()))
 
 
 def dump(database):

@@ -1,0 +1,27 @@
+"""The list of runs, and the count of waiting requests that every page shows."""
+
+from dataclasses import replace
+from typing import Any
+
+from surestep.explain.search import count_waiting, find_threads
+from surestep.server.console.backend import Backend, Identity
+from surestep.state.errors import UsageError
+from surestep.state.search import Page, Search
+
+LARGEST_PAGE = 200
+
+
+def runs(backend: Backend, who: Identity, /, **fields: str) -> Page[dict[str, Any]]:
+    """A page of threads, for the fields of a `Search`."""
+    if (search := Search.model_validate(fields)).size > LARGEST_PAGE:
+        raise UsageError(f"A page may have {LARGEST_PAGE} runs at most.")
+    found: Page[Any] = find_threads(backend.database, who.only, search)
+    rows = [
+        each.thread.model_dump(exclude={"agent"}) | {"excerpt": each.excerpt}
+        for each in found.items
+    ]
+    return replace(found, items=rows)
+
+
+def waiting(backend: Backend, who: Identity, /) -> dict[str, int]:
+    return {"total": count_waiting(backend.database, who.only)}

@@ -1,0 +1,23 @@
+export default {
+  "All": "全部",
+  "Open": "进行中",
+  "Done": "已完成",
+  "Not done": "未完成",
+  "To review": "待复核",
+  "New run": "新建运行",
+  "Search runs": "搜索运行",
+  "Tenant": "租户",
+  "Agent": "智能体",
+  "Status": "状态",
+  "Masked values, such as phone numbers, are searched only while personal data is shown.": "电话号码等已脱敏的内容，只有在显示个人信息时才会被搜索。",
+  "Those that fit appear as soon as they start.": "符合条件的运行一开始就会显示在这里。",
+  "Threads: {n}": "共 {n} 个会话",
+  "Show personal data": "显示个人信息",
+  "No run fits": "没有符合条件的运行",
+  "No runs yet": "还没有运行",
+  "Start": "开始",
+  "Goal": "目标",
+  "In words or, for a workflow, its input as JSON.": "用文字描述；如果是工作流，请以 JSON 填写其输入。",
+  "For user": "代表用户",
+  "Optional. The run uses this user's memory.": "可选。本次运行会使用该用户的记忆。"
+};
