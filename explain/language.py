@@ -23,6 +23,10 @@ def speaking(accept_language: str) -> Iterator[None]:
         _language.reset(token)
 
 
+def is_english() -> bool:
+    return _language.get() == "en"
+
+
 def t(text: str, /, **values: object) -> str:
     """A text in the reader's language, with its `{names}` filled in. Unknown ones stay English."""
     text = _catalogue(_language.get()).get(text, text)

@@ -234,13 +234,14 @@ class Narrator:
 
     def _decided(self, request: Request, outcome: Outcome) -> Line:
         decision, who = outcome.decision, outcome.by or "someone unnamed"
-        if decision.args and (call := self.open_calls.get(request.call or "")):
-            edited = call.model_copy(update={"args": request.call_args(decision.args)})
+        if decision.type == "edit" and (call := self.open_calls.get(request.call or "")):
+            edited = call.model_copy(update={"args": request.call_args(decision)})
             self._calls[call.id] = self.open_calls[call.id] = edited
         what = outcome.lapsed or f"{_DECISIONS[decision.type]} by {who}"
         parts = [
             f"{what[0].upper()}{what[1:]} at {outcome.at:%Y-%m-%d %H:%M:%S} UTC.",
             f"Changed to {to_json(decision.args)}." if decision.args else "",
+            f"Left out {', '.join(decision.unset)}." if decision.unset else "",
             f"Granted {decision.grant}." if decision.grant else "",
             decision.message,
         ]

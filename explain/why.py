@@ -7,6 +7,7 @@ from typing import Any
 
 from surestep.explain.masking import Family, read_family
 from surestep.explain.narrator import Fact, Line, Narrator, Tone
+from surestep.explain.reasons import retold
 from surestep.state.base import Frozen, Status, shorten, to_json
 from surestep.state.calls import Call
 from surestep.state.errors import UsageError
@@ -18,6 +19,8 @@ from surestep.storage.database import Database
 from surestep.storage.journal import Entry
 
 _CHARS = 600
+_BY_CODE = {"Argument", "Gate", "Shadow", "Decision", "Doubt", "Ledger", "Undo", "Because", "Next"}
+_BY_CODE |= {"Judged by", "Memory", "State"}
 
 
 class Point(Frozen):
@@ -102,9 +105,15 @@ def _points(entries: Sequence[Entry], run: RunState, worker: str, chars: int) ->
         lines[0] = _as_edited(lines[0], narrator.call(lines[0].about))
         tones = [line.tone for line in lines if line.kind == "result" or line.tone != "plain"]
         facts = ((label, text.strip()) for line in lines for label, text in line.facts)
-        kept = tuple((label, shorten(text, chars)) for (label, text), _ in groupby(facts) if text)
+        kept = tuple(_told(label, text, chars) for (label, text), _ in groupby(facts) if text)
         tone = tones[-1] if tones else "plain"
-        yield Point(at=at, worker=worker, title=lines[0].title, tone=tone, facts=kept)
+        title = lines[0].title if lines[0].kind == "call" else retold(lines[0].title)
+        yield Point(at=at, worker=worker, title=title, tone=tone, facts=kept)
+
+
+def _told(label: str, text: str, chars: int) -> Fact:
+    """A fact in the reader's language. What a person, a model or a tool wrote stays as it is."""
+    return retold(label), shorten(retold(text) if label in _BY_CODE else text, chars)
 
 
 def _as_edited(head: Line, call: Call | None) -> Line:

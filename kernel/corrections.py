@@ -13,10 +13,11 @@ def return_edit(session: Session, state: CallState, rule: str, why: str) -> bool
 
     If the same edit was refused just before, the person insists, and the refusal stands.
     """
-    if not (state.is_freshly_edited and state.asked and state.wanted):
+    if not (state.is_freshly_edited and state.asked) or state.wanted is None:
         return False
     asked, now = state.asked, datetime.now(UTC)
     changes = {k: v for k, v in state.wanted.items() if k not in asked.args or v != asked.args[k]}
+    changes |= dict.fromkeys(name for name in asked.args if name not in state.wanted)
     if asked.refused_edit and asked.refused_edit.args == changes:
         return False
     by = session.record.outcomes[asked.id].by

@@ -26,7 +26,7 @@ def read_decision(request: Request, given: Any, tools: Tools) -> Decision:
                 f"Request {request.id} is for {request.tool}, unknown to this agent."
             )
         try:
-            valid = tools[request.tool].parameters.validate(request.call_args(decision.args))
+            valid = tools[request.tool].parameters.validate(request.call_args(decision))
             require_no_flag_as_number(decision.args, valid.complete)
         except ValueError as error:
             raise DecisionError(f"Request {request.id}: bad arguments: {error}.") from None

@@ -33,9 +33,16 @@ def batches_of(pending: Iterable[Request]) -> list[Batch]:
     """Approvals of one tool on one thread, which the same people may give."""
     groups: dict[Any, list[Request]] = defaultdict(list)
     for request in pending:
-        if request.kind == "approval" and request.tool:
-            groups[request.thread_id, request.tool, request.quorums].append(request)
+        if key := batch_key(request):
+            groups[key].append(request)
     return [_batch(tool, like) for (_, tool, _), like in groups.items() if len(like) >= FEWEST]
+
+
+def batch_key(request: Request) -> tuple[str, str, object] | None:
+    """What the requests of one batch share. One whose edit was refused needs a look of its own."""
+    if request.kind != "approval" or not request.tool or request.refused_edit:
+        return None
+    return request.thread_id, request.tool, request.quorums
 
 
 def _batch(tool: str, like: Sequence[Request]) -> Batch:

@@ -300,7 +300,7 @@ class Record:
         if request.kind != "approval" or not request.call:
             return
         asked = Call(id=request.call, tool=request.tool or "", args=request.call_args())
-        is_changed = request.args | (decision.args or {}) != request.args
+        is_changed = request.args_after(decision) != request.args
         if self.is_childs(request):
             if is_changed or decision.type == "reject":
                 run.rejected.append(CallState(call=asked, turn=0))
@@ -314,8 +314,8 @@ class Record:
                 grant = Granted(request=request, grant=decision.grant, by=outcome.by)
                 run.grants[state.call.tool] = grant
         elif decision.type == "edit":
-            args = request.call_args(decision.args)
-            state.wanted = request.args | (decision.args or {})
+            args = request.call_args(decision)
+            state.wanted = request.args_after(decision)
             state.call, state.edits = state.call.model_copy(update={"args": args}), state.edits + 1
         elif outcome.lapsed != "withdrawn":  # A resume asks that again.
             run.rejected.append(state)

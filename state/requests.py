@@ -27,6 +27,8 @@ class Decision(Frozen):
     type: Choice
     args: dict[str, Any] | None = None
     """For `edit`: the arguments to change. The others stay as they were."""
+    unset: tuple[str, ...] = ()
+    """For `edit`: optional arguments to leave out, where the tool takes no `None` for them."""
     message: str = Field(default="", max_length=limits.MESSAGE_CHARS)
     """The answer to a question, or the reason for any other decision."""
     value: Any = None
@@ -46,6 +48,8 @@ class Decision(Frozen):
     def _complete(self) -> Self:
         if (self.type == "edit") != (self.args is not None):
             raise ValueError("args are needed for an edit, and only for an edit")
+        if self.unset and self.type != "edit":
+            raise ValueError("only an edit can unset arguments")
         if self.type == "answer" and not self.message.strip():
             raise ValueError("an answer needs a message")
         if self.grant and self.type != "approve":
@@ -75,7 +79,7 @@ class RefusedEdit(Frozen):
     request: str
     """The id of the request that it decided."""
     args: dict[str, Any]
-    """The arguments that it changed."""
+    """The arguments that it changed. One that it unset is `None`."""
     by: str | None
     rule: str
     why: str
@@ -181,10 +185,15 @@ class Request(Frozen):
             return ("answer", "reject")
         return ("approve", "edit", "reject") if self.tool else ("approve", "reject")
 
-    def call_args(self, changes: dict[str, Any] | None = None) -> dict[str, Any]:
+    def args_after(self, decision: Decision | None) -> dict[str, Any]:
+        """The arguments that were shown, as a decision leaves them."""
+        changes, unset = (decision.args or {}, decision.unset) if decision else ({}, ())
+        return {name: value for name, value in (self.args | changes).items() if name not in unset}
+
+    def call_args(self, decision: Decision | None = None) -> dict[str, Any]:
         """The arguments as the call gives them, after a person's changes to those shown."""
         given = self.args if self.given is None else self.given
-        edited: dict[str, Any] = apply_edit(given, self.args, self.args | (changes or {}))
+        edited: dict[str, Any] = apply_edit(given, self.args, self.args_after(decision))
         return edited
 
     def read(self, given: Any) -> Decision:
@@ -207,6 +216,8 @@ class Request(Frozen):
             raise DecisionError(detail) from None
         if decision.type not in self.choices:
             raise DecisionError(choices)
+        if stray := set(decision.unset) - self.args.keys():
+            raise DecisionError(f"Request {self.id} has no argument {min(stray)} to unset.")
         if decision.grant and (problem := self.against(decision.grant)):
             raise DecisionError(f"Request {self.id} takes no such grant: {problem}.")
         return decision

@@ -9,26 +9,9 @@ from sqlalchemy import Connection, select
 from surestep.state.base import to_json
 from surestep.state.memories import Memory
 from surestep.state.owners import Owner
-from surestep.state.requests import Request
-from surestep.storage import tables, threads
-from surestep.storage.requests import is_expired
-from surestep.storage.tables import owned_by
-from surestep.storage.threads import ThreadRow
+from surestep.storage import tables
 
 PAGE = 200
-
-
-def waiting(
-    connection: Connection, owner: Owner | None
-) -> tuple[list[tuple[Request, ThreadRow]], int]:
-    """The oldest requests that can still be decided, and how many there are in all."""
-    c, t = tables.requests.c, tables.threads.c
-    query = select(c.request).where(c.outcome.is_(None), c.thread_id == t.id, *owned_by(owner))
-    stored = map(Request.model_validate_json, connection.scalars(query.order_by(c.at)))
-    found = [request for request in stored if not is_expired(request)]
-    ids = {request.thread_id for request in found[:PAGE]}
-    about = {thread.id: thread for thread in threads.matching(connection, t.id.in_(ids))}
-    return [(r, about[r.thread_id]) for r in found[:PAGE] if r.thread_id in about], len(found)
 
 
 def latest_memories(

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from sqlalchemy import ColumnElement, Connection, select, true
 
 from surestep.state.approvers import Approver
-from surestep.state.batches import PREFIX, batches_of
+from surestep.state.batches import PREFIX, batch_key, batches_of
 from surestep.state.errors import DecisionError
 from surestep.state.requests import Decision, Outcome, Request
 from surestep.state.search import spelt, words_in
@@ -52,8 +52,27 @@ def get(connection: Connection, request_id: str) -> Request | None:
 
 def pending(connection: Connection, thread_id: str | None = None) -> list[Request]:
     """What can still be decided: doubts first, and then the oldest."""
-    query = select(requests.c.request).where(is_waiting(), _on(thread_id)).order_by(*BY_URGENCY)
-    return [Request.model_validate_json(stored) for stored in connection.scalars(query)]
+    return _matching(connection, is_waiting(), _on(thread_id))
+
+
+def get_many(connection: Connection, ids: Iterable[str]) -> list[Request]:
+    """Those of the ids that are known."""
+    return _matching(connection, requests.c.id.in_(list(ids)))
+
+
+def like_between(connection: Connection, first_id: str, last_id: str) -> list[Request]:
+    """The requests of a batch, by its first and its last, whether or not they still wait."""
+    first, last = get(connection, first_id), get(connection, last_id)
+    if not (first and last):
+        return []
+    within = requests.c.at.between(first.at.timestamp(), last.at.timestamp())
+    found = _matching(connection, requests.c.thread_id == first.thread_id, within)
+    return [request for request in found if batch_key(request) == batch_key(first)]
+
+
+def pending_on(connection: Connection, thread_ids: Iterable[str]) -> list[Request]:
+    """What can still be decided on these very threads, without their lanes."""
+    return _matching(connection, is_waiting(), requests.c.thread_id.in_(list(thread_ids)))
 
 
 def pending_for(
@@ -94,7 +113,7 @@ def with_batches(
     for key in named:
         if not (batch := known.get(key)):
             raise DecisionError(f"No batch {key} waits. One of its requests may have been decided.")
-        if (decision := batch.requests[0].read(given[key])).args or decision.grant:
+        if (decision := batch.requests[0].read(given[key])).type == "edit" or decision.grant:
             raise DecisionError(f"Batch {key} can only be approved or rejected.")
         spread |= {request.id: decision for request in batch.requests}
     return spread | {key: decision for key, decision in given.items() if key not in named}
@@ -160,6 +179,11 @@ def _lapse(
     at = request.expires if how == "expired" and request.expires else _now()
     rejection = Decision(type="reject", message=reason)
     close(connection, request.id, Outcome(decision=rejection, by=None, at=at, lapsed=how))
+
+
+def _matching(connection: Connection, *where: ColumnElement[bool]) -> list[Request]:
+    query = select(requests.c.request).where(*where).order_by(*BY_URGENCY)
+    return [Request.model_validate_json(stored) for stored in connection.scalars(query)]
 
 
 def _on(thread_id: str | None) -> ColumnElement[bool]:

@@ -136,10 +136,12 @@ class Evidence:
             # A reason may give the right amount. An address in it may well be the wrong one.
             said = (key for key in text.keys(text.fold(decision.message)) if key[0] == "number")
             self._seen.index.add(said, Place("user", "a reason"))
-        elif changes := decision.args:
+        elif (changes := decision.args) is not None:
             # Only what the person changed is theirs; a client may send the rest back as it was.
             before = {str(leaf.value) for leaf in leaves(request.args)}
             for value in {str(leaf.value) for leaf in leaves(changes)} - before:
                 self.add(value, "user", "an edit")
             if call := self._calls.get(request.call or ""):
-                self._calls[call.id] = call.model_copy(update={"args": request.args | changes})
+                self._calls[call.id] = call.model_copy(
+                    update={"args": request.args_after(decision)}
+                )

@@ -111,7 +111,7 @@ def _endpoint(
         except SurestepError as error:
             status = 422 if isinstance(error, UsageError) else 503
             status = 409 if isinstance(error, ThreadBusy) else status
-            return _reply({"message": t(str(error))}, status)
+            return _reply({"message": t(str(error))} | getattr(error, "details", {}), status)
         except ClientDisconnect:
             return Response(status_code=400)
 

@@ -1,75 +1,77 @@
-"""The inbox. An approver sees real values, sent as text since a browser rounds long numbers."""
+"""The inbox: the requests that wait, what became of those on a page, and taking a decision."""
 
 import asyncio
-import json
-from contextlib import suppress
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Any
 
+from pydantic import Field
+from pydantic_core import to_json
+from sqlalchemy import Connection
 from starlette.exceptions import HTTPException
 
+from surestep.explain.language import t
+from surestep.explain.reasons import retold
+from surestep.explain.search import find_requests
 from surestep.runtime.control import valid_name
 from surestep.runtime.runner import Runner
 from surestep.server.console.backend import Backend, Identity
-from surestep.state import limits
-from surestep.state.approvers import Approver, Grant
-from surestep.state.base import depth, to_json
-from surestep.state.batches import Batch, batches_of
+from surestep.server.console.cards import Card, Cards
+from surestep.server.console.edits import read_edit
+from surestep.state.approvers import Grant
+from surestep.state.base import digest
+from surestep.state.batches import FEWEST, Batch, batches_of
 from surestep.state.errors import DecisionError, UsageError
-from surestep.state.requests import Choice, Request
-from surestep.storage import browsing, requests
+from surestep.state.owners import Owner
+from surestep.state.requests import Choice, Decision, Request
+from surestep.state.search import Search
+from surestep.storage import requests, tables, threads
 from surestep.storage.threads import ThreadRow
 
-
-def inbox(backend: Backend, who: Identity, /, known: str = "") -> dict[str, Any]:
-    """The requests that wait. One never changes, so those that are `known` are not sent again."""
-    found, total = backend.database.read(browsing.waiting, who.only)
-    ids, have = [request.id for request, _ in found], set(known.split())
-    new = [
-        shown(backend, who, request, thread) for request, thread in found if request.id not in have
-    ]
-    threads = {thread.id: thread for _, thread in found}
-    crowded = {batch.thread_id for batch in batches_of(request for request, _ in found)}
-    whole = (backend.database.read(requests.pending, thread_id) for thread_id in sorted(crowded))
-    batches = [
-        batch for pending in whole for batch in batches_of(pending) if batch.thread_id in threads
-    ]
-    summed_up = [_batch(who, batch, threads[batch.thread_id]) for batch in batches]
-    return {"total": total, "ids": ids, "requests": new, "batches": summed_up}
+Found = list[tuple[Request, ThreadRow]]
+_PAGE = 25
+_MOST_SINGLY = 100
+"""Of one thread's requests, or of one batch's outliers. The rest follow as these are decided."""
 
 
-def _batch(who: Identity, batch: Batch, thread: ThreadRow) -> dict[str, Any]:
-    allowed = [set(_choices(who, request, thread)) for request in batch.requests]
-    return batch.model_dump(exclude={"requests"}) | {
-        "task": thread.task,
-        "requests": [request.id for request in batch.requests],
-        "choices": [c for c in ("approve", "reject") if all(c in each for each in allowed)],
+def inbox(
+    backend: Backend,
+    who: Identity,
+    /,
+    thread: str = "",
+    keep: Annotated[str, Field(max_length=8_000)] = "",
+    seen: str = "",
+    **filters: str,
+) -> dict[str, Any] | None:
+    """A page of what waits, or what waits on one `thread`. `None` if that version was `seen`.
+
+    `keep` names what the page shows already: requests by id, and batches by their `span`. Each of
+    those requests is among the cards, in `kept` if not in `requests`, with what has come of it.
+    """
+    cards, search = Cards(backend, who), Search.model_validate(filters | {"size": _PAGE})
+    in_batches = not (search.words or search.status)
+    if thread:
+        row = backend.thread(who, thread)
+        found = _with_threads(backend, who, backend.database.read(requests.pending, row.id))
+        page: dict[str, Any] = {"total": len(found)}
+    else:
+        matches = find_requests(backend.database, who.only, search, collapse=in_batches)
+        page = {name: getattr(matches, name) for name in ("total", "page", "pages", "behind")}
+        found = _with_their_like(backend, matches.items) if in_batches else list(matches.items)
+    rows = {row.id: row for _, row in found}
+    batches = batches_of(request for request, _ in found) if in_batches else []
+    order = _in_order(found, batches)
+    singly = {request.id: (request, row) for request, row in found}
+    listed = [singly[id] for id in order if id in singly]
+    page |= {
+        "order": order,
+        "requests": cards.of_requests(listed),
+        "batches": [cards.of_batch(batch, rows[batch.thread_id]) for batch in batches],
+        "kept": _kept(cards, [id for id in keep.split() if ":" not in id], set(order)),
+        "tallies": _tallies(cards, [span for span in keep.split() if ":" in span], batches),
     }
-
-
-def _choices(who: Identity, request: Request, thread: ThreadRow) -> list[Choice]:
-    if not _may_decide(who, request, thread):
-        return []
-    may_approve = request.may_be_approved_by(Approver(name=who.user, roles=who.roles))
-    return [choice for choice in request.choices if may_approve or choice == "reject"]
-
-
-def shown(backend: Backend, who: Identity, request: Request, thread: ThreadRow) -> dict[str, Any]:
-    runner = _runner(backend, thread)
-    tool = runner and runner.setup.tools.get(request.tool or "")
-    choices = _choices(who, request, thread)
-    return request.model_dump(include={"id", "thread_id", "kind", "why", "tool", "at"}) | {
-        "expires": request.expires,
-        "waits_for": request.waits_for,
-        "preview": None if request.preview is None else _text(request.preview),
-        "grants": "approve" in choices and not request.against(Grant(calls=1)),
-        "tenant": thread.tenant,
-        "user": thread.owner,
-        "task": thread.task,
-        "summary": tool.summary if tool else "",
-        "choices": [choice for choice in choices if tool or choice != "edit"],
-        "arguments": [_argument(request, name) for name in request.args],
-        "form": _form(tool.parameters.schema, request.args) if tool and "edit" in choices else [],
-    }
+    version = digest(to_json(page, fallback=str).decode())
+    return None if version == seen else page | {"version": version}
 
 
 async def decide(
@@ -79,122 +81,115 @@ async def decide(
     id: str,
     choice: Choice,
     message: str = "",
-    typed: dict[str, str] | None = None,
+    typed: dict[str, Any] | None = None,
     grant: Grant | None = None,
     thread: str = "",
+    but: tuple[str, ...] = (),
 ) -> dict[str, Any]:
-    """Record a decision and carry on.
+    """Record a decision and carry on. The `note` says why the run does not go on, if it does not.
 
-    `typed` is the text of the fields that were changed. The id of a batch comes with its `thread`.
+    `typed` has the drafts of the arguments that were changed. The id of a batch comes with its
+    `thread`, and stands for all of its requests `but` some.
     """
     database, ids = backend.database, [valid_name(id, "A request's id")]
-    decision: dict[str, Any] = {"type": choice, "message": message, "grant": grant}
+    given = {"type": choice, "message": message, "grant": grant}
     if thread:
         await asyncio.to_thread(backend.thread, who, thread)
-        ids = list(await database.aread(requests.with_batches, thread, {id: decision}))
-    if (request := await database.aread(requests.get, ids[0])) is None:
+        members = await database.aread(requests.with_batches, thread, {id: given})
+        ids = [member for member in members if member not in but]
+    if not ids or (request := await database.aread(requests.get, ids[0])) is None:
         raise HTTPException(404, "There is no such thread.")
-    row = await asyncio.to_thread(backend.thread, who, request.thread_id)
-    if not _may_decide(who, request, row):
-        raise HTTPException(403, f"{who.user} may not decide this request.")
-    runner = await asyncio.to_thread(_runner, backend, row)
-    if runner is None and choice == "edit":
-        raise DecisionError("An edit is checked by the agent, which is not to be had here.")
-    if runner is None:
-        read = dict.fromkeys(ids, request.read(decision))
-        await database.awrite(requests.decide, read, who.user, who.roles)
+    row, cards = (
+        await asyncio.to_thread(backend.thread, who, request.thread_id),
+        Cards(backend, who),
+    )
+    if not cards.may_decide(request, row):
+        raise HTTPException(403, t("{user} may not decide this request.", user=who.user))
+    runner, absence = await asyncio.to_thread(cards.runner, row)
+    if choice == "edit":
+        decision = await asyncio.to_thread(_edit, runner, request, typed or {})
+        decision = request.read(decision.model_dump() | {"message": message})
     else:
-        if choice == "edit":
-            tool = runner.setup.tools.get(request.tool or "")
-            decision["args"] = _edited(tool.parameters.schema if tool else {}, request, typed or {})
-        await runner.adecide(row.id, dict.fromkeys(ids, decision), by=who.user, roles=who.roles)
-    if waiting := [r for r in await database.aread(requests.pending, row.id) if r.id in ids]:
-        return {"note": waiting[0].waits_for}
-    if runner is None:
-        return {"note": "Recorded. Its agent is not here, so the run goes on when it is resumed."}
+        decision = request.read(given)
+    decisions = dict.fromkeys(ids, decision)
+    if runner:
+        await runner.adecide(row.id, decisions, by=who.user, roles=who.roles)
+    else:
+        await database.awrite(requests.decide, decisions, who.user, who.roles)
+    if waiting := [r for r in await database.aread(requests.pending, row.id) if r.id in decisions]:
+        return {"note": retold(waiting[0].waits_for)}
     try:
-        await backend.carry_on(row)
+        if runner:
+            await backend.carry_on(row)
     except UsageError as error:
-        return {"note": f"Recorded, but the run cannot go on here. {error}"}
-    return {"note": ""}
+        return {"note": t(str(error))}
+    return {"note": absence}
 
 
-def _may_decide(who: Identity, request: Request, thread: ThreadRow) -> bool:
-    own_question = request.is_for_the_user and thread.owner == who.user
-    return who.may_approve or own_question
+def _edit(runner: Runner | None, request: Request, typed: dict[str, Any]) -> Decision:
+    if "edit" not in request.choices:
+        raise DecisionError("Only a call can be edited.")
+    if not (tool := runner and runner.setup.tools.get(request.tool or "")):
+        raise DecisionError("An edit is checked by the agent, which is not to be had here.")
+    return read_edit(tool.parameters, request, typed)
 
 
-def _runner(backend: Backend, thread: ThreadRow) -> Runner | None:
-    with suppress(UsageError):
-        return backend.runner(thread)
-    return None
+def _with_their_like(backend: Backend, leaders: Iterable[tuple[Request, ThreadRow]]) -> Found:
+    """A page's requests, each approval with the others of its tool that it stands for."""
+    leaders, found = list(leaders), dict[str, tuple[Request, ThreadRow]]()
+    pending = backend.database.read(requests.pending_on, {row.id for _, row in leaders})
+    like: dict[tuple[str, str | None], list[Request]] = {}
+    for request in pending:
+        if request.kind == "approval" and request.tool:
+            like.setdefault((request.thread_id, request.tool), []).append(request)
+    for request, row in leaders:
+        others = like.get((row.id, request.tool), []) if request.kind == "approval" else []
+        found |= {each.id: (each, row) for each in (others if len(others) >= FEWEST else [request])}
+    return list(found.values())
 
 
-def _argument(request: Request, name: str) -> dict[str, Any]:
-    value = request.args[name]
-    origins = [
-        {"part": o.argument.removeprefix(name).lstrip("."), "place": o.place, "concern": o.concern}
-        for o in request.origins
-        if o.argument == name or o.argument.startswith(f"{name}.")
-    ]
-    listed = not request.tool and isinstance(value, list)
-    text = "\n".join(f"{n}. {_text(v)}" for n, v in enumerate(value, 1)) if listed else _text(value)
-    return {"name": name, "text": text, "quoted": isinstance(value, str), "origins": origins}
+def _in_order(found: Found, batches: list[Batch]) -> list[str]:
+    """The ids of the cards. A batch stands where its first request would, above its outliers."""
+    batch_of = {request.id: batch for batch in batches for request in batch.requests}
+    order, singly = dict[str, None](), Counter[str]()
+    for request, _ in found:
+        if not (batch := batch_of.get(request.id)):
+            singly[request.thread_id] += 1
+            order |= {request.id: None} if singly[request.thread_id] <= _MOST_SINGLY else {}
+        elif batch.id not in order:
+            order |= dict.fromkeys([batch.id, *list(batch.outliers)[:_MOST_SINGLY]])
+    return list(order)
 
 
-def _form(schema: dict[str, Any], args: dict[str, Any]) -> list[dict[str, Any]]:
-    fields = []
-    for name, given in schema.get("properties", {}).items():
-        field = _resolved(given, schema)
-        value = args.get(name, field.get("default"))
-        choices = [True, False] if field.get("type") == "boolean" else field.get("enum", [])
-        fields.append(
-            {
-                "name": name,
-                "type": field.get("type", "json") if not choices else "choice",
-                "description": field.get("description", ""),
-                "choices": list(map(_text, choices)),
-                "text": "" if value is None else _text(value),
-            }
-        )
-    return fields
+def _kept(cards: Cards, ids: list[str], listed: set[str]) -> list[Card]:
+    """The cards of these requests and of those that came of them, unless they are `listed`."""
+    kept: list[Card] = []
+    for _ in ("these", "what came of them"):
+        wanted = set(ids) - listed - {card["id"] for card in kept}
+        stored = cards.backend.database.read(requests.get_many, wanted)
+        kept += cards.of_requests(_with_threads(cards.backend, cards.who, stored))
+        ids = [card["fate"]["next"] for card in kept if card.get("fate", {}).get("next")]
+    return kept
 
 
-def _edited(schema: dict[str, Any], request: Request, typed: dict[str, str]) -> dict[str, Any]:
-    """Text stays text where the tool takes text. All else is JSON, and an empty field is null."""
-    if not typed:
-        raise DecisionError("Nothing was changed.")
-    changes: dict[str, Any] = dict(typed)
-    for name, text in typed.items():
-        field = _resolved(schema.get("properties", {}).get(name), schema)
-        was_text = "type" not in field and isinstance(request.args.get(name), str)
-        if not text and field.get("nullable"):
-            changes[name] = None
-        elif not (field.get("type") == "string" or was_text or text in field.get("enum", ())):
-            try:
-                changes[name] = json.loads(text, parse_constant=str)
-            except (ValueError, RecursionError):
-                kind = "a number" if field.get("type") in ("number", "integer") else "JSON"
-                raise DecisionError(f"{name} must be {kind}.") from None
-    if depth(changes, limits.NESTING) > limits.NESTING:
-        raise DecisionError(f"Arguments may nest {limits.NESTING} levels at most.")
-    return changes
+def _tallies(cards: Cards, spans: list[str], waiting: list[Batch]) -> dict[str, Card]:
+    """What became of each batch, unless all of it is still among those `waiting`."""
+    tallies, live = {}, {request.id for batch in waiting for request in batch.requests}
+    for span in spans:
+        members = cards.backend.database.read(requests.like_between, *span.split(":", 1))
+        is_live = all(request.id in live for request in members)
+        if not is_live and _with_threads(cards.backend, cards.who, members[:1]):
+            tallies[span] = cards.tally(members)
+    return tallies
 
 
-def _resolved(field: Any, schema: dict[str, Any]) -> dict[str, Any]:
-    """A field with its reference followed, and `X | None` as a nullable `X`."""
-    field = field if isinstance(field, dict) else {}
-    kinds = [{"type": t} for t in field["type"]] if isinstance(field.get("type"), list) else []
-    options = field.get("anyOf") or kinds
-    real = [option for option in options if option != {"type": "null"}]
-    if options:
-        field = {key: value for key, value in field.items() if key != "type"}
-        field |= {"nullable": len(real) < len(options)} | (real[0] if len(real) == 1 else {})
-    target = schema.get("$defs", {}).get(field.get("$ref", "").rpartition("/")[2], {})
-    return {**target, **field}
+def _with_threads(backend: Backend, who: Identity, stored: list[Request]) -> Found:
+    """Each request with its thread, but for those that this person may not see."""
 
+    def rows(connection: Connection) -> list[ThreadRow]:
+        ids = {request.thread_id for request in stored}
+        return threads.matching(connection, tables.threads.c.id.in_(ids)) if ids else []
 
-def _text(value: Any) -> str:
-    if isinstance(value, dict | list):
-        return json.dumps(value, ensure_ascii=False, indent=2)
-    return value if isinstance(value, str) else to_json(value)
+    found = backend.database.read(rows)
+    own = {r.id: r for r in found if not who.only or who.only.covers(Owner(r.tenant, r.owner))}
+    return [(request, own[request.thread_id]) for request in stored if request.thread_id in own]

@@ -19,7 +19,6 @@ from surestep.explain.why import explain_family
 from surestep.kernel import Reversal
 from surestep.runtime import control
 from surestep.runtime.runner import Runner
-from surestep.server.console import inbox
 from surestep.server.console.backend import Backend, Identity, Job
 from surestep.state import events as e
 from surestep.state.base import digest
@@ -88,7 +87,7 @@ def run(
         "status": status,
         "runs": len(record.runs),
         "agent": runner.name if runner else "",
-        "requests": [inbox.shown(backend, who, request, about) for request in waiting if latest],
+        "requests": [request.id for request in waiting if latest],
         "graph": _path(runner, [x for x in family[0][1] if x.run == told.run]),
         "timeline": sorted(timeline, key=lambda span: span["at"]),
         "ratings": own

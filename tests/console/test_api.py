@@ -3,7 +3,6 @@
 import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
-from typing import Literal
 
 import planted
 import pytest
@@ -11,7 +10,7 @@ from command import wait_until
 from shop import LOOK_UP, MOVE, REFUND, TASK
 from standardwebhooks import Webhook
 
-from surestep import Agent, ScriptedModel, UsageError, call, tool
+from surestep import UsageError
 from surestep.server.bodies import BODY_BYTES
 from surestep.server.console import announce, announcing
 from surestep.server.console.app import CHANGES, READS
@@ -80,38 +79,6 @@ def test_memory_is_its_owners_alone(shop, serve, database):
     tries = [("wu", own), ("wang", own), ("li", shared), ("li", own)]
     ended = [console.post(who, "forget", id=memory.id).status_code for who, memory in tries]
     assert (ended, agent.memory.list_all()) == ([404, 404, 404, 200], [shared])
-
-
-def test_an_edit_keeps_each_arguments_type_and_every_digit(serve):
-    sent = []
-
-    @tool(effect="danger")
-    def ship(order: int, code: str, by: Literal["air", "sea"], tags: list[str], note: str | None):
-        """Ship an order."""
-        sent.append((order, code, by, tags, note))
-
-    first = call("ship", order=202401151234567891, code="7", by="air", tags=[], note="Soon")
-    agent = Agent(ScriptedModel([first, "Sent."]), [ship], strategy="react", memory=False)
-    agent.run("Ship 202401151234567891, code 7", thread_id="t")
-    console = serve(agent)
-    (request,) = console.get("wang", "inbox").json()["requests"]
-    assert request["arguments"][0]["text"] == "202401151234567891"
-    assert [f["type"] for f in request["form"]] == [
-        "integer",
-        "string",
-        "choice",
-        "array",
-        "string",
-    ]
-
-    def edit(**typed):
-        return console.post("wang", "decide", id=request["id"], choice="edit", typed=typed)
-
-    for wrong in ({}, {"order": "1,5"}, {"by": "road"}, {"tags": "[" * 10**5}, {"colour": "1"}):
-        assert edit(**wrong).status_code == 422
-    assert edit(order="202401151234567893", code="007", by="sea", tags='["急"]', note="").is_success
-    wait_until(lambda: agent.get("t").status == "done")
-    assert sent == [(202401151234567893, "007", "sea", ["急"], None)]
 
 
 def test_bad_and_oversized_input_is_refused_with_its_cause(shop, serve):

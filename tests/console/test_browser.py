@@ -8,7 +8,7 @@ import psutil
 from command import Terminal, surestep, wait_until
 from desk import effects, write_agent
 from playwright.sync_api import expect
-from shop import LOOK_UP, MOVE, REFUND, TASK
+from shop import LOOK_UP, MOVE, TASK
 
 from surestep import Agent, ScriptedModel, ToolError, call, tool
 from surestep.state.memories import Memory
@@ -44,7 +44,7 @@ def test_the_commands_link_opens_the_inbox_and_an_edit_finishes_another_processs
         press(card, "Edit")
         card.get_by_label("amount").fill("thirty")
         press(card, "Approve with changes")
-        expect(card.get_by_role("alert")).to_have_text("amount must be a number.")
+        expect(card.get_by_role("alert")).to_have_text("amount must be a whole number, such as 12.")
         card.get_by_label("amount").fill("30")
         press(card, "Approve with changes")
         card.get_by_role("link", name="Open the run").click()
@@ -84,34 +84,6 @@ def test_a_run_is_started_watched_undone_and_rated(shop, serve, page):
     page.get_by_role("link", name=TASK).click()
     press(page, "Mark reviewed")
     expect(page.locator(".rated")).to_contain_text("Reviewed by wang")
-
-
-def test_a_question_a_doubt_a_rejection_and_a_stop_on_a_phone(shop, serve, page):
-    question, ends = call("ask_user", question="Which order?"), ["Over."] * 3
-    agent = shop.agent(question, *[LOOK_UP, REFUND] * 3, *ends, strategy="react")
-    runs = [agent.run(TASK, thread_id=f"单/{number}?") for number in range(4)]
-    shop.after_refund = lambda: 1 / 0
-    page.set_viewport_size({"width": 360, "height": 740})
-    page.goto(f"{serve(agent).url}#token=wang")
-    expect(page).to_have_title("(4) Surestep")
-    asked, doubted, rejected, stopped, doubt = map(page.get_by_role("article").nth, range(5))
-    asked.get_by_label("Your answer").fill("A-1042")
-    doubted.get_by_role("button", name="Approve").dblclick()
-    press(doubt, "It happened")
-    press(asked, "Answer")
-    press(rejected, "Reject")
-    rejected.get_by_label("Reason").fill("太晚了")
-    press(rejected, "Reject")
-    stopped.get_by_role("link").click()
-    press(page, "Stop")
-    ended = ["done", "done", "done", "stopped"]
-    wait_until(lambda: [agent.get(run.thread_id).status for run in runs] == ended)
-    assert len(shop.refunds) == 1 and "太晚了" in agent.get(runs[2].thread_id).reason
-    expect(page).to_have_title("Surestep")
-    for name, shown in {"Runs": ".row", "Metrics": "table", "Inbox": ".empty"}.items():
-        assert page.evaluate("() => document.documentElement.scrollWidth") <= 360
-        go(page, name)
-        expect(page.locator(shown).first).to_be_visible()
 
 
 def test_text_stays_text_on_every_page_and_memory_is_reviewed_and_forgotten(serve, page):

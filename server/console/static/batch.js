@@ -1,47 +1,64 @@
 // Like requests as one card: what they have in common, what stands out, and one decision for all.
 
-import { post } from "./api.js";
-import { button, exact, fill, h, pill, runLink } from "./dom.js";
+import { Call, Meta, Preview, Reasons, useDecision } from "./card-parts.js";
+import { Button, exact, Problem } from "./controls.js";
+import { RejectForm } from "./decision-forms.js";
+import { translator } from "./language.js";
+import { BatchOutcome } from "./outcome.js";
+import { useFocusOnOutcome } from "./request.js";
+import { h, useState } from "./view.js";
+import zh from "./zh/inbox.js";
 
-export function batchCard(batch, decided, showAll) {
-  const [foot, problem] = [h("div.foot"), h("p.problem", { role: "alert" })];
-  const count = batch.requests.length;
-  const row = ([name, text]) => h("div", h("dt", exact(name)), h("dd", h("code", exact(text))));
-  const odd = Object.values(batch.outliers);
-  const card = h(
-    "article.card.request.batch",
-    h(
-      "div.meta",
-      pill("approval", `${count} alike`),
-      h("a.task", { href: runLink(batch.thread_id) }, h("bdi", batch.task)),
-    ),
-    h("h2", h("code", batch.tool)),
-    h("dl.arguments", Object.entries(batch.summary).map(row)),
-    odd.length > 0 && h("p.why", h("b", "These stand out, and are shown below:")),
-    odd.map((why) => h("p.why", exact(why))),
-    problem,
-    foot,
+const t = translator(zh);
+
+export function BatchCard({ batch, tally, act, onAct, onShowEach, onRunPage }) {
+  const [decide, sending] = useDecision({ id: batch.id, thread: batch.thread_id }, onAct);
+  const [waits, odd] = [!tally, Object.values(batch.outliers)];
+  const showEach = onShowEach && h(Button, { kind: "quiet", onClick: onShowEach }, t("Show each"));
+  return h(
+    `article.card.request.batch.${waits ? "" : "settled"}`,
+    { "data-id": batch.id, ref: useFocusOnOutcome(waits) },
+    h(Meta, { about: batch, label: t("{n} alike", { n: batch.requests.length }), onRunPage, waits }),
+    h(Call, { about: batch }),
+    h(Preview, { label: t("Preview of one"), text: batch.preview }),
+    h(Reasons, { about: batch, waits }),
+    waits &&
+      odd.length > 0 &&
+      h(
+        "div.odd",
+        h("b", t("These stand out, and have cards of their own:")),
+        h("ul", odd.map((why) => h("li", exact(why)))),
+      ),
+    waits
+      ? h(Choices, { batch, decide, onAct, showEach })
+      : h(BatchOutcome, { batch, tally, act: sending ? null : act, onRunPage }),
+    !waits && showEach && h("div.buttons", showEach),
   );
-  const decide = (choice, said) => async () => {
-    card.deciding = true;
-    try {
-      const { note } = await post("decide", { id: batch.id, choice, thread: batch.thread_id });
-      card.classList.add("settled");
-      fill(foot, h("div.buttons", { role: "status" }, h("strong", `${said} all ${count}. ${note}`)));
-    } finally {
-      card.deciding = false;
-      decided();
-    }
-  };
-  const failed = (text) => fill(problem, text);
-  const offers = { approve: ["Approve", "Approved", "primary"], reject: ["Reject", "Rejected", ""] };
-  const choose = (choice) => {
-    const [label, said, kind] = offers[choice];
-    return button(`${label} all ${count}`, decide(choice, said), kind, failed);
-  };
-  fill(foot, h("div.buttons", batch.choices.map(choose), button("Show each", showAll, "quiet")));
-  // A click that was meant for what stood here before must not decide this.
-  card.inert = true;
-  setTimeout(() => (card.inert = false), 600);
-  return card;
+}
+
+function Choices({ batch, decide, onAct, showEach }) {
+  const [[problem, setProblem], [rejecting, setRejecting]] = [useState(""), useState(false)];
+  const [n, but] = [batch.requests.length, Object.keys(batch.outliers)];
+  const show = (open) => () => (setRejecting(open), onAct(open ? { untaken: "reject" } : null));
+  const rejectAll = t("Reject all {n}", { n });
+  if (rejecting) {
+    const others = h(Button, { onClick: show(false) }, t("Cancel"));
+    return h(RejectForm, { card: batch, decide, others, focus: true, label: rejectAll });
+  }
+  const failed = (error) => setProblem(error.message);
+  const approve = (label, kind, more) =>
+    batch.choices.includes("approve") &&
+    h(Button, { kind, failed, onClick: () => (setProblem(""), decide("approve", more)) }, label);
+  const usual = n - but.length;
+  return [
+    h(Problem, problem),
+    h(
+      "div.buttons",
+      but.length > 0 && usual > 0 && approve(t("Approve the other {n}", { n: usual }), "primary", { but }),
+      approve(t("Approve all {n}", { n }), but.length ? "" : "primary"),
+      batch.choices.includes("reject") && h(Button, { onClick: show(true) }, rejectAll),
+      !batch.choices.length && h("span.soft", t("It waits for an approver.")),
+      showEach,
+    ),
+  ];
 }

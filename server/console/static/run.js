@@ -18,7 +18,8 @@ import {
   toast,
 } from "./dom.js";
 import { graph } from "./graph.js";
-import { requestCard } from "./request.js";
+import { RunRequests } from "./card-list.js";
+import * as view from "./view.js";
 
 const STARTING_MS = 10000;
 const PARTS = [
@@ -35,7 +36,7 @@ const PARTS = [
 export const RunPage = ported(runPage);
 
 function runPage({ me, signal, thread }) {
-  const [query, opened, cards] = [{ thread, unmasked: false, seen: "" }, Date.now(), new Map()];
+  const [query, opened] = [{ thread, unmasked: false, seen: "" }, Date.now()];
   const [top, waiting, end, why, path, spans, rating] = Array.from({ length: 7 }, () => h("div"));
   const panel = (title, ...body) => h("section.card", h("h2", title), body);
   const left = h("div.stack", waiting, end, panel("Why", why));
@@ -53,6 +54,8 @@ function runPage({ me, signal, thread }) {
     spans: region(spans, timeline),
     rating: region(rating, rate),
   };
+  view.render(view.h(RunRequests, { thread }), waiting);
+  signal.addEventListener("abort", () => view.render(null, waiting));
   let busy = true;
   const refresh = poll(signal, update, () => (busy ? 600 : 2500));
   const change = async (name, more) => {
@@ -82,22 +85,13 @@ function runPage({ me, signal, thread }) {
     show.top({
       ...rest,
       unmasked: query.unmasked,
-      may_resume: run.may_resume && !(cards.size && busy),
+      may_resume: run.may_resume,
     });
     show.end({ answer, reason, status: run.status });
     show.why(points);
     show.path({ ...graph, status: run.status });
     show.spans(timeline);
     show.rating({ ratings, number: run.run });
-    const asked = new Set(requests.map(({ id }) => id));
-    for (const request of requests.filter(({ id }) => !cards.has(id))) {
-      cards.set(request.id, waiting.appendChild(requestCard(request, refresh, false)));
-    }
-    for (const [id, card] of cards) {
-      if (asked.has(id) || card.deciding) continue;
-      if (!card.matches(".settled")) card.settle("It no longer waits.");
-      if (!["running", "paused"].includes(run.status)) (cards.delete(id), card.remove());
-    }
   }
 
   function head(run) {

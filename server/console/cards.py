@@ -1,0 +1,196 @@
+"""Requests and batches as the cards that one person sees. Values are real, and sent as text."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from surestep.explain.language import t
+from surestep.explain.outcomes import Fate, follow
+from surestep.explain.reasons import retold
+from surestep.runtime.runner import Runner
+from surestep.server.console.backend import Backend, Identity
+from surestep.server.console.edit_form import form_for, text_of
+from surestep.state.approvers import Approver, Grant
+from surestep.state.base import as_number
+from surestep.state.batches import Batch
+from surestep.state.errors import UsageError
+from surestep.state.requests import Choice, Decision, Outcome, Request
+from surestep.state.run import describe_call
+from surestep.storage import requests
+from surestep.storage.threads import ThreadRow
+
+Card = dict[str, Any]
+_UNEVENTFUL = ("done", "due", "running", "repeat")
+_MOST_LISTED = 20
+
+
+class Cards:
+    """Makes the cards of one answer, for which each agent is looked for once."""
+
+    def __init__(self, backend: Backend, who: Identity) -> None:
+        self.backend, self.who = backend, who
+        self._runners: dict[str, tuple[Runner | None, str]] = {}
+
+    def runner(self, thread: ThreadRow) -> tuple[Runner | None, str]:
+        """A thread's agent, or else why it is not to be had."""
+        if thread.agent not in self._runners:
+            try:
+                self._runners[thread.agent] = self.backend.runner(thread), ""
+            except UsageError as error:
+                self._runners[thread.agent] = None, t(str(error))
+        return self._runners[thread.agent]
+
+    def may_decide(self, request: Request, thread: ThreadRow) -> bool:
+        own_question = request.is_for_the_user and thread.owner == self.who.user
+        return self.who.may_approve or own_question
+
+    def of_requests(self, found: Sequence[tuple[Request, ThreadRow]]) -> list[Card]:
+        """A card for each, which has a `decision` and its `fate` if it no longer waits."""
+        ends = self._ends([request for request, _ in found])
+        return [
+            self._asked(request, thread)
+            | (self._ended(request, *end) if (end := ends.get(request.id)) else {})
+            | ({} if end else self._offered(request, thread))
+            for request, thread in found
+        ]
+
+    def of_batch(self, batch: Batch, thread: ThreadRow) -> Card:
+        allowed = [self._choices(request, thread) for request in batch.requests]
+        usual = next((r for r in batch.requests if r.id not in batch.outliers), batch.requests[0])
+        return self._about(usual, thread) | {
+            "id": batch.id,
+            "span": f"{batch.requests[0].id}:{batch.requests[-1].id}",
+            "requests": [request.id for request in batch.requests],
+            "arguments": [{"name": k, "text": retold(v)} for k, v in batch.summary.items()],
+            "outliers": {id: retold(why) for id, why in batch.outliers.items()},
+            "waits_for": retold(usual.waits_for),
+            "choices": [c for c in ("approve", "reject") if all(c in each for each in allowed)],
+        }
+
+    def tally(self, members: Sequence[Request]) -> Card:
+        """Who decided what on the requests that were a batch, and what became of them."""
+        ends = self._ends(members)
+        said = Counter(
+            (outcome.lapsed or outcome.decision.type, outcome.by) for outcome, _ in ends.values()
+        )
+        troubled = [
+            {"call": describe_call(r.tool or "", r.args), "stage": f.stage, "why": retold(f.why)}
+            for r in members
+            for outcome, f in filter(None, [ends.get(r.id)])
+            if f.stage not in _UNEVENTFUL and outcome.decision.type != "reject"
+        ]
+        return {
+            "decisions": [{"type": type, "by": by, "count": n} for (type, by), n in said.items()],
+            "stages": Counter(fate.stage for _, fate in ends.values()),
+            "waiting": len(members) - len(ends),
+            "troubled": troubled[:_MOST_LISTED],
+        }
+
+    def _ends(self, found: Sequence[Request]) -> dict[str, tuple[Outcome, Fate]]:
+        database = self.backend.database
+        ended = database.read(requests.outcomes, [request.id for request in found])
+        for request in found:  # Its expiry is stored only when its run goes on.
+            if request.expires and request.id not in ended and requests.is_expired(request):
+                rejection, at = Decision(type="reject"), request.expires
+                ended[request.id] = Outcome(decision=rejection, by=None, at=at, lapsed="expired")
+        fates = database.read(follow, [(r, ended[r.id]) for r in found if r.id in ended])
+        return {id: (ended[id], fate) for id, fate in fates.items()}
+
+    def _about(self, request: Request, thread: ThreadRow) -> Card:
+        runner, absence = self.runner(thread)
+        tool = runner and runner.setup.tools.get(request.tool or "")
+        return request.model_dump(include={"id", "thread_id", "kind", "tool", "at", "expires"}) | {
+            "why": request.why if request.kind == "question" else retold(request.reasons),
+            "preview": None if request.preview is None else text_of(request.preview),
+            "tenant": thread.tenant,
+            "user": thread.owner,
+            "task": thread.task,
+            "status": thread.status,
+            "summary": tool.summary if tool else "",
+            "no_agent": absence,
+        }
+
+    def _asked(self, request: Request, thread: ThreadRow) -> Card:
+        card = self._about(request, thread)
+        card["arguments"] = [_argument(request, name) for name in request.args]
+        if refused := request.refused_edit:
+            card["refused_edit"] = refused.model_dump(include={"request", "by"}) | {
+                "why": retold(refused.why),
+                "changes": ", ".join(f"{k} = {text_of(v)}" for k, v in refused.args.items()),
+            }
+        return card
+
+    def _offered(self, request: Request, thread: ThreadRow) -> Card:
+        """What this person may do about a request that waits."""
+        runner, choices = self.runner(thread)[0], self._choices(request, thread)
+        tool = runner and runner.setup.tools.get(request.tool or "")
+        card: Card = {
+            "choices": [choice for choice in choices if tool or choice != "edit"],
+            "grants": "approve" in choices and not request.against(Grant(calls=1)),
+            "waits_for": retold(request.waits_for),
+            "approved_by": [each.name for each in request.approved_by],
+            # The model tries again if it is told what is wrong with its plan or its answer.
+            "revisable": "approve" in choices and not (request.tool or request.subject),
+        }
+        if tool and "edit" in choices:
+            refused = request.refused_edit.args if request.refused_edit else {}
+            form = form_for(tool.parameters.schema, request.args)
+            card["form"] = form.shown()
+            card["values"], card["refused_values"] = map(form.draft_of, (request.args, refused))
+        return card
+
+    def _ended(self, request: Request, outcome: Outcome, fate: Fate) -> Card:
+        decision = outcome.decision
+        said = {
+            "type": outcome.lapsed or decision.type,
+            "by": t("the ledger") if outcome.by == "the ledger" else outcome.by,
+            "at": outcome.at,
+            "message": retold(decision.message) if outcome.lapsed else decision.message,
+            "grant": decision.grant,
+        }
+        return {
+            "decision": said,
+            "fate": {"stage": fate.stage, "why": retold(fate.why), "next": fate.next},
+            "changes": _changes(request, decision, fate) if decision.type == "edit" else [],
+        }
+
+    def _choices(self, request: Request, thread: ThreadRow) -> list[Choice]:
+        if not self.may_decide(request, thread):
+            return []
+        may_approve = request.may_be_approved_by(Approver(name=self.who.user, roles=self.who.roles))
+        return [choice for choice in request.choices if may_approve or choice == "reject"]
+
+
+def _argument(request: Request, name: str) -> Card:
+    value = request.args[name]
+    origins = [
+        o.model_dump(include={"source", "concern"})
+        | {"part": o.argument.removeprefix(name).lstrip("."), "detail": retold(o.detail)}
+        for o in request.origins
+        if o.argument == name or o.argument.startswith(f"{name}.")
+    ]
+    shown = _value(name, value) | {"origins": origins, "number": as_number(value) is not None}
+    is_listed = not request.tool and isinstance(value, list)
+    return shown | ({"items": list(map(text_of, value))} if is_listed else {})
+
+
+def _changes(request: Request, decision: Decision, fate: Fate) -> list[Card]:
+    """The arguments that an edit changed: as the ledger has them, or else as they were typed."""
+    typed = request.args_after(decision)
+    ran = typed if fate.ran is None else fate.ran
+    changes: list[Card] = []
+    for name in request.args | ran:
+        if name not in ran:
+            changes.append({"name": name, "text": None})
+        elif name not in request.args or ran[name] != request.args[name]:
+            number = as_number(ran[name])
+            if number is not None and number == as_number(typed.get(name)):  # 30.50, not 30.5.
+                is_text = isinstance(request.args.get(name), str) and isinstance(ran[name], str)
+                changes.append(_value(name, typed[name]) | {"quoted": is_text})
+            else:
+                changes.append(_value(name, ran[name]))
+    return changes
+
+
+def _value(name: str, value: Any) -> Card:
+    return {"name": name, "text": text_of(value), "quoted": isinstance(value, str)}

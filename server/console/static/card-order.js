@@ -1,0 +1,55 @@
+// Which cards a list holds, and in what order. An entry is `{ key, card }` or `{ key, batch, tally }`.
+
+const MOST_KEPT = 200;
+const UNEVENTFUL = ["done", "taken", "repeat", "asked_again", "undone"];
+
+export const waits = ({ card, tally }) => !(card?.decision || tally);
+
+/** Whether it has ended as its decision meant it to. */
+export function isUneventful({ card, tally }) {
+  if (tally) return !(tally.troubled.length || tally.stages.due || tally.stages.running);
+  if (!card?.decision) return false;
+  return card.decision.type === "reject" || (UNEVENTFUL.includes(card.fate.stage) && !card.fate.why);
+}
+
+/** What the server is to report on, wherever it now stands. */
+export const toKeep = (entries) => entries.slice(-MOST_KEPT).map(nameOf);
+
+const nameOf = ({ key, batch }) => batch?.span ?? key;
+
+/** The entries after a reply. Each stays in its place; new doubts go first, and the rest last. */
+export function merged(before, reply, asked) {
+  const cards = new Map([...reply.requests, ...reply.kept].map((card) => [card.id, card]));
+  const keys = new Set(before.map(({ key }) => key));
+  const isComing = (entry) => !(entry.card || entry.batch || asked.includes(entry.key));
+  const entries = before.flatMap((entry) => {
+    if (entry.batch) return withBatch(entry, reply, keys);
+    if (cards.has(entry.key)) return { key: entry.key, card: cards.get(entry.key) };
+    return isComing(entry) ? entry : [];
+  });
+  const has = (id) => entries.some(({ key, batch, tally }) => (batch ? !tally && batch.id : key) === id);
+
+  for (const entry of [...entries]) {
+    const next = cards.get(entry.card?.fate?.next);
+    if (!next) continue;
+    const [place, isReturned] = [entries.indexOf(entry), next.refused_edit?.request === entry.key];
+    if (!has(next.id)) entries.splice(place + 1, 0, { key: next.id, card: next });
+    if (isReturned) entries.splice(place, 1);
+  }
+  for (const id of reply.order.filter((id) => !has(id))) {
+    const [card, batch] = [cards.get(id), reply.batches.find((each) => each.id === id)];
+    const routine = entries.findIndex((entry) => entry.card?.kind !== "doubt");
+    const place = card?.kind === "doubt" && !card.decision && routine >= 0 ? routine : entries.length;
+    entries.splice(place, 0, { key: id, card, batch });
+  }
+  return entries;
+}
+
+/** A batch goes on as the same card, unless requests that had no card of their own have left it. */
+function withBatch({ key, batch }, { batches, tallies }, keys) {
+  const live = batches.find(({ requests }) => requests.some((id) => batch.requests.includes(id)));
+  const isSame = live && batch.requests.every((id) => live.requests.includes(id) || keys.has(id));
+  const tally = tallies[batch.span];
+  if (isSame) return { key, batch: live };
+  return tally ? { key, batch, tally } : [];
+}

@@ -1,0 +1,119 @@
+// What the cards of requests and of batches share.
+
+import { runLink } from "./address.js";
+import { post } from "./api.js";
+import { exact, Pill, When } from "./controls.js";
+import { whose } from "./format.js";
+import { translator } from "./language.js";
+import { session } from "./session.js";
+import { h, useState } from "./view.js";
+import zh from "./zh/inbox.js";
+
+const t = translator(zh);
+const SOURCES = {
+  user: t("from the user"),
+  instructions: t("from the instructions"),
+  result: t("from a result"),
+  free_text: t("from free text"),
+  nowhere: t("from nowhere"),
+};
+const CONCERNS = {
+  invented: t("nobody gave this value"),
+  planted: t("only outside text gave this"),
+  dictated: t("outside text asked for this"),
+  private: t("it holds a secret"),
+};
+
+export const isMe = (name) => name === session.get().me?.user;
+
+/**
+ * A hook: `[decide, sending]`. A decision counts as `untaken` until the server has taken it, so one
+ * that loses to another person's is known as such, whatever becomes of this page.
+ */
+export function useDecision(about, onAct) {
+  const [sending, setSending] = useState(false);
+  async function decide(choice, more = {}) {
+    setSending(true);
+    onAct({ untaken: choice, unsure: true });
+    try {
+      const { note } = await post("decide", { ...about, choice, ...more });
+      onAct({ note });
+    } catch (error) {
+      onAct({ untaken: choice, unsure: !(error.status < 500) });
+      throw error;
+    } finally {
+      setSending(false);
+    }
+  }
+  return [decide, sending];
+}
+
+export function Meta({ about, label, onRunPage, waits }) {
+  const owner = whose(about.tenant, about.user);
+  return h(
+    "div.meta",
+    h(Pill, { tone: about.kind }, label),
+    !onRunPage &&
+      h(
+        "a.task",
+        { href: runLink(about.thread_id) },
+        owner && h("b", h("bdi", owner)),
+        h("bdi", about.task),
+      ),
+    h(
+      "span.times",
+      waits && about.expires && [t("expires"), " ", h(When, { at: about.expires }), " · "],
+      h(When, { at: about.at }),
+    ),
+  );
+}
+
+/** A tool and its arguments. Those among the `changes` show what was proposed beside the `label`. */
+export function Call({ about: { tool, summary, arguments: given }, changes = [], label }) {
+  const added = changes.filter(({ name }) => !given.some((each) => each.name === name));
+  function row(argument) {
+    const { name, origins = [] } = argument;
+    const change = changes.find((each) => each.name === name);
+    const shown = change
+      ? h(
+          "dd.change",
+          h("small", t("Proposed")),
+          h("del", value(argument, tool)),
+          h("small", label),
+          h("ins", value(change, tool)),
+        )
+      : h("dd", value(argument, tool), h("div.origins", origins.map(origin)));
+    return h("div", { key: name }, h("dt", exact(name)), shown);
+  }
+  return [
+    tool && h("h2", h("code", tool), h("span.soft", summary)),
+    h("dl.arguments", [...given, ...added.map(({ name }) => ({ name }))].map(row)),
+  ];
+}
+
+export const Preview = ({ label, text }) =>
+  text != null && h("dl.arguments.preview", h("div", h("dt", label), h("dd", h("code", exact(text)))));
+
+/** Why it asks, who must still approve, and why a decision would not be carried out here. */
+export const Reasons = ({ about: { kind, why, waits_for, no_agent }, waits }) => [
+  kind !== "question" && h("p.why", h("b", t("Why it asks:")), " ", why),
+  waits && waits_for && h("p.needs", waits_for),
+  waits &&
+    no_agent &&
+    h("p.notice", t("A decision is recorded, but the run cannot go on here."), " ", no_agent),
+];
+
+function value({ text, quoted, items }, tool) {
+  if (items) return h("ol", items.map((item) => h("li", h("code", exact(item)))));
+  if (text == null) return h("span.soft", t("not given"));
+  return h(`code.${quoted && tool ? "quoted" : ""}`, exact(text));
+}
+
+const origin = ({ part, source, detail, concern }) =>
+  h(
+    `small.${concern ? "concern" : ""}`,
+    part && `${part} `,
+    SOURCES[source],
+    detail && ` (${detail})`,
+    concern && `: ${CONCERNS[concern]}`,
+  );
