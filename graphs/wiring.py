@@ -17,7 +17,7 @@ from surestep.nodes.hosting.additions import Addition
 from surestep.nodes.hosting.binding import Node, Router, bind
 from surestep.nodes.hosting.setup import Setup
 from surestep.state.graph import Input, Output, State, own_fields
-from surestep.tools.schema import unwrapped
+from surestep.tools.signatures import unwrapped
 
 Graph = StateGraph[Any, Any, Any, Any]
 Wiring = Mapping[Node, Router]

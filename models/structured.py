@@ -14,6 +14,7 @@ from surestep.models.text import read_json
 from surestep.state.base import to_json
 from surestep.state.calls import Reply, Role
 from surestep.state.errors import ModelError
+from surestep.state.schemas import schema_problem
 from surestep.state.usage import Usage
 
 _FENCED = re.compile(r"```[a-zA-Z]*+(.*?)```", re.DOTALL)
@@ -65,15 +66,11 @@ async def _ask(
 
 
 def _data(reply: Reply, schema: dict[str, Any]) -> Any:
-    from jsonschema import Draft202012Validator
-    from jsonschema.exceptions import best_match
-
-    validator = Draft202012Validator(_lenient(schema))
-    problem = ""
+    lenient, problem = _lenient(schema), ""
     for value in _candidates(reply):
-        if (error := best_match(validator.iter_errors(value))) is None:
+        if not (found := schema_problem(value, lenient)):
             return value
-        problem = problem or f"{error.json_path}: {error.message}"
+        problem = problem or found
     raise ValueError(problem or "it is not JSON")
 
 

@@ -16,8 +16,8 @@ from surestep.state.events import Halted, Judged, Noted
 from surestep.state.graph import State, Update
 from surestep.state.plan import open_steps
 from surestep.state.run import output_model, run_of, typed_output
+from surestep.state.schemas import schema_problem
 from surestep.tools import invoke
-from surestep.tools.json_schema import schema_problem
 
 CHECK_SECONDS = 30
 

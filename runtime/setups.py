@@ -20,7 +20,7 @@ from surestep.state.errors import UsageError
 from surestep.state.settings import load_settings
 from surestep.state.usage import Budget
 from surestep.storage.database import Database
-from surestep.tools.contract import Tool, tool
+from surestep.tools.contract import MethodTool, Tool, tool
 
 
 def set_up(
@@ -90,6 +90,8 @@ def require_prices(budget: Budget, models: Models) -> None:
 
 def as_tool(item: Tool | BaseTool) -> Tool:
     made = tool(item, effect="danger") if isinstance(item, BaseTool) else item
+    if isinstance(made, MethodTool):
+        raise UsageError(f"{made.__name__} is a method. Take it from an instance, not the class.")
     if not isinstance(made, Tool):
         what = getattr(made, "__name__", type(made).__name__)
         raise UsageError(f'{what} is not a tool. Declare it with @tool(effect="read") or such.')

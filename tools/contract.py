@@ -28,7 +28,7 @@ from surestep.state.errors import UsageError
 from surestep.state.goal import Names
 from surestep.state.keys import without_keys
 from surestep.state.tokens import count_tokens
-from surestep.tools import langchain, personal, schema
+from surestep.tools import docstrings, langchain, personal, schema, signatures
 from surestep.tools.breaker import Breaker
 
 C = TypeVar("C", default=Any)
@@ -210,7 +210,8 @@ class Tool(Frozen):
     @cached_property
     def needs_context(self) -> bool:
         """Whether it takes a `ToolContext[...]` of a type that `None` is not."""
-        hint = schema.hints_of(self.function).get(self.context or "")
+        taken = signatures.open_parameters(self.function).get(self.context or "")
+        hint = taken and signatures.hint_of(self.function, taken.annotation)
         wanted = getattr(hint, "__pydantic_generic_metadata__", {}).get("args") or (Any,)
         return not {Any, object, type(None)} & {wanted[0], *get_args(wanted[0])}
 
@@ -254,7 +255,7 @@ class Tool(Frozen):
 
     def restore(self, data: Any) -> Any:
         """A stored result as the type that the function says it returns."""
-        return schema.as_returned(self.function, data)
+        return signatures.as_returned(self.function, data)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Call the plain function, as a unit test would. No gate, no ledger."""
@@ -280,6 +281,8 @@ def tool(target: Any = None, /, *, effect: Effect | None = None, **options: Any)
         )
     if target is None:
         return lambda function: tool(function, effect=effect, **options)
+    if signatures.is_method(target):
+        return MethodTool(target, {"effect": effect, **options})
     if unknown := options.keys() - Options.__annotations__.keys():
         known = ", ".join(Options.__annotations__)
         raise UsageError(f"@tool has no option {min(unknown)}. It has: effect, {known}.")
@@ -297,9 +300,41 @@ def tool(target: Any = None, /, *, effect: Effect | None = None, **options: Any)
     return made
 
 
+class MethodTool:
+    """`@tool` on a method. Each instance gets a tool of its own, with any hooks that take `self`."""
+
+    def __init__(self, function: Any, options: dict[str, Any]) -> None:
+        self._function, self._options = function, options
+        self.__name__, self.__doc__ = function.__name__, function.__doc__
+        self._bound(object(), object)  # A mistake is refused where it is made.
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._attribute = f"_{owner.__name__}_tool_{name}"
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        if instance is None and not isinstance(self._function, classmethod):
+            return self
+        kept = getattr(instance, "__dict__", {})
+        made = kept.get(self._attribute)
+        if not made or id(made.function.__self__) not in (id(instance), id(owner)):
+            made = kept[self._attribute] = self._bound(instance, owner)  # A copy has the original's.
+        return made
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+    def _bound(self, instance: Any, owner: type) -> Tool:
+        options = {
+            name: value.__get__(instance, owner) if signatures.is_method(value) else value
+            for name, value in self._options.items()
+        }
+        made: Tool = tool(self._function.__get__(instance, owner), **options)
+        return made
+
+
 def hook_arguments(hook: Hook, available: Mapping[str, Any]) -> dict[str, Any]:
     """The values in `available` that a hook asks for by name."""
-    parameters, bound = inspect.signature(hook).parameters, schema.bound_keywords(hook)
+    parameters, bound = inspect.signature(hook).parameters, signatures.bound_keywords(hook)
     available = {name: value for name, value in available.items() if name not in bound}
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return dict(available)
@@ -308,14 +343,14 @@ def hook_arguments(hook: Hook, available: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _inspect(function: Hook, given: Mapping[str, Any] | None) -> dict[str, Any]:
-    plain = schema.unwrapped(function)
+    plain = signatures.unwrapped(function)
     if inspect.isgeneratorfunction(plain) or inspect.isasyncgenfunction(plain):
         raise UsageError(f"Tool {plain.__name__} must return its result, not yield it.")
     injected = langchain.injected_parameters(function)
     return {
         "function": function,
         "name": getattr(plain, "__name__", type(plain).__name__),
-        "description": schema.describe(plain)[0],
+        "description": docstrings.describe(plain)[0],
         "injected": injected,
         "parameters": (
             schema.from_function(function, injected)
@@ -346,6 +381,9 @@ def _mistake(made: Tool) -> str | None:
     for option in _HOOKS:
         offered = [*names, "ctx", *(["result"] if option in _ON_RESULT else [])]
         hook = getattr(made, option)
+        taken = signatures.open_parameters(hook).values() if hook else ()
+        if any(each.kind is each.POSITIONAL_ONLY and each.default is each.empty for each in taken):
+            return f"its {option} must take its parameters by name."
         if hook and (stray := hook_arguments(hook, {}).keys() - set(offered)):
             takes = ", ".join(offered)
             return f"its {option} takes {min(stray)}, but can take only: {takes}."

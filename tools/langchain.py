@@ -1,16 +1,15 @@
 """LangChain tools as the fields of a Surestep tool, and the parameters that a host injects."""
 
-import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
+from typing import Any, NamedTuple, get_args, get_origin
 
 from langchain_core.tools import BaseTool, Tool, ToolException
 from pydantic import BaseModel, create_model
 
 from surestep.state.errors import ToolError, UsageError
-from surestep.tools import schema
+from surestep.tools import schema, signatures
 
 # By name, since this folder does not import LangGraph. A marker's first known class counts.
 _SOURCES = {
@@ -94,7 +93,7 @@ def adapt(theirs: BaseTool) -> dict[str, Any]:
         except ToolException as error:
             raise ToolError(str(error)) from error
 
-    bound = {name for function in functions for name in schema.bound_keywords(function)}
+    bound = {name for function in functions for name in signatures.bound_keywords(function)}
     if offered := bound & set(parameters.names):
         raise UsageError(
             f"{theirs.name} binds `{min(offered)}` with functools.partial, but its schema lets the "
@@ -113,12 +112,10 @@ def adapt(theirs: BaseTool) -> dict[str, Any]:
 def injected_parameters(function: Callable[..., Any]) -> dict[str, Injected]:
     """The parameters of a function whose annotations leave them to the host."""
     found = {}
-    for name, parameter in schema.open_parameters(function).items():
+    for name, parameter in signatures.open_parameters(function).items():
         hint = parameter.annotation
-        with suppress(NameError):  # One by one, since another's may not be resolvable.
-            holder = type("Holder", (), {"__annotations__": {name: hint}})
-            scope = getattr(inspect.unwrap(schema.unwrapped(function)), "__globals__", {})
-            hint = get_type_hints(holder, scope, include_extras=True)[name]
+        with suppress(UsageError):  # It may be one that no call has to give.
+            hint = signatures.hint_of(function, hint)
         if wanted := _injected(hint, hint, parameter.default is parameter.empty):
             found[name] = wanted
     return found
@@ -131,7 +128,7 @@ def _parameters(theirs: BaseTool, injected: dict[str, Injected]) -> tuple[schema
         shape = {"properties": theirs.args, "required": list(theirs.args)}
     if isinstance(shape, dict) or not issubclass(shape, BaseModel):
         given = shape if isinstance(shape, dict) else shape.schema()
-        return schema.from_json_schema(given, hidden=injected), False
+        return schema.from_json_schema(schema.mended(given, theirs.name), hidden=injected), False
     if injected.keys() & shape.model_fields.keys():
         fields: dict[str, Any] = {n: (f.annotation, f) for n, f in shape.model_fields.items()}
         shape = create_model(theirs.name, **{n: f for n, f in fields.items() if n not in injected})

@@ -1,31 +1,37 @@
 """A tool's parameters: the schema that the model reads and the check that calls must pass."""
 
-import inspect
 import json
+import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
-from functools import partial
+from enum import Enum
+from functools import cache, partial
 from typing import Annotated, Any, get_type_hints
 
-import docstring_parser
 from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
     PydanticUserError,
-    TypeAdapter,
     ValidationError,
     create_model,
 )
+from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
-from pydantic_core import core_schema
+from pydantic_core import SchemaError, core_schema
 
 from surestep.state import limits
-from surestep.state.base import depth, problems, require_storable
+from surestep.state.base import depth, problems, require_storable, to_json
 from surestep.state.errors import UsageError
+from surestep.state.schemas import Schema
 from surestep.tools.arguments import ABSENT, Arguments, Path, Reader, at, canonical, put
-from surestep.tools.json_schema import defaults_for, schema_problem
+from surestep.tools.docstrings import add_notes, describe, notes_in
+from surestep.tools.json_schema import as_one_object, defaults_for
+from surestep.tools.signatures import bound_keywords, hint_of, open_parameters, unwrapped
 
+log = logging.getLogger("surestep")
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 _EXTRA = ("extra_forbidden", "unexpected_keyword_argument")
 
@@ -72,39 +78,34 @@ class Parameters:
             raise ValueError(str(error) or type(error).__name__) from None
 
 
-def describe(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
-    """A docstring without its `Args:` section, and that section by parameter."""
-    doc = docstring_parser.parse(inspect.getdoc(function) or "")
-    examples = [f"Example: {item.snippet or ''} {item.description or ''}" for item in doc.examples]
-    parts = (doc.description, *examples)
-    text = " ".join(" ".join(part.split()) for part in parts if part)
-    return text, {p.arg_name: " ".join((p.description or "").split()) for p in doc.params}
-
-
-def unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The function under any layers of `functools.partial`."""
-    inner = getattr(inspect.unwrap(function, stop=lambda f: isinstance(f, partial)), "func", None)
-    return unwrapped(inner) if callable(inner) else function
-
-
 def from_function(function: Callable[..., Any], skip: Collection[str]) -> Parameters:
-    hints, docs = hints_of(function), describe(unwrapped(function))[1]
+    """Parameters by a function's annotations and docstring."""
     fields: dict[str, Any] = {}
     for index, (name, parameter) in enumerate(open_parameters(function).items()):
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise UsageError(f"A tool takes named parameters only, not {parameter}.")
         if name in skip:
             continue
-        # Aliases let a parameter have a name that BaseModel reserves, such as `schema`.
-        described: dict[str, Any] = {"description": docs[name]} if docs.get(name) else {}
-        hint: Any = Annotated[hints.get(name, Any), Field(alias=name, **described)]
+        hint = hint_of(function, parameter.annotation)
         default = ... if parameter.default is parameter.empty else parameter.default
-        fields[f"field_{index}"] = (hint, default)
+        if isinstance(default, FieldInfo):
+            hint, default = Annotated[hint, default], ...
+        # Aliases let a parameter have a name that BaseModel reserves, such as `schema`.
+        hint = Annotated[hint, Field(alias=name, validation_alias=name, serialization_alias=name)]
+        fields[f"field_{index}"] = hint if default is ... else (hint, default)
     try:
-        return from_model(create_model("Arguments", __config__=_STRICT, **fields))
-    except PydanticUserError as error:
-        reason = str(error).split(". ")[0]
+        model = create_model("Arguments", __config__=_STRICT, **fields)
+        parameters = from_model(model)
+    except (PydanticUserError, SchemaError, TypeError) as error:
+        reason = " ".join(str(error).split()).split(". ")[0]
         raise UsageError(f"A tool's parameters must be JSON-like types. {reason}.") from None
+    if member := next(_unspellable(model.__pydantic_core_schema__), None):
+        raise UsageError(f"No JSON equals Literal[{member}]. Use its value, or make it a StrEnum.")
+    for info in model.model_fields.values():
+        if info.is_required() and info.alias not in parameters.names:
+            raise UsageError(f"`{info.alias}` is hidden from the model, so it needs a default.")
+    _add_entries(parameters.schema, function)
+    return parameters
 
 
 def from_model(model: type[BaseModel], shown: type[BaseModel] | None = None) -> Parameters:
@@ -113,11 +114,13 @@ def from_model(model: type[BaseModel], shown: type[BaseModel] | None = None) -> 
         name: name if shown else field.alias or name for name, field in model.model_fields.items()
     }
     hidden = names.keys() - shown.model_fields.keys() if shown else set()
+    schema = (shown or model).model_json_schema(schema_generator=_Plain)
+    checker = cache(lambda: Schema(schema))
 
     def validate(args: dict[str, Any]) -> Arguments:
         if shown and (unknown := args.keys() - shown.model_fields.keys()):
             raise ValueError(f"{min(unknown)[:200]}: Extra inputs are not permitted")
-        parsed, reader = _parse(model, args, True if shown else None), Reader()
+        parsed, reader = _parse(model, args, True if shown else None, checker), Reader()
         # An `Iterable` is validated lazily, and reading it would leave the tool nothing.
         lazy = {
             name: list(value)
@@ -134,7 +137,27 @@ def from_model(model: type[BaseModel], shown: type[BaseModel] | None = None) -> 
         values = {names.get(name, name): value for name, value in parsed}
         return Arguments(values, canonical(given), complete, *reader.places)
 
-    return Parameters((shown or model).model_json_schema(schema_generator=_Plain), validate)
+    return Parameters(as_one_object(checker()) if "$ref" in schema else schema, validate)
+
+
+def readable(schema: Any) -> Schema:
+    """A tool's JSON schema, mended where it must be. Raises `UsageError` if it cannot be."""
+    try:
+        checker = Schema(schema)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise UsageError(f"A tool's parameters are not a JSON schema: {error}.") from None
+    if "object" not in checker.document.get("type", "object"):
+        raise UsageError("A tool's parameters must be a JSON schema of the type object.")
+    return checker
+
+
+def mended(schema: Any, tool: str) -> dict[str, Any]:
+    """Somebody else's schema without its faults, which the user is told of and cannot fix."""
+    checker = readable(schema)
+    if checker.faults:
+        faults = "; ".join(checker.faults)
+        log.warning("A part of the schema of %s is not valid, and is not checked: %s", tool, faults)
+    return checker.document
 
 
 def from_json_schema(
@@ -146,11 +169,15 @@ def from_json_schema(
 
     Its defaults are shown and not sent, since the receiver applies them. `function`'s own count.
     """
-    bound = {*bound_keywords(function), *hidden}
-    whole = {"type": "object", "properties": {}, **schema}
+    bound, checker = {*bound_keywords(function), *hidden}, readable(schema)
+    if checker.faults:
+        raise UsageError(f"A tool's parameters are not a valid JSON schema: {checker.faults[0]}.")
     if bound:
-        whole["properties"] = {k: v for k, v in whole["properties"].items() if k not in bound}
-        whole["required"] = [name for name in whole.get("required", ()) if name not in bound]
+        checker = Schema(_without(checker.document, bound))
+    whole = deepcopy(_without(as_one_object(checker), bound)) | {"type": "object"}
+    needed = _needed(function, whole, hidden) if function else []
+    if function:
+        _add_entries(whole, function)
     declared = {
         name: field["default"]
         for name, field in whole["properties"].items()
@@ -165,15 +192,18 @@ def from_json_schema(
     def validate(args: dict[str, Any]) -> Arguments:
         if taken := bound & args.keys():
             raise ValueError(f"{min(taken)}: Extra inputs are not permitted")
-        if problem := schema_problem(args, whole):
+        if problem := checker.problem(args):
             raise ValueError(problem)
-        found = defaults_for(args, whole) | {p: v for p, v in own.items() if p[0] not in args}
+        if missing := [name for name in needed if name not in args and name not in declared]:
+            raise ValueError(f"{missing[0]}: Field required")
+        found = defaults_for(args, checker) | {p: v for p, v in own.items() if p[0] not in args}
         defaults = {path: value for path, value in found.items() if value is not ABSENT}
         complete = args
         for path, value in defaults.items():
             complete = put(complete, path, value)
         given = {k: v for k, v in args.items() if k not in declared or v != declared[k]}
-        return Arguments(dict(args), canonical(given), canonical(complete), tuple(defaults))
+        values = {name: deepcopy(declared[name]) for name in needed if name in declared} | args
+        return Arguments(values, canonical(given), canonical(complete), tuple(defaults))
 
     return Parameters(whole, validate)
 
@@ -186,35 +216,67 @@ def has_path(schema: Mapping[str, Any], path: str) -> bool:
     return first in schema.get("properties", {}) and all(is_field)
 
 
-def as_returned(function: Callable[..., Any], data: Any) -> Any:
-    """JSON as a function's return type or, where it does not fit, as it is."""
+def _unspellable(part: Any) -> Iterator[Enum]:
+    """The members of plain enums among a core schema's literals. Pydantic takes only themselves."""
+    if isinstance(part, dict) and part.get("type") == "literal":
+        yield from (e for e in part["expected"] if isinstance(e, Enum) and e != e.value)
+    elif isinstance(part, dict | list):
+        for inner in part.values() if isinstance(part, dict) else part:
+            yield from _unspellable(inner)
+
+
+def _without(schema: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
+    if not names:
+        return schema
+    kept = {name: each for name, each in schema.get("properties", {}).items() if name not in names}
+    required = [name for name in schema.get("required", ()) if name not in names]
+    return schema | {"properties": kept, "required": required}
+
+
+def _needed(
+    function: Callable[..., Any], schema: dict[str, Any], hidden: Collection[str]
+) -> list[str]:
+    """The parameters that a function must be given. Raises `UsageError` if a schema cannot fit."""
+    taken = [each for name, each in open_parameters(function).items() if name not in hidden]
+    named = [each for each in taken if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
+    needed = [each.name for each in named if each.default is each.empty]
+    keywords = {each.name for each in named if each.kind is not each.POSITIONAL_ONLY}
+    if lacking := set(needed) - (keywords & {*schema["properties"], *schema.get("required", ())}):
+        raise UsageError(f"A tool needs `{min(lacking)}`, which its schema cannot give it by name.")
+    stray = schema["properties"].keys() - keywords
+    if stray and not any(each.kind is each.VAR_KEYWORD for each in taken):
+        raise UsageError(f"A tool's schema has `{min(stray)}`, which its function does not take.")
+    return needed
+
+
+def _add_entries(schema: dict[str, Any], function: Callable[..., Any]) -> None:
+    for name, entry in describe(unwrapped(function))[1].items():
+        add_notes(schema["properties"].get(name, {}), entry)
+
+
+def _parse(
+    model: type[BaseModel], args: dict[str, Any], by_name: bool | None, shown: Callable[[], Schema]
+) -> BaseModel:
+    """Validate arguments. A strict type takes the JSON that its schema asks for, such as a date."""
     try:
-        return TypeAdapter(_all_hints(function).get("return", Any)).validate_python(data)
-    except (ValidationError, PydanticUserError):
-        return data
+        return _parse_whole(partial(model.model_validate, args, by_name=by_name), args)
+    except ValidationError:
+        as_json = partial(model.model_validate_json, to_json(args), by_name=True, strict=False)
+        parsed = _parse_whole(as_json, args)
+        if problem := shown().problem(args):
+            raise ValueError(problem) from None
+        defaults_for(args, shown())  # Refuses a key that the model was not shown.
+        return parsed
 
 
-def bound_keywords(function: Any) -> set[str]:
-    """The keywords that `functools.partial` has bound, through any decorators."""
-    if isinstance(function, partial):
-        return function.keywords.keys() | bound_keywords(function.func)
-    return bound_keywords(function.__wrapped__) if hasattr(function, "__wrapped__") else set()
-
-
-def open_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """A function's parameters but those that `functools.partial` has bound."""
-    bound = bound_keywords(function)
-    return {k: v for k, v in inspect.signature(function).parameters.items() if k not in bound}
-
-
-def _parse(model: type[BaseModel], args: dict[str, Any], by_name: bool | None) -> BaseModel:
+def _parse_whole(validate: Callable[..., BaseModel], args: dict[str, Any]) -> BaseModel:
     """Validate arguments, refusing a key at any depth that its model would drop."""
     try:
-        return model.model_validate(args, extra="forbid", by_name=by_name)
+        return validate(extra="forbid")
     except ValidationError as strict:
         extra = [each["loc"] for each in strict.errors() if each["type"] in _EXTRA]
         try:
-            parsed = model.model_validate(args, by_name=by_name)
+            parsed = validate()
         except ValidationError:
             raise strict from None
         kept = Reader().read(parsed, args)
@@ -231,24 +293,22 @@ def _place(args: Any, location: Path) -> Path:
     return path
 
 
-def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
-    return {name: hint for name, hint in _all_hints(function).items() if name != "return"}
-
-
-def _all_hints(function: Callable[..., Any]) -> dict[str, Any]:
-    plain = unwrapped(function)
-    try:
-        target = plain if inspect.isroutine(plain) else type(plain).__call__
-        return get_type_hints(target, include_extras=True)
-    except NameError as error:
-        raise UsageError(f"Cannot read a tool's annotations: {error}.") from None
-
-
 class _Plain(GenerateJsonSchema):
     """Schemas without what costs tokens and tells a model nothing."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        fields = schema["cls"].model_fields.items()  # type: ignore[attr-defined]
+        hints = {info.alias or name: info.rebuild_annotation() for name, info in fields}
+        return _with_notes(super().model_schema(schema), hints)
+
+    def dataclass_schema(self, schema: core_schema.DataclassSchema) -> JsonSchemaValue:
+        return _with_notes(super().dataclass_schema(schema), _hints(schema))
+
+    def typed_dict_schema(self, schema: core_schema.TypedDictSchema) -> JsonSchemaValue:
+        return _with_notes(super().typed_dict_schema(schema), _hints(schema))
 
     def decimal_schema(self, schema: core_schema.DecimalSchema) -> JsonSchemaValue:
         names = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum"}
@@ -266,3 +326,15 @@ class _Plain(GenerateJsonSchema):
 
     def sort(self, value: JsonSchemaValue, parent_key: str | None = None) -> JsonSchemaValue:
         return value
+
+
+def _hints(schema: Mapping[str, Any]) -> dict[str, Any]:
+    with suppress(NameError, TypeError):
+        return get_type_hints(schema.get("cls"), include_extras=True)
+    return {}
+
+
+def _with_notes(schema: JsonSchemaValue, hints: Mapping[str, Any]) -> JsonSchemaValue:
+    for name, field in schema.get("properties", {}).items():
+        add_notes(field, *notes_in(hints.get(name)))
+    return schema

@@ -19,6 +19,7 @@ from surestep.state.base import clean, depth, digest, require_storable, to_json
 from surestep.state.errors import UsageError
 from surestep.state.goal import Goal
 from surestep.state.graph import UNREADABLE
+from surestep.state.schemas import Schema
 
 BY_A_NODE = "surestep_node"
 """In the metadata of a message that a user's node has added."""
@@ -116,12 +117,12 @@ def output_schema(goal: Goal) -> dict[str, Any] | None:
     if goal.output is None:
         return None
     if isinstance(goal.output, dict):
-        import jsonschema
-
         try:
-            jsonschema.Draft202012Validator.check_schema(goal.output)
-        except jsonschema.SchemaError as error:
-            raise UsageError(f"The goal's output is not a JSON schema: {error.message}") from None
+            faults = Schema(goal.output).faults
+        except ValueError as error:
+            faults = [str(error)]
+        if faults:
+            raise UsageError(f"The goal's output is not a JSON schema: {faults[0]}")
         return goal.output
     model = references.find(goal.output) if isinstance(goal.output, str) else goal.output
     if not (isinstance(model, type) and issubclass(model, BaseModel)):
