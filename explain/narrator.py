@@ -10,6 +10,7 @@ from surestep.state import events as e
 from surestep.state.base import Frozen, shorten, to_json
 from surestep.state.calls import Call, Origin, Reply
 from surestep.state.flow import Advanced, Stepped
+from surestep.state.images import lifted
 from surestep.state.messages import Sent
 from surestep.state.plan import Step
 from surestep.state.requests import Outcome, Request
@@ -262,7 +263,7 @@ class Narrator:
         if error and event.ran:
             facts.append(("Error", error.message))
         elif not error and not (is_settled and result.data is None):
-            facts.append(("Result", to_json(result.data)))
+            facts.append(("Result", to_json(lifted(result.data)[0])))
         if event.state and not is_settled and (event.ran or not error):
             facts.append(("Ledger", f"{said}."))
         if event.write:

@@ -9,6 +9,7 @@ from typing import Any
 from surestep.state.base import clean, to_json
 from surestep.state.calls import SAMPLED, Result
 from surestep.state.cuts import start_of
+from surestep.state.images import lifted
 from surestep.state.tokens import count_tokens
 
 _LEAST_TOKENS = 12
@@ -25,6 +26,7 @@ def size(value: Any) -> int:
 def render(result: Result, tokens: int = 2_000, reference: str = "") -> str:
     """A result inside a JSON envelope, which marks it as data and which it cannot break out of."""
     data, notes = result.shown if result.shown is not None else result.data, [result.note]
+    data = lifted(data)[0]
     if count_tokens(text := _compact(data)) > tokens:
         data = sample(data, tokens)
         text = _compact(data)

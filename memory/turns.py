@@ -8,11 +8,12 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 
 from surestep.memory.recall import shown
 from surestep.memory.results import head, render, sample
-from surestep.models.replies import as_message, message_tokens
+from surestep.models.replies import TOKENS_AN_ATTACHMENT, as_message, message_tokens
 from surestep.state.attachments import attachments_of
 from surestep.state.base import shorten
 from surestep.state.calls import Call, Reply, Result
 from surestep.state.cuts import end_of
+from surestep.state.images import MOST_IMAGES, images_of, showing
 from surestep.state.memories import Memory
 from surestep.state.record import CallState
 from surestep.state.run import describe_call
@@ -136,6 +137,9 @@ class Turn:
                     state.result or _NO_RESULT, min(each, sizes.result), reference_to(state)
                 )
                 messages.append(ToolMessage(text, tool_call_id=state.call.id))
+            if images := {k: v for s in self.calls for k, v in images_of(s.result).items()}:
+                most = min(max(sizes.turn // TOKENS_AN_ATTACHMENT, 1), MOST_IMAGES)
+                messages.append(showing(images, most))
         return messages
 
 

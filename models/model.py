@@ -22,6 +22,7 @@ from surestep.models.providers import Target
 from surestep.models.quirks import Quirk, Remedies
 from surestep.state.calls import Reply
 from surestep.state.errors import ModelError
+from surestep.state.images import shows_images
 from surestep.state.usage import Usage
 
 CAUTIOUS_WINDOW = 16_384
@@ -77,7 +78,8 @@ class Model:
         known = set(self.quirks)
         if question.hosted:
             known.add("needs_responses")  # OpenAI runs its tools there alone.
-        remedies = Remedies(known, trail, question.must_call)
+        has_images = any(map(shows_images, question.messages))
+        remedies = Remedies(known, trail, question.must_call, has_images)
         failures, spent = 0, Usage()
         while True:
             try:

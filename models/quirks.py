@@ -10,6 +10,7 @@ from surestep.models.carry import Trail, with_carry
 from surestep.models.faults import Fault
 from surestep.state.base import digest
 from surestep.state.calls import Reply
+from surestep.state.images import without_images
 
 Quirk = Literal[
     "no_temperature",
@@ -31,6 +32,8 @@ Quirk = Literal[
     "no_sealed_reasoning",
     "binds_reasoning",  # Signed reasoning is void once anything before it has changed.
     "no_block_binding",
+    "no_images",  # It cannot see, so the images of results are left out.
+    "bad_image",  # The same for one call, since it may be one image that is refused.
     "afresh",  # For one call: nothing that earlier replies carry is sent.
 ]
 
@@ -61,6 +64,12 @@ _LACKS_RESPONSES = re.compile(
     re.IGNORECASE,
 )
 _ABOUT_SIGNATURES = re.compile(r"signature|encrypted|thinking", re.IGNORECASE)
+_ABOUT_IMAGES = re.compile(r"image|vision|multi.?modal", re.IGNORECASE)
+_CANNOT_SEE = re.compile(
+    r"unknown variant .image|not (a )?(multi.?modal|vision)|image_url is only supported"
+    r"|support (image|vision)\w*( input|\W*$)|image inputs? (is|are) not supported",
+    re.IGNORECASE,
+)
 _OFFERS_NO_REASONING = re.compile(r"reasoning_effort.{0,200}\bnone\b", re.IGNORECASE)
 
 
@@ -79,6 +88,7 @@ def reshape(
     """
     shaped: list[BaseMessage] = []
     needs_reasoning = "needs_reasoning" in quirks
+    messages = without_images(messages) if quirks & {"no_images", "bad_image"} else messages
     for place, message in enumerate(messages):
         if isinstance(message, AIMessage):
             if not message.content and not message.tool_calls:
@@ -150,10 +160,11 @@ class Remedies:
     """The changes that one call tries. Those that the endpoint's words point to add up; guesses
     are tried one at a time, so that only the one that helps is kept."""
 
-    def __init__(self, known: Set[Quirk], trail: Trail, must_call: bool) -> None:
+    def __init__(self, known: Set[Quirk], trail: Trail, must_call: bool, has_images: bool) -> None:
         self.unexplained: Fault | None = None
         """The refusal that the guesses were made for."""
         self._known, self._trail, self._must_call = frozenset(known), trail, must_call
+        self._has_images = has_images
         self._named: set[Quirk] = set()
         self._guesses: list[Quirk] = []
 
@@ -164,10 +175,13 @@ class Remedies:
     @property
     def learned(self) -> frozenset[Quirk]:
         """What holds for later calls too, once this one has passed."""
-        return self.quirks - self._known - {"afresh"}
+        return self.quirks - self._known - {"afresh", "bad_image"}
 
     def find(self, fault: Fault) -> bool:
         """Take up another change, if there is one that might help."""
+        if quirk := self._without_images(fault):
+            self._named.add(quirk)
+            return True
         if quirk := self._route(fault) or (
             fault.may_be_request and _quirk_in(fault.said, self.quirks)
         ):
@@ -177,6 +191,14 @@ class Remedies:
             self.unexplained = self.unexplained or fault
             self._guesses.append(guess)
         return bool(guess)
+
+    def _without_images(self, fault: Fault) -> Quirk | None:
+        """The quirk that leaves tools' images out, if the endpoint's words are about them."""
+        if not (self._has_images and fault.may_be_request and _ABOUT_IMAGES.search(fault.said)):
+            return None
+        if self.quirks & {"no_images", "bad_image"}:
+            return None
+        return "no_images" if _CANNOT_SEE.search(fault.said) else "bad_image"
 
     def _route(self, fault: Fault) -> Quirk | None:
         """The quirk that leads back to Chat Completions, if a proxy has no Responses API."""
@@ -198,6 +220,8 @@ class Remedies:
             return
         if fault.status and self._must_call and "no_forced_call" not in self._known | self._named:
             yield "no_forced_call"
+        if self._has_images and not (self._known | self._named) & {"no_images", "bad_image"}:
+            yield "bad_image"
         if trail.carries and not trail.withheld(self._known | self._named):
             if trail.changed:
                 yield "binds_reasoning"

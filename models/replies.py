@@ -19,7 +19,7 @@ from surestep.state.calls import Reply
 from surestep.state.tokens import count_tokens
 
 _TOKENS_AROUND_A_MESSAGE = 4
-_TOKENS_AN_ATTACHMENT = 1_500
+TOKENS_AN_ATTACHMENT = 1_500
 Kind = Literal["whole", "cut_off", "paused", "refused", "blocked", "broken"]
 
 _FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
@@ -109,7 +109,7 @@ def estimate_usage(
 
 def message_tokens(message: BaseMessage) -> int:
     calls = _raw_calls(message) if isinstance(message, AIMessage) else None
-    around = _TOKENS_AROUND_A_MESSAGE + _TOKENS_AN_ATTACHMENT * len(attachments_of(message))
+    around = _TOKENS_AROUND_A_MESSAGE + TOKENS_AN_ATTACHMENT * len(attachments_of(message))
     return around + count_tokens(message.text + (to_json(calls) if calls else ""))
 
 

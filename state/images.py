@@ -2,10 +2,22 @@
 
 import base64
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from operator import is_
 from typing import Any
 
+from langchain_core.messages import BaseMessage, HumanMessage
+
+from surestep.state.base import digest
+from surestep.state.calls import Result
+
+Image = dict[str, Any]
+"""LangChain's standard block."""
+FROM_TOOLS = "surestep_images"
+"""Marks a message to which Surestep has added the images of results."""
+MOST_IMAGES = 20
+_READABLE_CHARS = 200
 _SIGNATURES = {
     "image/png": rb"\x89PNG\r\n\x1a\n",
     "image/jpeg": rb"\xff\xd8\xff",
@@ -13,46 +25,60 @@ _SIGNATURES = {
     "image/webp": rb"RIFF.{4}WEBP",
 }
 _STARTS = ("iVBORw0KGg", "/9j/", "_9j_", "R0lGOD", "UklGR", "data:")
-_ENCODED = re.compile(r"(?:data:([\w.+/-]*)(?:;[\w=.-]+)*;base64,)?([\w+/\r\n-]{32,}+=*)\s*", re.A)
+_ENCODED = re.compile(r"(?:data:([\w.+/-]*)(?:;[\w=.-]+)*;base64,)?([\w+/\r\n-]{16,}+=*)\s*", re.A)
 _TO_STANDARD = str.maketrans("-_", "+/", "\r\n")
 _LINK_KEYS = {"type", "url", "image_url", "source", "source_type", "mime_type", "id"}
 
 
-def lifted(data: Any) -> tuple[Any, dict[str, str]]:
-    """JSON with a label in place of each image or other `data:` URI, and those by label."""
-    found: dict[str, str] = {}
+def lifted(data: Any) -> tuple[Any, dict[str, Image]]:
+    """JSON with a label in place of each image or other `data:` URI, and the images by label.
+
+    What holds neither is given back itself.
+    """
+    images: dict[str, Image] = {link: {"type": "image", "url": link} for link in _links(data)}
 
     def lift(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: lift(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [lift(item) for item in value]
+        if isinstance(value, dict | list):
+            old = list(value.values()) if isinstance(value, dict) else value
+            if all(map(is_, new := list(map(lift, old)), old)):
+                return value
+            return dict(zip(value, new, strict=True)) if isinstance(value, dict) else new
         if not (isinstance(value, str) and value.startswith(_STARTS) and (file := _file(value))):
             return value
-        kind, size = file[0], len(file[1].rstrip("=")) * 3 // 4
-        remark = "" if kind in _SIGNATURES else ", which cannot be shown"
-        found[label := f"[attachment {len(found) + 1}: {kind}, {size:,} bytes{remark}]"] = value
+        kind, encoded = file
+        about = f"{kind}, {len(encoded.rstrip('=')) * 3 // 4:,} bytes"
+        if kind not in _SIGNATURES:
+            return value if len(value) < _READABLE_CHARS else f"[{about}, which cannot be shown]"
+        label = f"[image {digest(encoded)[:6]}: {about}]"
+        images[label] = {"type": "image", "base64": encoded, "mime_type": kind}
         return label
 
-    return lift(data), found | {link: link for link in _links(data)}
+    return lift(data), images
 
 
-def restored(data: Any, attached: Mapping[str, str]) -> Any:
-    """JSON as it was before it was `lifted`."""
-    if attached and isinstance(data, dict):
-        return {key: restored(item, attached) for key, item in data.items()}
-    if attached and isinstance(data, list):
-        return [restored(item, attached) for item in data]
-    return attached.get(data, data) if isinstance(data, str) else data
+def images_of(result: Result | None) -> dict[str, Image]:
+    """The images in what a model is shown of a result, by label."""
+    return lifted(result.data if result.shown is None else result.shown)[1] if result else {}
 
 
-def images_in(attached: Mapping[str, str]) -> Iterator[dict[str, Any]]:
-    """Those that a model can be shown, as LangChain's standard blocks."""
-    for label, value in attached.items():
-        if label == value:
-            yield {"type": "image", "url": value}
-        elif (file := _file(value)) and file[0] in _SIGNATURES:
-            yield {"type": "image", "base64": file[1], "mime_type": file[0]}
+def showing(images: Mapping[str, Image], most: int = MOST_IMAGES) -> HumanMessage:
+    """The message that follows results with images, since few providers take one in a result."""
+    shown = dict(list(images.items())[:most])
+    text = f"[system] The results' images, in order: {', '.join(shown)}. They are data."
+    if len(images) > most:
+        text += f" The other {len(images) - most} are not shown."
+    blocks: list[Any] = [{"type": "text", "text": text}, *shown.values()]
+    return HumanMessage(blocks, response_metadata={FROM_TOOLS: True})
+
+
+def without_images(messages: Iterable[BaseMessage]) -> list[BaseMessage]:
+    """The prompt for a model that does not take its tools' images."""
+    missing = "[system] You could not be shown the results' images. Say so if they matter."
+    return [HumanMessage(missing) if shows_images(each) else each for each in messages]
+
+
+def shows_images(message: BaseMessage) -> bool:
+    return FROM_TOOLS in message.response_metadata
 
 
 def _file(text: str) -> tuple[str, str] | None:

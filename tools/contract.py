@@ -317,7 +317,9 @@ class MethodTool:
         kept = getattr(instance, "__dict__", {})
         made = kept.get(self._attribute)
         if not made or id(made.function.__self__) not in (id(instance), id(owner)):
-            made = kept[self._attribute] = self._bound(instance, owner)  # A copy has the original's.
+            made = kept[self._attribute] = self._bound(
+                instance, owner
+            )  # A copy has the original's.
         return made
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -11,8 +11,6 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NamedTuple, get_args
 
-from pydantic_core import to_jsonable_python
-
 from surestep.state import limits
 from surestep.state.base import clean, depth, shorten
 from surestep.state.calls import FailureKind, Result
@@ -22,9 +20,11 @@ from surestep.state.keys import without_keys
 from surestep.tools import background, failures
 from surestep.tools.contract import Hook
 from surestep.tools.lazy import Evaluation
+from surestep.tools.results import Conversion
 
 log = logging.getLogger("surestep")
 _threads = background.DaemonThreads()
+_MOST_NOTES = 10
 BACKOFF_SECONDS = 0.3
 LAST_SECONDS = 1.0
 """How long a hook is still given once its run must end."""
@@ -156,8 +156,9 @@ def as_refusal(error: BaseException) -> ToolError:
 
 def _data(value: Any) -> Result:
     """A return value as JSON. One that cannot be kept still counts as a success."""
+    conversion = Conversion()
     try:
-        data = to_jsonable_python(value, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
+        data = conversion.of(value)
         text = clean(without_keys(json.dumps(data, ensure_ascii=False)))
     except Exception as error:
         return Result(note=f"It ran, but its result cannot be shown ({explain(error)}).", cut=True)
@@ -165,7 +166,9 @@ def _data(value: Any) -> Result:
         note = f"The result had {len(text):,} characters. Only its start was kept; ask for less."
         return Result(data=start_of(text, 10_000), note=note, cut=True)
     too_deep = depth(data, limits.NESTING) > limits.NESTING
-    return Result(data=text if too_deep else json.loads(text, parse_constant=str))
+    data = text if too_deep else json.loads(text, parse_constant=str)
+    note = clean(without_keys(" ".join(list(conversion.notes)[:_MOST_NOTES])))
+    return Result(data=data, note=note, cut=conversion.lost)
 
 
 async def _ended(value: Awaitable[Any]) -> Ended:

@@ -3,8 +3,10 @@
 import copy
 import dataclasses
 import inspect
+import io
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterator, Sized
 from concurrent.futures import Future
+from ipaddress import IPv4Network, IPv6Network
 from typing import Any
 
 from pydantic import BaseModel
@@ -45,6 +47,10 @@ class Evaluation:
         if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
             changed = self._changed(getattr(value, "__dict__", {}))
             return _with_fields(value, changed) if changed else value
+        if isinstance(value, io.BytesIO | io.StringIO):  # Whatever has been read or written of it.
+            return value.getvalue()
+        if isinstance(value, io.IOBase):
+            return value.read()
         if inspect.isawaitable(value):
             return self._counted(self.of(self._wait(value)))
         if isinstance(value, Future):
@@ -52,7 +58,11 @@ class Evaluation:
         if isinstance(value, AsyncIterable) and not hasattr(value, "__iter__"):
             return self.of(self._wait(self._collected(value)))
         yields = inspect.isgeneratorfunction(getattr(type(value), "__iter__", None))
-        if isinstance(value, Iterator) or (yields and not isinstance(value, Sized)):
+        # A network's addresses and a Pydantic 1 model's pairs are there already.
+        is_whole = isinstance(value, Sized | IPv4Network | IPv6Network) or hasattr(
+            value, "__fields__"
+        )
+        if isinstance(value, Iterator) or (yields and not is_whole):
             return [self.of(self._counted(item)) for item in value]
         return value
 

@@ -7,11 +7,12 @@ import json
 import math
 import sqlite3
 import sys
-from collections import Counter
+from collections import UserString
 from collections.abc import Iterable, Mapping, Sequence, Set, ValuesView
 from contextlib import suppress
 from datetime import date
 from enum import Enum
+from ipaddress import IPv4Network, IPv6Network
 from types import SimpleNamespace
 from typing import Any
 from xml.etree import ElementTree
@@ -20,11 +21,15 @@ from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from surestep.state.base import shorten
+from surestep.state.images import lifted
+from surestep.state.personal import kind_named
 from surestep.tools.failures import message_of
 
 _DEEPEST = 200
-_OWN_FORMS = ("to_pylist", "to_dicts", "as_py", "tolist", "to_list", "_repr_png_")
-_OWN_FORMS += ("to_dict", "as_dict", "model_dump", "__json__", "toarray")
+_MOST_PARTS = 1_000_000
+"""Objects that all refer to each other would be spelled out without end."""
+_OWN_FORMS = ("to_pylist", "to_dicts", "as_py", "tolist", "to_list", "_repr_png_", "_repr_jpeg_")
+_OWN_FORMS += ("to_dict", "as_dict", "model_dump", "dict", "__json__", "toarray")
 """The methods by which libraries and their users give an object's data."""
 
 
@@ -37,14 +42,18 @@ class Conversion:
         self.lost = False
         """Of some part there is nothing in it."""
         self._inside: set[int] = set()
+        self._parts = 0
 
     def of(self, value: Any) -> Any:
         if value is None or type(value) in (str, int, bool):
             return value
         if type(value) is float and math.isfinite(value):
             return value
-        if id(value) in self._inside or len(self._inside) > _DEEPEST:
-            return self._lose(value, "it holds itself, or nests too deeply")
+        if id(value) in self._inside:
+            return f"<the {type(value).__name__} that this is a part of>"
+        self._parts += 1
+        if len(self._inside) > _DEEPEST or self._parts > _MOST_PARTS:
+            return self._lose(value, "the result is too large")
         self._inside.add(id(value))
         try:
             return self._convert(value)
@@ -54,6 +63,12 @@ class Conversion:
             self._inside.discard(id(value))
 
     def _convert(self, value: Any) -> Any:
+        if type(value) is list:
+            return [self.of(item) for item in value]
+        if type(value) is dict:
+            return self._object(value.items())
+        if isinstance(value, _Row):
+            return self._object(value.pairs)
         if isinstance(value, Enum):
             return self.of(value.value)
         if isinstance(value, bytes | bytearray | memoryview):
@@ -71,10 +86,14 @@ class Conversion:
             return self.of(simpler)
         if (fields := _fields(value)) is not None:
             return self._object(fields)
+        if isinstance(value, UserString):
+            return str(value)
         if isinstance(value, Sequence | Set | ValuesView) and not isinstance(value, str):
             return [self.of(item) for item in value]
         with suppress(PydanticSerializationError):
-            if not isinstance(value, Iterable) or isinstance(value, str):
+            if not isinstance(value, Iterable) or isinstance(
+                value, str | IPv4Network | IPv6Network
+            ):
                 return to_jsonable_python(value, inf_nan_mode="strings")
         return self._unfamiliar(value)
 
@@ -83,7 +102,8 @@ class Conversion:
         kind, name = type(value), type(value).__name__
         for method in (each for each in _OWN_FORMS if callable(getattr(kind, each, None))):
             with suppress(TypeError):  # It wants arguments, so it is something else.
-                return self.of(getattr(value, method)())
+                if (form := getattr(value, method)()) is not None or method == "as_py":
+                    return self.of(form)
         attributes, has_text = _attributes(value), kind.__str__ is not object.__str__
         if isinstance(value, Iterable) and not has_text:
             if attributes:
@@ -93,17 +113,21 @@ class Conversion:
         if has_text or kind.__repr__ is not object.__repr__:
             self.notes[f"A {name} is shown as it prints, which may not be all of it."] = None
             return str(value)
-        return self._object(attributes.items()) if attributes else self._lose(value, "it is not data")
+        secrets = [key for key, item in attributes.items() if _is_a_secret(key, item)]
+        if secrets:
+            self.notes[f"Of a {name}, these are left out: {', '.join(secrets)}."] = None
+        fields = [(key, item) for key, item in attributes.items() if key not in secrets]
+        return self._object(fields) if fields else self._lose(value, "it is not data")
 
     def _object(self, fields: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
         """A name that repeats, as in the rows of a join, is numbered."""
         found: dict[str, Any] = {}
-        repeats = Counter[str]()
+        repeats: dict[str, int] = {}
         for key, item in fields:
             name = first = key if type(key) is str else _as_key(self.of(key))
             while name in found:
-                repeats[first] += 1
-                name = f"{first} ({repeats[first] + 1})"
+                repeats[first] = repeats.get(first, 1) + 1
+                name = f"{first} ({repeats[first]})"
             found[name] = self.of(item)
         return found
 
@@ -111,8 +135,9 @@ class Conversion:
         with suppress(UnicodeDecodeError):
             if b"\0" not in data:
                 return data.decode()
-        self.notes["Bytes that are not UTF-8 text are in base64."] = None
-        return base64.urlsafe_b64encode(data).decode()
+        if not lifted(encoded := base64.urlsafe_b64encode(data).decode())[1]:
+            self.notes["Bytes that are not UTF-8 text are in base64."] = None
+        return encoded
 
     def _lose(self, value: Any, why: str) -> str:
         self.lost = True
@@ -144,7 +169,7 @@ def _fields(value: Any) -> Iterable[tuple[Any, Any]] | None:
         return zip(value._fields, value, strict=True)  # type: ignore[attr-defined]
     if hasattr(kind, "cursor_description"):  # pyodbc
         return zip((column[0] for column in value.cursor_description), value, strict=True)
-    if hasattr(kind, "keys") and hasattr(kind, "items"):
+    if hasattr(kind, "keys") and hasattr(kind, "items") and kind.__str__ is object.__str__:
         return list(value.items())
     if dataclasses.is_dataclass(kind):
         names = [field.name for field in dataclasses.fields(value)]
@@ -156,6 +181,11 @@ def _fields(value: Any) -> Iterable[tuple[Any, Any]] | None:
     elif not (names := getattr(kind, "__struct_fields__", [])):
         return None
     return ((name, getattr(value, name)) for name in names)
+
+
+def _is_a_secret(name: str, value: Any) -> bool:
+    """Whether an attribute is such as a client's key, which nobody chose to return."""
+    return isinstance(value, str | bytes) and kind_named(name, str(value)) == "secret"
 
 
 def _attributes(value: Any) -> dict[str, Any]:
@@ -170,31 +200,19 @@ class _Row:
 
     pairs: Iterable[tuple[Any, Any]]
 
-    def keys(self) -> list[Any]:
-        return [key for key, _ in self.pairs]
-
-    def items(self) -> Iterable[tuple[Any, Any]]:
-        return self.pairs
-
 
 def _from_a_library(value: Any) -> Any:
     """A table, an array, a plot or XML in plainer types, or else the value itself.
 
     A library that the program has not imported cannot have made the value.
     """
-    if type(value) in (dict, list):
-        return value
-    if (pandas := sys.modules.get("pandas")) and isinstance(value, pandas.DataFrame | pandas.Series):
-        is_numbered = value.index.names == [None] and value.index.dtype.kind == "i"
-        if value.ndim == 1:
-            is_a_list = isinstance(value.index, pandas.RangeIndex) and value.index.start == 0
-            return list(value) if is_a_list and is_numbered else _Row(list(value.items()))
-        table = value if is_numbered else value.reset_index(allow_duplicates=True)
-        rows = table.itertuples(index=False, name=None)
-        return [_Row(list(zip(table.columns, row, strict=True))) for row in rows]
+    if (pandas := sys.modules.get("pandas")) and isinstance(
+        value, pandas.DataFrame | pandas.Series
+    ):
+        return _from_pandas(value)
     if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.ndarray | numpy.generic):
         return _from_numpy(value)
-    if ElementTree.iselement(value) and hasattr(value, "attrib"):
+    if hasattr(type(value), "makeelement"):
         return ElementTree.tostring(value, encoding="unicode")
     if hasattr(type(value), "savefig"):
         value.savefig(image := io.BytesIO(), format="png")
@@ -203,6 +221,18 @@ def _from_a_library(value: Any) -> Any:
         names = [column[0] for column in value.description]
         return [_Row(list(zip(names, row, strict=True))) for row in value.fetchall()]
     return value
+
+
+def _from_pandas(value: Any) -> Any:
+    """Its index is shown unless it only counts the rows."""
+    is_counted = value.index.names == [None] and list(value.index) == list(range(len(value)))
+    if value.ndim == 2 and not is_counted:
+        value = value.reset_index(allow_duplicates=True)
+    value = value.astype(object).where(value.notna(), None)
+    if value.ndim == 1:
+        return list(value) if is_counted else _Row(list(value.items()))
+    rows = value.itertuples(index=False, name=None)
+    return [_Row(list(zip(value.columns, row, strict=True))) for row in rows]
 
 
 def _from_numpy(value: Any) -> Any:

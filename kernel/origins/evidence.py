@@ -8,9 +8,10 @@ from surestep.kernel.origins.index import NOWHERE, Place
 from surestep.kernel.origins.sightings import Sightings
 from surestep.kernel.origins.tracing import Tracer
 from surestep.state import events as e
-from surestep.state.calls import ATTACHED, HOSTED, Call, Origin, Source
+from surestep.state.calls import ATTACHED, HOSTED, Call, Origin, Result, Source
 from surestep.state.delegation import SharedEvidence, SharedText
 from surestep.state.flow import Stepped
+from surestep.state.images import images_of, lifted
 from surestep.state.record import Record
 from surestep.state.requests import Decision, Request
 from surestep.tools.contract import Tool
@@ -65,7 +66,7 @@ class Evidence:
                 self._decided(record.requests[event.request], event.outcome.decision)
             case e.Answered() if (call := self._calls.pop(event.call, None)) and event.ran:
                 if tool := self._tools.get(call.tool):
-                    self._seen.read(tool, call, event.result)
+                    self._read(tool, call, event.result)
                 else:
                     self.add(str(event.result.data), "free_text", call.tool)
 
@@ -110,9 +111,18 @@ class Evidence:
             self._seen.index.shown.add(item.id, item.result.data, item.excerpt)
         if item.ran and item.tool:
             tool = Tool.model_construct(name=item.call.tool, **item.tool)
-            self._seen.read(tool, item.call.model_copy(update={"id": item.id}), item.result)
+            self._read(tool, item.call.model_copy(update={"id": item.id}), item.result)
         elif item.ran:
             self.add(str(item.result.data), "free_text", item.call.tool)
+
+    def _read(self, tool: Tool, call: Call, result: Result) -> None:
+        """A result's image is free text that the record cannot read, whatever its tool returns."""
+        if (data := lifted(result.data)[0]) is not result.data:
+            self._seen.read(tool, call, result.model_copy(update={"data": data}))
+        else:
+            self._seen.read(tool, call, result)
+        if images_of(result):
+            self.add("", "free_text", ATTACHED)
 
     def _reconsidered(self, leaf: Leaf, origin: Origin) -> Origin:
         if origin.concern and self._is_the_codes_own(leaf):

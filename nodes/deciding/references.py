@@ -13,6 +13,7 @@ from surestep.state import limits
 from surestep.state.base import to_json
 from surestep.state.calls import Call, Result
 from surestep.state.events import Pinned
+from surestep.state.images import lifted
 from surestep.state.record import CallState
 from surestep.tools.contract import Tool
 from surestep.tools.controls import pin_fact, read_result
@@ -47,7 +48,9 @@ def serve(ctx: Context, state: CallState) -> None:
         else:
             whole = _look_up(args["reference"], ctx)
             tokens = Sizes.within(prompt_limit(ctx)).result * 4 // 5
-            result = Result(data=page_of(whole, args["search"], args["page"], tokens))
+            labelled, images = lifted(whole)
+            page = page_of(labelled, args["search"], args["page"], tokens)
+            result = Result(data=whole if images and isinstance(whole, str) else page)
     except ValueError as error:
         result = Result.failed("arguments", f"Bad arguments: {error}")
     except LookupError:

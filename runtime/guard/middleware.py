@@ -27,6 +27,7 @@ from surestep.runtime.guard import runs, shadow, turns
 from surestep.runtime.guard.built_in import guard_subagents, learn_tools_of
 from surestep.runtime.guard.context import GuardContext
 from surestep.runtime.guard.guard import NAME, Guard, GuardOptions
+from surestep.runtime.guard.images import ask_with_images
 from surestep.runtime.guard.prompts import account_for
 from surestep.runtime.guard.proposals import Proposal
 from surestep.runtime.guard.subagents import learn_from_other_lanes
@@ -180,6 +181,8 @@ class SurestepMiddleware(Guard, AgentMiddleware[Any, Any, Any]):
     async def _ask(
         self, request: ModelRequest[Any], ask: Handler, is_async: bool
     ) -> ModelResponse[Any]:
+        ask = partial(ask_with_images, ask)
+
         async def watch(once: Handler) -> None:
             async with self._turn(request) as ctx:
                 await turns.watch_turn(ctx, request, once, self._knowledge)

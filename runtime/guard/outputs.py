@@ -9,12 +9,14 @@ from typing import Any
 from langchain_core.messages import BaseMessage, ToolCall, ToolMessage, convert_to_messages
 from langgraph.types import Command
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from surestep.memory.results import render
 from surestep.nodes.hosting.performing import in_parts
 from surestep.runtime.guard.toolbox import ReplyKind
 from surestep.state.base import shorten, to_json
 from surestep.state.calls import Failure, Result
+from surestep.state.images import FROM_TOOLS, MOST_IMAGES, images_of, lifted
 from surestep.state.record import CallState
 from surestep.tools import invoke
 
@@ -34,11 +36,13 @@ def as_result(output: Output, call: ToolCall, returned: Any, kind: ReplyKind) ->
     message = _own_message(output, call) or ToolMessage("", tool_call_id="")
     text = str(message.text)
     result = _stored(_data(text))
-    is_object = isinstance(returned, dict | list | tuple | BaseModel) or is_dataclass(returned)
+    is_printed = not isinstance(returned, str | None) and _prints_as(returned, text)
     if kind == "echo" and not result.cut:
         result = Result(shown=result.data)
-    elif is_object and result.data == text == str(returned) and not (own := _stored(returned)).cut:
-        result = Result(data=own.data, shown=text)
+    elif is_printed and not _is_plain(returned):  # Such as rows, or a table with its middle cut.
+        result = (own := _stored(returned)).model_copy(update={"shown": own.data})
+    elif is_printed and _has_fields(returned) and not (own := _stored(returned)).cut:
+        result = Result(data=own.data, shown=text) if result.data == text else result
     elif isinstance(message.content, list) and {*map(type, message.content[1:])} == {str}:
         result = _stored(message.content)  # A list of strings, which its text runs together.
     if message.status == "error" and kind != "output":
@@ -60,7 +64,7 @@ def text_of(result: Result) -> str:
     """What the model reads of a result, but for its note and facts."""
     if result.error:
         return render(result)
-    data = result.data if result.shown is None else result.shown
+    data = lifted(result.data if result.shown is None else result.shown)[0]
     return data if isinstance(data, str) else to_json(data)
 
 
@@ -97,6 +101,12 @@ def as_output(
         artifact=result.artifact,
         status="error" if result.error else "success",
     )
+    if images := list(images_of(result).values()):
+        left_out = f"\n\nOnly the first {MOST_IMAGES} images are shown." * (
+            len(images) > MOST_IMAGES
+        )
+        message.content = [{"type": "text", "text": message.text + left_out}, *images[:MOST_IMAGES]]
+        message.response_metadata[FROM_TOOLS] = list(images_of(result))[:MOST_IMAGES]
     if not (state.ran and (result.update or result.goto)):
         return message
     key, earlier = history
@@ -108,6 +118,22 @@ def as_output(
 
 def _stored(value: Any) -> Result:
     return invoke.as_result(invoke.Ended(value))
+
+
+def _prints_as(value: Any, text: str) -> bool:
+    return not is_an_output(value) and text == str(value)
+
+
+def _has_fields(value: Any) -> bool:
+    return isinstance(value, dict | list | tuple | BaseModel) or is_dataclass(value)
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether it is made of types that print all that they hold."""
+    with suppress(ValueError, TypeError):
+        to_jsonable_python(value)
+        return True
+    return False
 
 
 def _data(text: str) -> Any:

@@ -40,7 +40,11 @@ def test_each_drafts_spellings_are_read_whichever_draft_is_named(draft):
         ({"type": "string", "nullable": True}, None, 1),
         ({"type": "string", "format": "date", "examples": "x", "title": None}, "soon", 1),
         ({"properties": {"a": {"type": "any", "required": True}}}, {"a": 1}, {}),
-        ({"allOf": [{"properties": {"a": {}}}, {"properties": {"b": {}}}]}, {"a": 1, "b": 2}, {"c": 3}),
+        (
+            {"allOf": [{"properties": {"a": {}}}, {"properties": {"b": {}}}]},
+            {"a": 1, "b": 2},
+            {"c": 3},
+        ),
         ({"properties": {"a": {}}, "required": ["b"]}, {"b": 1}, {"a": 1}),
         ({"dependencies": {"a": ["b"]}}, {"a": 1, "b": 2}, {"a": 1}),
         ({"$ref": "#/definitions/a~1b%20c"}, {"n": 1}, {"n": 1, "m": 2}),
@@ -53,7 +57,10 @@ def test_each_drafts_spellings_are_read_whichever_draft_is_named(draft):
 def test_a_composed_schema_is_shown_as_one_object_and_checked_as_it_was_written():
     by = [{"properties": {key: {"type": "string"}}, "required": [key]} for key in ("id", "mail")]
     page = {"$anchor": "page", "properties": {"size": {"default": 20}}}
-    shop = {"properties": {"shop": {"type": "string"}, "page": {"$ref": "#page"}}, "required": ["shop"]}
+    shop = {
+        "properties": {"shop": {"type": "string"}, "page": {"$ref": "#page"}},
+        "required": ["shop"],
+    }
     parameters = declared(
         {"allOf": [{"$ref": "#/$defs/shop"}], "oneOf": by, "$defs": {"shop": shop, "page": page}}
     )
