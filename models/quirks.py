@@ -179,11 +179,10 @@ class Remedies:
 
     def find(self, fault: Fault) -> bool:
         """Take up another change, if there is one that might help."""
-        if quirk := self._without_images(fault):
-            self._named.add(quirk)
-            return True
-        if quirk := self._route(fault) or (
-            fault.may_be_request and _quirk_in(fault.said, self.quirks)
+        if (
+            quirk := self._without_images(fault)
+            or self._route(fault)
+            or (fault.may_be_request and _quirk_in(fault.said, self.quirks))
         ):
             self._named.add(quirk)
             return True

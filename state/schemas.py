@@ -84,7 +84,7 @@ class Schema:
         while True:
             try:
                 return _compiled(self._draft, self._for_checking())
-            except (jsonschema_rs.ValidationError, jsonschema_rs.ReferencingError) as error:
+            except jsonschema_rs.ValidationError as error:
                 if not (culprits := list(self._culprits(error))):
                     raise ValueError(error.message) from None
                 for place, keyword, why in culprits:

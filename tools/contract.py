@@ -301,7 +301,7 @@ def tool(target: Any = None, /, *, effect: Effect | None = None, **options: Any)
 
 
 class MethodTool:
-    """`@tool` on a method. Each instance gets a tool of its own, with any hooks that take `self`."""
+    """`@tool` on a method. Each instance gets its own tool, with any hooks that take `self`."""
 
     def __init__(self, function: Any, options: dict[str, Any]) -> None:
         self._function, self._options = function, options

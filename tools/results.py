@@ -28,8 +28,8 @@ from surestep.tools.failures import message_of
 _DEEPEST = 200
 _MOST_PARTS = 1_000_000
 """Objects that all refer to each other would be spelled out without end."""
-_OWN_FORMS = ("to_pylist", "to_dicts", "as_py", "tolist", "to_list", "_repr_png_", "_repr_jpeg_")
-_OWN_FORMS += ("to_dict", "as_dict", "model_dump", "dict", "__json__", "toarray")
+_OWN_FORMS = ["to_pylist", "to_dicts", "as_py", "tolist", "to_list", "_repr_png_", "_repr_jpeg_"]
+_OWN_FORMS += ["to_dict", "as_dict", "model_dump", "dict", "__json__", "toarray"]
 """The methods by which libraries and their users give an object's data."""
 
 
@@ -104,13 +104,13 @@ class Conversion:
             with suppress(TypeError):  # It wants arguments, so it is something else.
                 if (form := getattr(value, method)()) is not None or method == "as_py":
                     return self.of(form)
-        attributes, has_text = _attributes(value), kind.__str__ is not object.__str__
+        attributes, has_text = _attributes(value), _defines(kind, "__str__")
         if isinstance(value, Iterable) and not has_text:
             if attributes:
                 self.notes[f"Of a {name}, only the items are shown."] = None
             return [self.of(item) for item in value]
         # A class that says how it is printed may well mean to keep an attribute to itself.
-        if has_text or kind.__repr__ is not object.__repr__:
+        if has_text or _defines(kind, "__repr__"):
             self.notes[f"A {name} is shown as it prints, which may not be all of it."] = None
             return str(value)
         secrets = [key for key, item in attributes.items() if _is_a_secret(key, item)]
@@ -151,6 +151,10 @@ def _as_key(key: Any) -> str:
     return key if isinstance(key, str) else json.dumps(key, ensure_ascii=False)
 
 
+def _defines(kind: type, method: str) -> bool:
+    return getattr(kind, method) is not getattr(object, method)
+
+
 def _is_missing(value: Any) -> bool:
     """Whether it is one of pandas' marks for no value."""
     return (isinstance(value, date) and value != value) or type(value).__name__ == "NAType"
@@ -169,7 +173,7 @@ def _fields(value: Any) -> Iterable[tuple[Any, Any]] | None:
         return zip(value._fields, value, strict=True)  # type: ignore[attr-defined]
     if hasattr(kind, "cursor_description"):  # pyodbc
         return zip((column[0] for column in value.cursor_description), value, strict=True)
-    if hasattr(kind, "keys") and hasattr(kind, "items") and kind.__str__ is object.__str__:
+    if hasattr(kind, "keys") and hasattr(kind, "items") and not _defines(kind, "__str__"):
         return list(value.items())
     if dataclasses.is_dataclass(kind):
         names = [field.name for field in dataclasses.fields(value)]

@@ -174,7 +174,7 @@ def from_json_schema(
         raise UsageError(f"A tool's parameters are not a valid JSON schema: {checker.faults[0]}.")
     if bound:
         checker = Schema(_without(checker.document, bound))
-    whole = deepcopy(_without(as_one_object(checker), bound)) | {"type": "object"}
+    whole: dict[str, Any] = deepcopy(_without(as_one_object(checker), bound)) | {"type": "object"}
     needed = _needed(function, whole, hidden) if function else []
     if function:
         _add_entries(whole, function)
@@ -300,7 +300,7 @@ class _Plain(GenerateJsonSchema):
         return False
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
-        fields = schema["cls"].model_fields.items()  # type: ignore[attr-defined]
+        fields = schema["cls"].model_fields.items()
         hints = {info.alias or name: info.rebuild_annotation() for name, info in fields}
         return _with_notes(super().model_schema(schema), hints)
 

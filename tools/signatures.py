@@ -37,7 +37,7 @@ def open_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter
 
 
 def hint_of(function: Callable[..., Any], annotation: Any) -> Any:
-    """One of a function's annotations as a type. Raises `UsageError` if it names what is unknown."""
+    """One of a function's annotations as a type. Raises `UsageError` for an unknown name."""
     if annotation is inspect.Parameter.empty:
         return Any
     plain = inspect.unwrap(unwrapped(function))

@@ -53,7 +53,7 @@ def test_a_reply_that_does_not_fit_is_sent_back_once_with_the_reason(serve):
     with pytest.raises(ModelError, match="no usable JSON for plan") as caught:
         desk.structured(SCHEMA)
     assert (caught.value.kind, caught.value.usage.model_calls) == ("nonsense", 2)
-    assert "3 is not of type 'array'" in desk.requests[1]["messages"][-1]["content"]
+    assert '3 is not of type "array"' in desk.requests[1]["messages"][-1]["content"]
 
 
 def test_a_whole_value_inside_a_cut_off_reply_is_not_taken(serve):

@@ -31,7 +31,8 @@ from surestep.tools.lazy import Evaluation
 
 JOIN = "SELECT 'A-1042' AS id, 'C-7' AS id, 59 AS total"
 JOINED = [{"id": "A-1042", "id (2)": "C-7", "total": 59}]
-PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJ"
+PIXEL += "AAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 LOOK = call("look")
 
 
