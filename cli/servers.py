@@ -71,24 +71,29 @@ def console(
 
 
 def _loader(database: "Database", home: Path | None) -> Callable[[str], "Runner"]:
-    """A function that loads the agent at a source, and tries each source only once."""
+    """A function that loads the agent at a source. One that fails waits for its file to change."""
     from surestep.cli import locating
+    from surestep.runtime.sources import file_of
 
     loading = threading.Lock()
 
+    runners: dict[str, Runner] = {}
+
     @cache
-    def loaded(source: str) -> "Runner | str":
+    def tried(source: str, changed: float) -> "Runner | str":
         try:
             return locating.agent_on(database, source, home)
         except UsageError as error:
             return str(error)
 
     def load(source: str) -> "Runner":
+        file = Path(file_of(source))
         with loading:
-            found = loaded(source)
-        if isinstance(found, str):
-            raise UsageError(found)
-        return found
+            changed = file.stat().st_mtime if file.is_file() else 0
+            found = runners.get(source) or tried(source, changed)
+            if isinstance(found, str):
+                raise UsageError(found)
+            return runners.setdefault(source, found)
 
     return load
 

@@ -53,9 +53,12 @@ def family_mask(database: Database, family: Family) -> Mask:
     return _mask_for(database, events)
 
 
-def read_family(database: Database, thread_id: str, unmasked: bool = False) -> Family:
-    """Reads a thread's journal and those of its workers, masked together."""
+def read_family(
+    database: Database, thread_id: str, unmasked: bool = False, last_run: int | None = None
+) -> Family:
+    """Reads a thread's journal, up to a run if one is given, and its workers', masked together."""
     own = database.read(journal.entries, thread_id)
+    own = [entry for entry in own if entry.run <= last_run] if last_run else own
     if not own:
         raise UsageError(f"There is no thread {thread_id}. `surestep runs` lists them.")
     children = dict.fromkeys(event.thread for *_, event in own if isinstance(event, Delegated))

@@ -11,7 +11,7 @@ from surestep.kernel.policy import Policy
 from surestep.kernel.rulings import by_cap
 from surestep.kernel.screening import Tools
 from surestep.kernel.thread import Thread, hold
-from surestep.kernel.undo import Reversal, why_irreversible, writes_for
+from surestep.kernel.undo import Reversal, obstacles_to_undo, writes_for
 from surestep.kernel.verdicts import Verdict
 
 __all__ = [
@@ -30,8 +30,8 @@ __all__ = [
     "hold",
     "identify",
     "is_usable",
+    "obstacles_to_undo",
     "read_decision",
     "same_value",
-    "why_irreversible",
     "writes_for",
 ]

@@ -47,7 +47,22 @@ def writes_for(thread_id: str, writes: Iterable[Write]) -> list[Write]:
     return [write for write in mine if write.state != "failed" and not write.undoes]
 
 
-def why_irreversible(write: Write, tool: Tool | None) -> str:
+def obstacles_to_undo(writes: list[Write], tools: Tools) -> dict[str, str]:
+    """By key, why an undo of these writes would leave each standing, as far as is known before."""
+    obstacles, held_back = {}, ""
+    for write in (write for write in reversed(writes) if write.state != "undone"):
+        tool = tools.get(write.tool)
+        has_undo, why = bool(tool and tool.undo), _why_irreversible(write, tool)
+        obstacles[write.key] = (has_undo and held_back) or why
+        held_back = held_back or (_holds_back(write) if has_undo and why else "")
+    return obstacles
+
+
+def _holds_back(write: Write) -> str:
+    return f"the later {write.tool} must be undone first"
+
+
+def _why_irreversible(write: Write, tool: Tool | None) -> str:
     """Why a write's undo cannot even be tried, if it cannot."""
     if not (tool and tool.undo):
         return "its tool has no undo"
@@ -78,11 +93,11 @@ async def undo_writes(
         if earlier := write.state == "undone":
             pass
         elif not (tool and tool.undo):
-            why = why_irreversible(write, tool)
+            why = _why_irreversible(write, tool)
         elif held_back:
             why = held_back
-        elif why := why_irreversible(write, tool) or await _reverse(session, tool, write):
-            held_back = f"the later {write.tool} must be undone first"
+        elif why := _why_irreversible(write, tool) or await _reverse(session, tool, write):
+            held_back = _holds_back(write)
         known = session.record.writes.get(write.key)
         if why:
             session.add(NotUndone(write=write.key, why=why, by=by))

@@ -37,9 +37,15 @@ def apply_patches(service: Service) -> None:
     stream_graph = _patient(run_executor._stream_graph)
 
     async def run(job: Any) -> Any:
-        await _patient(_require_own_thread)(service, job)
-        result = await stream_graph(_with_message_ids(job))
-        await _patient(service.announce)(job.identity.graph_id, job.identity.thread_id)
+        try:
+            await _patient(_require_own_thread)(service, job)
+            result = await stream_graph(_with_message_ids(job))
+            await _patient(service.announce)(job.identity.graph_id, job.identity.thread_id)
+        except Exception as error:
+            if isinstance(error, ThreadBusy) or not _is_passing(error):
+                raise
+            # Clients are shown its text, which would name the database's user, host and port.
+            raise StorageError("A service could not be reached. The log says which.") from error
         return result
 
     async def fire(session: Any, cron: Any) -> None:

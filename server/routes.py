@@ -1,9 +1,9 @@
 """The routes that Surestep adds to the LangGraph API, and the console among them."""
 
-import asyncio
 import uuid
 from typing import Any
 
+from aegra_api.core import orm
 from fastapi import APIRouter, HTTPException, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, Gauge, generate_latest
 from sqlalchemy import Connection, func, select
@@ -12,11 +12,13 @@ from starlette.applications import Starlette
 
 from surestep.explain.search import find_requests
 from surestep.server.console import Identity, Job, console_app
+from surestep.server.console.backend import Setback
 from surestep.server.events import Event
 from surestep.server.guard import WEBHOOK, person_of
 from surestep.server.service import Service
 from surestep.server.settings import Person
 from surestep.state.errors import UsageError
+from surestep.state.owners import Owner
 from surestep.state.search import Search
 from surestep.storage import browsing, search, tables
 
@@ -94,7 +96,6 @@ def _measure(connection: Connection) -> None:
 
 def console(service: Service) -> Starlette:
     names = {runner: name for name, runner in service.runners.items()}
-    in_process: set[asyncio.Task[object]] = set()
 
     def identify(request: Request) -> Identity | None:
         if person := person_of(request, service.settings):
@@ -106,13 +107,23 @@ def console(service: Service) -> Starlette:
             )
         return None
 
-    async def launch(job: Job) -> None:
+    async def launch(job: Job) -> object:
         if job.user is None:  # A script's thread. Aegra takes no run without a user.
-            in_process.add(task := asyncio.create_task(job.runner.aresume(job.thread_id)))
-            task.add_done_callback(in_process.discard)
-            return
+            return NotImplemented
         person = Person(name=job.user, roles=job.roles, tenant=job.tenant)
         given, once = {"goal": job.goal}, uuid.uuid4().hex
-        await service.start(names[job.runner], person, given, once=once, thread=job.thread_id)
+        return await service.start(
+            names[job.runner], person, given, once=once, thread=job.thread_id
+        )
 
-    return console_app(service.runners, identify, launch=launch)
+    return console_app(service.runners, identify, launch=launch, why_failed=_why_failed)
+
+
+async def _why_failed(thread_id: str) -> Setback | None:
+    """The error of Aegra's last run on a thread, if that ended in one."""
+    query = select(orm.Run).filter_by(thread_id=thread_id).order_by(orm.Run.created_at.desc())
+    async with orm.get_session_maker()() as session:
+        last = await session.scalar(query.limit(1))
+    if not (last and last.error_message):
+        return None
+    return Setback(Owner.of_key(last.user_id), last.error_message, last.updated_at)

@@ -14,6 +14,12 @@ from surestep.storage import tables
 PAGE = 200
 
 
+def memory_owners(connection: Connection, limit: int) -> list[Owner]:
+    owner = tables.memories.c.owner
+    keys = connection.scalars(select(owner).distinct().order_by(owner).limit(limit))
+    return list(map(Owner.of_key, keys))
+
+
 def latest_memories(
     connection: Connection, owners: Sequence[Owner] | None, status: str, words: str
 ) -> list[Memory]:

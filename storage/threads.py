@@ -141,6 +141,10 @@ def is_held(connection: Connection, thread_id: str) -> bool:
     return row is not None and _is_held(row, _now(connection))
 
 
+def is_asked_to_stop(connection: Connection, thread_id: str) -> bool:
+    return bool(connection.scalar(select(threads.c.stop).where(threads.c.id == thread_id)))
+
+
 def ask_to_stop(connection: Connection, thread_id: str | None) -> list[str]:
     """Flag an unfinished thread with its lanes, or all threads. Returns those flagged."""
     statement = threads.update().where(threads.c.status.in_(UNFINISHED))

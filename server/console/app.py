@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from importlib.resources import files
@@ -21,19 +22,30 @@ from starlette.routing import Route
 from surestep.explain.language import speaking, t
 from surestep.runtime.runner import Runner
 from surestep.server.bodies import read_body
-from surestep.server.console import inbox, memory, run_list, runs
-from surestep.server.console.backend import Backend, Identity, Launch
+from surestep.server.console import (
+    inbox,
+    memory,
+    reviews,
+    run_list,
+    run_page,
+    runs,
+    timeline,
+    undoing,
+)
+from surestep.server.console.backend import Backend, Identity, Launch, WhyFailed, fit_to_show
 from surestep.state import limits
 from surestep.state.base import clean, depth, problems
 from surestep.state.errors import SurestepError, ThreadBusy, UsageError
 from surestep.storage.database import Database
 
+log = logging.getLogger("surestep")
 Identify = Callable[[Request], Identity | None]
 QUERY_BYTES = 8_000
-READS: list[Callable[..., Any]] = [runs.me, inbox.inbox, runs.run, runs.metrics]
-READS += [run_list.runs, run_list.waiting, memory.memories]
-CHANGES: list[Callable[..., Any]] = [inbox.decide, runs.start, runs.resume, runs.stop, runs.undo]
-CHANGES += [runs.rate, memory.review, memory.forget]
+READS: list[Callable[..., Any]] = [runs.me, inbox.inbox, run_list.runs, runs.metrics]
+READS += [run_list.waiting, memory.memories, memory.memory_owners]
+READS += [run_page.run, run_page.point, timeline.span, reviews.own_note, reviews.case]
+CHANGES: list[Callable[..., Any]] = [inbox.decide, runs.start, runs.resume, runs.stop]
+CHANGES += [runs.reply, undoing.undo, reviews.rate, memory.review, memory.forget]
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
     "Content-Security-Policy": (
@@ -55,6 +67,7 @@ def console_app(
     launch: Launch | None = None,
     database: Database | None = None,
     load: Callable[[str], Runner] | None = None,
+    why_failed: WhyFailed | None = None,
 ) -> Starlette:
     """It can be mounted at any path. All data is under `api/`, and the rest is the empty page.
 
@@ -62,14 +75,16 @@ def console_app(
         agents: By name. They share one database.
         identify: Who sent a request, or `None` to refuse it. The page sends the token that it was
             given as `Authorization: Bearer TOKEN`. The page itself must be served without one.
-        launch: Hands a `Job` to a server's queue. By default it runs in this process.
+        launch: Hands a `Job` to a server's queue. By default, or if this returns
+            `NotImplemented`, it runs in this process.
         database: By default the agents'.
         load: Finds the agent of a thread that none of `agents` ran, from its source.
+        why_failed: Says why the last job that `launch` took for a thread failed, if it did.
     """
     database = database or next((agent.setup.database for agent in agents.values()), None)
     if database is None or any(a.setup.database.url != database.url for a in agents.values()):
         raise UsageError("The console needs one database, which all of its agents use.")
-    backend = Backend(database, agents, load, launch)
+    backend = Backend(database, agents, load, launch, why_failed)
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
@@ -108,12 +123,15 @@ def _endpoint(
             return _reply({"message": t(error.detail)}, error.status_code)
         except ValidationError as error:
             return _reply({"message": f"Bad request: {problems(error)}."}, 422)
-        except SurestepError as error:
-            status = 422 if isinstance(error, UsageError) else 503
-            status = 409 if isinstance(error, ThreadBusy) else status
+        except (UsageError, ThreadBusy) as error:
+            status = 409 if isinstance(error, ThreadBusy) else 422
             return _reply({"message": t(str(error))} | getattr(error, "details", {}), status)
         except ClientDisconnect:
             return Response(status_code=400)
+        except Exception as error:
+            is_ours = isinstance(error, SurestepError)
+            log.warning("The console's %s failed: %s", work.__name__, error, exc_info=not is_ours)
+            return _reply({"message": t(fit_to_show(error))}, 503 if is_ours else 500)
 
     return endpoint
 

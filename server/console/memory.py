@@ -13,6 +13,7 @@ from surestep.storage import memories as stored
 _SHOWN = {"id", "kind", "owner", "source", "status", "at", "expires", "free_text", "tentative"}
 _SHOWN |= {"tenant"}
 _ALIKE = 10
+_MOST_OWNERS = 500
 
 
 def memories(
@@ -21,13 +22,29 @@ def memories(
     /,
     words: str = "",
     status: Literal["active", "review"] = "active",
+    tenant: str | None = None,
+    user: str | None = None,
+    shared: bool = False,
 ) -> list[dict[str, Any]]:
-    """Those that hold the words, and then those that a run of this user's would recall."""
-    found = backend.database.read(browsing.latest_memories, _owners(who), status, words)
-    if words.strip() and status == "active":
-        found += backend.memory.search(words, tenant=who.tenant, user=who.user, k=_ALIKE)
-    own = {memory.id: memory for memory in found if _may_see(who, memory)}
+    """Those that hold the words, and then those that a run would recall for them.
+
+    `user` or `shared` keeps to one owner's, within `tenant`.
+    """
+    owners, asking = _owners(who), Owner(who.tenant, who.user)
+    if user or shared:
+        asking = Owner.named(tenant, user)
+        owners = [asking] if owners is None or asking in owners else []
+    found = backend.database.read(browsing.latest_memories, owners, status, words)
+    if words.strip() and status == "active" and owners != []:
+        found += backend.memory.search(words, tenant=asking.tenant, user=asking.user, k=_ALIKE)
+    own = {memory.id: memory for memory in found if owners is None or memory.whose in owners}
     return [memory.model_dump(include=_SHOWN) | {"text": str(memory)} for memory in own.values()]
+
+
+def memory_owners(backend: Backend, who: Identity, /) -> list[dict[str, str | None]]:
+    """Those by whom this person can filter. Any further one is found by searching for the name."""
+    owners = _owners(who) or backend.database.read(browsing.memory_owners, _MOST_OWNERS)
+    return [owner._asdict() for owner in owners]
 
 
 def review(backend: Backend, who: Identity, /, id: str, accept: bool) -> None:

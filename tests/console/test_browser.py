@@ -5,6 +5,7 @@ import threading
 
 import httpx2
 import psutil
+from browsing import go, press
 from command import Terminal, surestep, wait_until
 from desk import effects, write_agent
 from playwright.sync_api import expect
@@ -14,14 +15,6 @@ from surestep import Agent, ScriptedModel, ToolError, call, tool
 from surestep.state.memories import Memory
 
 MARKUP = "<img src=x onerror=alert(1)><b id=planted>粗</b>"
-
-
-def press(within, label):
-    within.get_by_role("button", name=label, exact=True).click()
-
-
-def go(page, name):
-    page.get_by_role("navigation").get_by_role("link", name=name).click()
 
 
 def test_the_commands_link_opens_the_inbox_and_an_edit_finishes_another_processs_run(page):
@@ -48,16 +41,16 @@ def test_the_commands_link_opens_the_inbox_and_an_edit_finishes_another_processs
         card.get_by_label("amount").fill("30")
         press(card, "Approve with changes")
         card.get_by_role("link", name="Open the run").click()
-        expect(page.locator(".prose")).to_have_text("Refunded.")
+        expect(page.locator(".markdown")).to_have_text("Refunded.")
         expect(page.locator(".points")).to_contain_text("Edited by wang")
         assert effects() == ["refund A-1042 30"]
         assert terminal.types("\x03").ends() == 0
     expect(page.locator("#offline")).to_contain_text("cannot be reached")
 
 
-def test_a_run_is_started_watched_undone_and_rated(shop, serve, page):
-    going, undone = threading.Event(), []
-    hooks = {"precondition": lambda: going.wait(60), "undo": lambda: undone.append(1)}
+def test_a_run_is_started_watched_and_reviewed(shop, serve, page):
+    going = threading.Event()
+    hooks = {"precondition": lambda: going.wait(60)}
     agent = shop.agent(LOOK_UP, MOVE, "Moved.", address=hooks, strategy="react")
     page.goto(f"{serve(agent).url}#token=wang")
     go(page, "Runs")
@@ -67,18 +60,12 @@ def test_a_run_is_started_watched_undone_and_rated(shop, serve, page):
     expect(page.locator(".points")).to_contain_text("set_address")
     expect(page.locator(".graph .now.running")).to_contain_text("execute")
     going.set()
-    expect(page.locator(".prose")).to_have_text("Moved.")
+    expect(page.locator(".markdown")).to_have_text("Moved.")
     expect(page.locator(".graph .visited", has_text="decide")).to_have_text("decide ×3")
-    press(page, "Undo")
-    press(page.get_by_role("dialog"), "Undo")
-    expect(page.locator(".points")).to_contain_text("It was undone (wang)")
-    assert undone == [1]
     press(page, "Bad")
     page.get_by_label("Note").fill("Wrong street")
     press(page, "Send to review")
     expect(page.locator(".rated")).to_contain_text("Wrong street")
-    go(page, "Metrics")
-    expect(page.locator(".tile", has_text="Completion")).to_contain_text("100%")
     go(page, "Runs")
     press(page, "To review")
     page.get_by_role("link", name=TASK).click()
@@ -108,16 +95,17 @@ def test_text_stays_text_on_every_page_and_memory_is_reviewed_and_forgotten(serv
     go(page, "Runs")
     shows_it_as_text(".row")
     page.locator(".row").click()
-    shows_it_as_text(".prose")
+    shows_it_as_text(".markdown")
     go(page, "Metrics")
     shows_it_as_text(".halves table")
     go(page, "Memory")
     press(page, "To review")
     shows_it_as_text(".row")
     press(page, "Keep")
-    expect(page.locator(".empty")).to_be_visible()
+    expect(page.locator(".row")).to_contain_text("Kept")
     press(page, "In use")
     page.get_by_role("searchbox").fill("粗")
+    expect(page).to_have_url(re.compile("words="))
     press(page, "Forget")
     press(page.get_by_role("dialog"), "Forget")
     wait_until(lambda: agent.memory.list(user="wang") == [])

@@ -5,16 +5,13 @@ from decimal import Decimal
 from typing import Literal
 
 from airline import Airline, pay, refund, rules
+from browsing import press
 from command import wait_until
 from playwright.sync_api import expect
 from pydantic import BaseModel
 from shop import LOOK_UP, REFUND, TASK, steps
 
 from surestep import Agent, ScriptedModel, ToolError, call, tool
-
-
-def press(within, label):
-    within.get_by_role("button", name=label, exact=True).click()
 
 
 def test_a_refused_edit_comes_back_and_its_card_follows_what_ran_to_an_undo(shop, serve, tab):

@@ -8,7 +8,7 @@ import { language, translator } from "./language.js";
 import { outages, useLive } from "./live.js";
 import { MemoryPage } from "./memory.js";
 import { MetricsPage } from "./metrics.js";
-import { RunPage } from "./run.js";
+import { RunPage } from "./run/page.js";
 import { RunsPage } from "./runs.js";
 import { session, signIn, signOut, watchSession } from "./session.js";
 import { h, render, useEffect, useLayoutEffect, useState } from "./view.js";

@@ -38,20 +38,23 @@ export function useAction(work, failed = (error) => toast(error.message)) {
   return [run, busy];
 }
 
-/** A hook: true for a moment after a part appears, when a click was meant for what stood there. */
-export function useJustArrived() {
-  const [fresh, setFresh] = useState(true);
+/** A hook: whether something has been true for this long without a break. */
+export function useLasted(isTrue, ms) {
+  const [lasted, setLasted] = useState(false);
   useEffect(() => {
-    const timer = setTimeout(setFresh, ARRIVAL_MS, false);
-    return () => clearTimeout(timer);
-  }, []);
-  return fresh;
+    const timer = isTrue && setTimeout(setLasted, ms, true);
+    return () => (clearTimeout(timer), setLasted(false));
+  }, [isTrue]);
+  return isTrue && lasted;
 }
+
+/** A hook: true for a moment after a part appears, when a click was meant for what stood there. */
+export const useJustArrived = () => !useLasted(true, ARRIVAL_MS);
 
 /** The second click of a double click does nothing: it may have landed on another button. */
 const once = (handle) => (event) => (event.detail > 1 ? event.preventDefault() : handle?.(event));
 
-/** `kind` is `primary`, `danger` or `quiet`. */
+/** `kind` is `primary`, `danger`, `quiet` or `link`. */
 export function Button({ onClick, failed, kind = "", ...rest }) {
   const [run, busy] = useAction(onClick, failed);
   return h(`button.${kind}`, { type: "button", onClick: once(run), "aria-busy": busy, ...rest });
@@ -80,17 +83,34 @@ export function Problem({ children }) {
   return children ? h("p.problem", { role: "alert", ref: node }, children) : null;
 }
 
-/** A `Form` that is open for as long as it is drawn. It closes when `onSubmit` succeeds. */
+/** A hook for a dialog that is open for as long as it is drawn: `[ref, close]`. */
+function useModal() {
+  const ref = useRef();
+  useLayoutEffect(() => ref.current.showModal(), []);
+  return [ref, () => ref.current?.close()];
+}
+
+/** A `Form` in a dialog, which closes when `onSubmit` succeeds. */
 export function Dialog({ title, onSubmit, onClose, children, ...form }) {
-  const node = useRef();
-  useLayoutEffect(() => node.current.showModal(), []);
-  const close = () => node.current?.close();
+  const [ref, close] = useModal();
   const others = h(Button, { onClick: close }, t("Cancel"));
   const submit = async () => (await onSubmit(), close());
   return h(
     "dialog",
-    { ref: node, onClose, "aria-label": title },
+    { ref, onClose, "aria-label": title },
     h(Form, { ...form, others, onSubmit: submit }, h("h2", title), children),
+  );
+}
+
+/** A wide dialog for something long, with any `actions` below it. */
+export function Viewer({ title, actions, onClose, children }) {
+  const [ref, close] = useModal();
+  return h(
+    "dialog.viewer",
+    { ref, onClose, "aria-label": title },
+    h("div.titled", h("h2", title), h(Button, { kind: "quiet", onClick: close }, t("Close"))),
+    h("div.stack.viewed", { tabindex: 0 }, children),
+    actions && h("div.buttons", actions),
   );
 }
 
@@ -99,6 +119,20 @@ export const bound = (value, set) => ({ value, onInput: ({ target }) => set(targ
 
 export const Field = ({ label, hint, children }) =>
   h("label.field", h("span", label), children, hint && h("small", hint));
+
+export const Panel = ({ title, children, ...rest }) =>
+  h("section.card", rest, h("h2", title), children);
+
+/** What a person must not miss. It stays for as long as it is so. */
+export const Notice = ({ tone, title, children }) =>
+  h(`section.callout.${tone}`, { role: "status" }, h("strong", title), children);
+
+/** `rows` are `[label, value]`. */
+export const Facts = ({ rows }) =>
+  h(
+    "dl.facts",
+    rows.map(([label, value]) => h("div", h("dt", label), h("dd", value))),
+  );
 
 export const Empty = ({ title, children }) => h("div.empty", h("strong", title), h("p", children));
 export const Heading = ({ title, children }) => h("div.heading", h("h1", title), children);

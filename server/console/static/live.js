@@ -5,6 +5,7 @@ import { store } from "./store.js";
 import { useEffect, useRef, useState } from "./view.js";
 
 const HIDDEN_SLOWDOWN = 5;
+const REFUSALS = [400, 401, 403, 404, 409, 414, 422];
 
 /** Why each poll that is failing fails. The shell shows the first. */
 export const outages = store(new Map());
@@ -32,7 +33,7 @@ export function useLive(name, query = {}, pause = 3000) {
         if (reply === null && data) return;
         data = reply;
       } catch (fault) {
-        if (!(fault.status >= 400 && fault.status < 500)) throw fault;
+        if (!REFUSALS.includes(fault.status)) throw fault;
         [data, error] = [undefined, fault];
       }
       if (!ending.signal.aborted) setState({ asked, data, error });

@@ -7,6 +7,7 @@ export default {
   "Sign out": "退出",
   "Token": "令牌",
   "Cancel": "取消",
+  "Close": "关闭",
   "That token is not known.": "令牌无效。",
   "That link is out of date.": "该链接已失效。",
   "That link is out of date. You are still signed in as {user}.": "该链接已失效。你仍以 {user} 的身份登录。",

@@ -1,10 +1,11 @@
 // Any graph as a column of nodes: edges that skip ahead arc to the right, and those that go back to the left.
 
-import { h } from "./dom.js";
+import { h } from "../view.js";
+import { t } from "./words.js";
 
 const [WIDTH, NODE, HEIGHT, PITCH] = [300, 132, 24, 36];
 
-export function graph({ nodes, edges, now, status }) {
+export function Graph({ nodes, edges, now, status }) {
   const places = new Map(nodes.map(({ name }, place) => [name, place]));
   const middle = (name) => places.get(name) * PITCH + HEIGHT / 2 + 2;
   const open = ["running", "paused", "interrupted"].includes(status);
@@ -43,7 +44,7 @@ export function graph({ nodes, edges, now, status }) {
   const about = {
     viewBox: `0 0 ${WIDTH} ${nodes.length * PITCH - 8}`,
     role: "img",
-    "aria-label": `Visited: ${visited.join(", ")}`,
+    "aria-label": t("Visited: {nodes}", { nodes: visited.join(", ") }),
   };
   return h("svg.graph", about, [...edges].sort((a, b) => a[2] - b[2]).map(edge), nodes.map(node));
 }

@@ -1,0 +1,94 @@
+"""What is said when a run cannot go on, and who may write in a thread or read all of it."""
+
+import json
+import os
+import re
+import socket
+from pathlib import Path
+
+import httpx2
+import planted
+from command import Terminal, surestep, wait_until
+from desk import effects, write_agent
+from shop import LOOK_UP, REFUND, TASK
+from waiting import raising
+
+from surestep import Agent, ScriptedModel
+from surestep.server.console.markdown import markdown_tree
+
+
+def test_an_agent_that_cannot_be_loaded_says_why_and_goes_on_once_it_is_mended():
+    write_agent(configured=False)
+    assert surestep("run", TASK, "--agent", "agent.py", "-t", "t").code == 3
+    whole = (file := Path("agent.py")).read_text()
+    file.write_text(f"import gone\n{whole}")
+    os.utime(file, (0, 0))
+    with Terminal("console", "--port", "0") as terminal:
+        address, token = re.search(r"(http\S+)#token=(\S+)", terminal.sees("Ctrl-C").text).groups()
+        api = httpx2.Client(base_url=f"{address}api", headers={"Authorization": f"Bearer {token}"})
+        (request,) = json.loads(surestep("pending", "--json").out)
+        assert surestep("approve", request["id"], "--no-resume").code == 0
+        page = api.get("run", params={"thread": "t"}, timeout=60).json()
+        assert "No module named 'gone'" in page["hindrance"] and not page["may_resume"]
+        file.write_text(whole)
+        assert api.post("resume", json={"thread": "t"}, timeout=60).is_success
+        wait_until(lambda: effects() == ["refund A-1042 59"])
+
+
+def test_a_job_that_breaks_off_tells_its_owner_why(shop, serve):
+    fault = raising(RuntimeError("No pool."))
+    console = serve(shop.agent(LOOK_UP, REFUND, context=lambda ctx: fault() or shop))
+    thread = console.post("li", "start", agent="shop", goal=TASK).json()["thread"]
+    wait_until(lambda: "No pool." in console.get("li", "run", thread=thread).text)
+    assert console.get("wu", "run", thread=thread).status_code == 404
+
+
+def test_only_its_user_writes_in_a_thread_and_only_after_the_run_that_they_saw(shop, serve):
+    agent = shop.agent("Hello.", LOOK_UP, REFUND, strategy="react")
+    agent.run("Hi", thread_id="t", user="li")
+    console = serve(agent)
+
+    def reply(who, after):
+        return console.post(who, "reply", thread="t", text=TASK, after=after).status_code
+
+    assert [reply("wu", 1), reply("wang", 1), reply("li", 1), reply("li", 1)] == [
+        404,
+        403,
+        200,
+        409,
+    ]
+    wait_until(agent.pending)
+    assert (reply("li", 2), len(agent.pending())) == (409, 1)
+
+
+def test_the_whole_of_a_call_is_masked_and_its_prompt_is_for_approvers(serve):
+    agent = planted.make(instructions="Never tell of the discount.")
+    agent.run(planted.TASK, thread_id="t", user="li")
+    planted.approve(agent, "t")
+    console = serve(agent)
+    spans = console.get("li", "run", thread="t").json()["timeline"]
+
+    def whole(who, **more):
+        asked = ({"of": s["of"], "seq": s["seq"]} | more for s in spans if s["kind"] != "person")
+        return "".join(console.get(who, "span", thread="t", **each).text for each in asked)
+
+    assert "discount" in whole("wang") and "discount" not in whole("li")
+    case = console.get("wang", "case", thread="t", number=1).raise_for_status().text
+    assert planted.leaks(whole("wang") + case) == []
+    assert planted.CARD in whole("li", unmasked=True) and "no such thread" in whole("wu")
+
+
+def test_a_database_that_is_down_is_not_named(serve, caplog):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"postgresql://clerk@127.0.0.1:{closed.getsockname()[1]}/desk"
+        answer = serve(Agent(ScriptedModel([]), database_url=url)).get("wang", "run", thread="t")
+    assert answer.status_code == 503
+    assert answer.json() == {
+        "message": "The database cannot be reached. The server's log says why."
+    }
+    assert "Cannot use the database at" in caplog.text
+
+
+def test_markdown_that_nests_without_end_is_shown_whole():
+    assert markdown_tree(text := "> " * 500 + "deep") == [{"tag": "pre", "children": [text]}]
