@@ -23,6 +23,7 @@ from surestep.cli import (
     run,
     schedule,
     servers,
+    skill,
     stats,
     threads,
     tools,
@@ -32,7 +33,7 @@ from surestep.state.errors import SurestepError, UsageError
 COMMANDS: list[Callable[..., None]] = [new.new, run.run, run.chat, run.resume]
 COMMANDS += [decide.pending, decide.approve, decide.reject, threads.stop, threads.undo]
 COMMANDS += [threads.runs, explain.why, explain.replay, stats.stats, stats.rate]
-COMMANDS += [evaluate.eval, evaluate.case, backtest.backtest, tools.tools, purge.purge]
+COMMANDS += [evaluate.eval, evaluate.case, backtest.backtest, tools.tools, skill.skill, purge.purge]
 COMMANDS += [servers.console, servers.dev, servers.serve]
 
 app = typer.Typer(

@@ -39,6 +39,16 @@ def steps_of(recipe: Memory) -> list[dict[str, Any]]:
     ]
 
 
+def as_instructions(recipe: Memory) -> str:
+    """A recipe's steps in Markdown, for a skill."""
+    lines = ["Take ids and amounts from the request and from results.", ""]
+    for step in recipe.steps:
+        needs = f", with the result of step {' and '.join(map(str, step.needs))}" * bool(step.needs)
+        condition = f", only if {step.only_if}" * bool(step.only_if)
+        lines.append(f"{step.number}. Call `{step.tool}`{needs}{condition}.")
+    return "\n".join(lines)
+
+
 def may_use(run: RunState) -> bool:
     """Whether the run's plan rests on nothing but its goal and on trusted memories."""
     return run.number == 1 and not any(memory.free_text for memory in run.recalled)
