@@ -22,9 +22,10 @@ postgres: $(BIN)/uv
 pgbouncer: $(BIN)/uv
 	-@bash .ci/pgbouncer
 
-# Without it the console's browser tests are skipped, or fail under CI.
+# Without it the tests in a browser are skipped, or fail under CI.
 chromium:
 	-@bash .ci/chromium
+	-@bash .ci/playwright-mcp
 
 # The deployment's own Python, Postgres and Redis. Without them its tests are skipped, or fail under CI.
 build/server/bin/redis-server:

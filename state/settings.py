@@ -75,6 +75,10 @@ class Settings(BaseSettings):
     query_url: SecretStr | None = None
     """A database that the default assistant may read."""
     query_tables: str | None = None
+    browser_hosts: str | None = None
+    """The hosts that the default assistant's browser may reach. Without any, it has none."""
+    skills: Path | None = None
+    """A folder of skills for the default assistant."""
     mcp_config: Path | None = None
     """An `mcpServers` file."""
 

@@ -3,11 +3,13 @@
 from pydantic import SecretStr
 
 from surestep.state.settings import load_settings
+from surestep.tools.builtin.browser import browser_tools
 from surestep.tools.builtin.calculation import calculation_tools
 from surestep.tools.builtin.databases import database_tools
 from surestep.tools.builtin.files import file_tools
 from surestep.tools.builtin.mail import mail_tools
 from surestep.tools.builtin.search import search_tools
+from surestep.tools.builtin.skills import skill_tools
 from surestep.tools.builtin.tables import table_tools
 from surestep.tools.builtin.web import web_tools
 from surestep.tools.builtin.workspace import Folder
@@ -15,6 +17,7 @@ from surestep.tools.contract import Tool
 from surestep.tools.mcp import mcp_tools
 
 __all__ = [
+    "browser_tools",
     "calculation_tools",
     "database_tools",
     "default_tools",
@@ -22,13 +25,14 @@ __all__ = [
     "mail_tools",
     "mcp_tools",
     "search_tools",
+    "skill_tools",
     "table_tools",
     "web_tools",
 ]
 
 
 def default_tools(workspace: Folder = ".", *, home: Folder | None = None) -> list[Tool]:
-    """Files, tables, calculation and pages; and mail, search, a database and MCP if set up."""
+    """Files, tables, calculation and pages; and the other groups that are set up."""
     settings = load_settings()
     tools = [
         *file_tools(workspace, home=home),
@@ -43,6 +47,10 @@ def default_tools(workspace: Folder = ".", *, home: Folder | None = None) -> lis
         tools += database_tools(url, _listed(settings.query_tables))
     if url := _revealed(settings.smtp_url):
         tools += mail_tools(url, settings.mail_from or "", workspace, home=home)
+    if hosts := _listed(settings.browser_hosts):
+        tools += browser_tools(hosts)
+    if settings.skills:
+        tools += skill_tools(settings.skills)
     if settings.mcp_config:
         tools += mcp_tools(settings.mcp_config)
     return tools
