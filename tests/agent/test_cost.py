@@ -91,8 +91,8 @@ def test_a_long_message_a_goal_or_one_that_names_a_write_is_not_easy(shop, hard)
     assert (agent.run(hard).answer, cheap.prompts) == ("No.", [])
 
 
-@pytest.mark.parametrize("beyond", [REFUND, call("hand_over", reason="Too hard.")])
-def test_a_write_or_a_hand_over_of_the_cheap_model_is_dropped_and_the_run_stays_up(shop, beyond):
+@pytest.mark.parametrize("beyond", [REFUND, call("ask_user", question="Which order?")])
+def test_a_write_or_a_question_of_the_cheap_model_is_dropped_and_the_run_stays_up(shop, beyond):
     strong, cheap = ScriptedModel([MOVE, "Moved."]), ScriptedModel([LOOK_UP, beyond, "Never said."])
     agent = Agent({"default": strong, "cheap": cheap}, shop.tools(), memory=False)
     run = agent.run("A-1042 should go to 5 Elm Street")
