@@ -282,7 +282,7 @@ def _moves(events: Iterable[e.Event]) -> Iterator[Move]:
     """One thread's moves. An end that came from outside, such as a stop, is none of them."""
     narrator, wave = Narrator(), 0
     found: list[tuple[int, str, Move]] = []
-    for event in events:
+    for event in _without_refused_edits(events):
         wave += isinstance(event, Advanced) or (bool(wave) and isinstance(event, e.Finished))
         for told in narrator.tell(event):
             if told.kind in _KINDS and not (told.kind == "end" and _is_imposed(narrator.halted)):
@@ -290,6 +290,22 @@ def _moves(events: Iterable[e.Event]) -> Iterator[Move]:
                 move = Move(kind=told.kind, name=told.name, args=told.args or {}, text=told.text)
                 found.append((wave, step, move))
     return (move for *_, move in sorted(found, key=lambda placed: placed[:2]))
+
+
+def _without_refused_edits(events: Iterable[e.Event]) -> list[e.Event]:
+    """Leaves out the gate's verdicts on an edit that was taken back, which no replay makes."""
+    kept: list[e.Event] = []
+    asked_at: dict[str, int] = {}
+    for event in events:
+        if isinstance(event, e.Requested):
+            if refused := event.request.refused_edit:
+                since, call = asked_at.get(refused.request, len(kept)), event.request.call
+                kept[since:] = [
+                    x for x in kept[since:] if not (x.kind == "gated" and x.call == call)
+                ]
+            asked_at[event.request.id] = len(kept)
+        kept.append(event)
+    return kept
 
 
 def _is_imposed(halted: e.Halted | None) -> bool:

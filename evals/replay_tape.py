@@ -57,7 +57,10 @@ class Tape:
                     self._queues["rulings", thread_id, event.call].append(event)
                 elif isinstance(event, e.Requested) and event.request.kind == "approval":
                     previews = self._queues["previews", thread_id, event.request.call]
-                    previews.extend([] if event.request.refused_edit else [event.request])
+                    if refused := event.request.refused_edit:  # A replay leaves that edit out.
+                        while previews and previews.pop().id != refused.request:
+                            pass
+                    previews.append(event.request)
 
     def adapt(self, setup: Setup) -> Setup:
         """The set-up on this tape. Of a tool's code, it keeps only types and the approval rule."""

@@ -205,8 +205,7 @@ def _once(case: GateCase) -> Verdict | None:
 
 def _rejected(case: GateCase) -> Verdict | None:
     for state in case.record.run.rejected:
-        is_itself = case.state.edited and state.call.id == case.state.call.id
-        if state.call.tool == case.tool.name and not is_itself:
+        if state.call.tool == case.tool.name and not _is_its_own_original(case, state):
             try:
                 earlier = case.identity_of(case.tool.parameters.validate(state.call.args))
             except ValueError:  # The tool's parameters have changed since.
@@ -324,7 +323,8 @@ def _reasons_to_ask(case: GateCase) -> Iterator[tuple[str, str]]:
         yield "danger", f"{tool.name} always needs approval."
     yield from ((each.rule, each.why) for each in case.rulings if not each.by_policy)
     rejected = () if run.by_code or not tool.writes else run.rejected
-    if any(likeness.may_work_around(case.record, case.state, each) for each in rejected):
+    others = (each for each in rejected if not _is_its_own_original(case, each))
+    if any(likeness.may_work_around(case.record, case.state, each) for each in others):
         yield "after_rejection", "Another call for this message was rejected or edited."
     if tool.writes and run.started.confirm_plan and tool.name not in run.confirmed:
         yield "unconfirmed", f"{tool.name} is not in a confirmed plan."
@@ -355,6 +355,11 @@ RULES: tuple[Callable[[GateCase], Verdict | None], ...] = (
     _needs_a_person,
     _intent,
 )
+
+
+def _is_its_own_original(case: GateCase, rejected: CallState) -> bool:
+    """Whether a call that counts as rejected is this very one, as it was before an edit."""
+    return case.state.edited and rejected.call.id == case.state.call.id
 
 
 def _differs(case: GateCase) -> bool:

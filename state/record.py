@@ -1,6 +1,7 @@
 """The record: what is true of a thread, folded from its journal and from nothing else."""
 
 from collections.abc import Callable
+from itertools import dropwhile
 from typing import Any, Protocol, TypeVar, cast
 
 from pydantic import BaseModel
@@ -33,8 +34,8 @@ class CallState(BaseModel):
     """The last request made for it."""
     approved: list[str] = []
     """The subjects that a person approved for it."""
-    edits: int = 0
-    """How often a person has edited it, not counting edits that were refused."""
+    edits: list[Request] = []
+    """The requests on which a person changed it, but for edits that were refused."""
     shown: dict[str, Any] | None = None
     """The arguments in its last request for approval."""
     wanted: dict[str, Any] | None = None
@@ -61,7 +62,7 @@ class CallState(BaseModel):
 
     @property
     def edited(self) -> bool:
-        return self.edits > 0
+        return bool(self.edits)
 
     @property
     def is_freshly_edited(self) -> bool:
@@ -153,7 +154,7 @@ class Record:
         self.pending: dict[str, Request] = {}
         self.outcomes: dict[str, Outcome] = {}
         self.refused_edits: set[str] = set()
-        """The ids of the requests whose edit was refused, and so came to nothing."""
+        """The ids of the requests whose edit was refused, and of those that approved such a one."""
         self.heard: set[str] = set()
         self.seen: set[str] = set()
         self.marks: set[Mark] = set()
@@ -316,21 +317,27 @@ class Record:
         elif decision.type == "edit":
             args = request.call_args(decision)
             state.wanted = request.args_after(decision)
-            state.call, state.edits = state.call.model_copy(update={"args": args}), state.edits + 1
+            state.call = state.call.model_copy(update={"args": args})
+            state.edits += [request] * is_changed
         elif outcome.lapsed != "withdrawn":  # A resume asks that again.
             run.rejected.append(state)
 
     def _take_edit_back(self, request: Request) -> None:
         """If a request follows a refused edit, leave its call as it was before that."""
-        if not request.refused_edit or request.refused_edit.request in self.refused_edits:
+        if not (refused := request.refused_edit) or refused.request in self.refused_edits:
             return
-        self.refused_edits.add(request.refused_edit.request)
+        about = request.child, request.call
+        earlier = [id for id, r in self.requests.items() if (r.child, r.call) == about][:-1]
+        self.refused_edits |= {
+            refused.request,
+            *dropwhile(lambda id: id != refused.request, earlier),
+        }
         asked = Call(id=request.call or "", tool=request.tool or "", args=request.call_args())
         self.run.rejected = [each for each in self.run.rejected if each.call != asked]
         if not self.is_childs(request):
             state = self.calls[asked.id]
             state.call = state.call.model_copy(update={"args": asked.args})
-            state.edits, state.origins, state.claim = state.edits - 1, request.origins, None
+            state.edits, state.origins, state.claim = state.edits[:-1], request.origins, None
 
     def _answered(self, state: CallState, event: e.Answered) -> None:
         state.result, state.ran = event.result, event.ran

@@ -168,6 +168,7 @@ def _argument(request: Request, name: str) -> Card:
         | {"part": o.argument.removeprefix(name).lstrip("."), "detail": retold(o.detail)}
         for o in request.origins
         if o.argument == name or o.argument.startswith(f"{name}.")
+        if o.value is not None
     ]
     shown = _value(name, value) | {"origins": origins, "number": as_number(value) is not None}
     is_listed = not request.tool and isinstance(value, list)

@@ -39,12 +39,19 @@ def test_each_decision_is_replayed(shop, decision, told):
     assert told in same_again(shop, agent)
 
 
-def test_why_and_replay_tell_what_ran_after_a_refused_edit(shop):
-    checks = {"precondition": lambda amount: amount <= 59 or "Only 59 was paid."}
+@pytest.mark.parametrize("preview", [None, lambda amount: f"{amount} leaves"])
+def test_why_and_replay_tell_what_ran_after_a_refused_edit(shop, preview):
+    checks = {
+        "precondition": lambda amount: amount <= 59 or "Only 59 was paid.",
+        "preview": preview,
+    }
     agent = shop.agent(LOOK_UP, REFUND, "Over.", refund=checks)
     run = agent.run(TASK, thread_id="t")
     for amount in (90, 30.5):
         run = approve(agent, run, Decision(type="edit", args={"amount": amount}))
+        if preview:
+            assert "rejected or edited" not in run.pending[0].why
+            run = approve(agent, run)
     assert "Refused the edit, and asked again (rule: precondition)" in same_again(shop, agent)
     (point,) = (p for p in explain(agent.setup.database, "t").points if "refund(" in p.title)
     assert point.title == 'refund(order_id="A-1042", amount=30.5)'

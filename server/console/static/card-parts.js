@@ -78,9 +78,9 @@ export function Call({ about: { tool, summary, arguments: given }, changes = [],
       ? h(
           "dd.change",
           h("small", t("Proposed")),
-          h("del", value(argument, tool)),
+          h("div.was", difference("del", argument, change, tool)),
           h("small", label),
-          h("ins", value(change, tool)),
+          h("div", difference("ins", change, argument, tool)),
         )
       : h("dd", value(argument, tool), h("div.origins", origins.map(origin)));
     return h("div", { key: name }, h("dt", exact(name)), shown);
@@ -107,6 +107,14 @@ function value({ text, quoted, items }, tool) {
   if (items) return h("ol", items.map((item) => h("li", h("code", exact(item)))));
   if (text == null) return h("span.soft", t("not given"));
   return h(`code.${quoted && tool ? "quoted" : ""}`, exact(text));
+}
+
+/** One side of a change. In a value of several lines, only those that the other lacks are marked. */
+function difference(tag, own, other, tool) {
+  const [lines, same] = [own.text?.split("\n") ?? [], new Set(other.text?.split("\n"))];
+  if (lines.length < 2) return h(tag, value(own, tool));
+  const marked = (line, place) => [place > 0 && "\n", same.has(line) ? exact(line) : h(tag, exact(line))];
+  return h(`code.${own.quoted ? "quoted" : ""}`, lines.map(marked));
 }
 
 const origin = ({ part, source, detail, concern }) =>
