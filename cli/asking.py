@@ -70,6 +70,8 @@ def show_request(out: Console, request: Request) -> None:
                     row(line(f"{number}. {step}"), 2)
             else:
                 row(prose(str(value)))
+            if (was := (request.proposed or {}).get(name, value)) != value:
+                row(Text.assemble(("proposed as ", "yellow"), exact(was)), 4)
             for origin in _origins(request, name):
                 row(origin, 4)
     row(prose(request.why) if request.kind == "question" else line(f"Why: {request.why}"))

@@ -112,6 +112,8 @@ class Request(Frozen):
     """For a call, the validated arguments with their defaults: exactly what would run."""
     given: dict[str, Any] | None = None
     """The arguments before validation, if they differ."""
+    proposed: dict[str, Any] | None = None
+    """The arguments as they were first put to a person, if they have been edited since."""
     value: Any = None
     """For a question that a tool asked: what it gave `interrupt()`, as JSON."""
     origins: tuple[Origin, ...] = ()

@@ -11,7 +11,7 @@ from surestep.runtime.runner import Runner
 from surestep.server.console.backend import Backend, Identity
 from surestep.server.console.edit_form import form_for, text_of
 from surestep.state.approvers import Approver, Grant
-from surestep.state.base import as_number
+from surestep.state.base import as_number, shorten, to_json
 from surestep.state.batches import Batch
 from surestep.state.errors import UsageError
 from surestep.state.requests import Choice, Decision, Outcome, Request
@@ -22,6 +22,7 @@ from surestep.storage.threads import ThreadRow
 Card = dict[str, Any]
 _UNEVENTFUL = ("done", "due", "running", "repeat")
 _MOST_LISTED = 20
+_CHANGES_CHARS = 300
 
 
 class Cards:
@@ -47,12 +48,7 @@ class Cards:
     def of_requests(self, found: Sequence[tuple[Request, ThreadRow]]) -> list[Card]:
         """A card for each, which has a `decision` and its `fate` if it no longer waits."""
         ends = self._ends([request for request, _ in found])
-        return [
-            self._asked(request, thread)
-            | (self._ended(request, *end) if (end := ends.get(request.id)) else {})
-            | ({} if end else self._offered(request, thread))
-            for request, thread in found
-        ]
+        return [self._card(request, thread, ends.get(request.id)) for request, thread in found]
 
     def of_batch(self, batch: Batch, thread: ThreadRow) -> Card:
         allowed = [self._choices(request, thread) for request in batch.requests]
@@ -110,15 +106,9 @@ class Cards:
             "no_agent": absence,
         }
 
-    def _asked(self, request: Request, thread: ThreadRow) -> Card:
-        card = self._about(request, thread)
-        card["arguments"] = [_argument(request, name) for name in request.args]
-        if refused := request.refused_edit:
-            card["refused_edit"] = refused.model_dump(include={"request", "by"}) | {
-                "why": retold(refused.why),
-                "changes": ", ".join(f"{k} = {text_of(v)}" for k, v in refused.args.items()),
-            }
-        return card
+    def _card(self, request: Request, thread: ThreadRow, end: tuple[Outcome, Fate] | None) -> Card:
+        card = self._about(request, thread) | {"arguments": _arguments(request, end)}
+        return card | (_ended(*end) if end else self._offered(request, thread))
 
     def _offered(self, request: Request, thread: ThreadRow) -> Card:
         """What this person may do about a request that waits."""
@@ -132,27 +122,16 @@ class Cards:
             # The model tries again if it is told what is wrong with its plan or its answer.
             "revisable": "approve" in choices and not (request.tool or request.subject),
         }
+        if refused := request.refused_edit:
+            changes = ", ".join(f"{name} = {to_json(new)}" for name, new in refused.args.items())
+            why, changes = retold(refused.why), shorten(changes, _CHANGES_CHARS)
+            card["refused_edit"] = {"by": refused.by, "why": why, "changes": changes}
         if tool and "edit" in choices:
-            refused = request.refused_edit.args if request.refused_edit else {}
             form = form_for(tool.parameters.schema, request.args)
             card["form"] = form.shown()
-            card["values"], card["refused_values"] = map(form.draft_of, (request.args, refused))
+            card["values"] = form.draft_of(request.args)
+            card["refused_values"] = form.draft_of(refused.args if refused else {})
         return card
-
-    def _ended(self, request: Request, outcome: Outcome, fate: Fate) -> Card:
-        decision = outcome.decision
-        said = {
-            "type": outcome.lapsed or decision.type,
-            "by": t("the ledger") if outcome.by == "the ledger" else outcome.by,
-            "at": outcome.at,
-            "message": retold(decision.message) if outcome.lapsed else decision.message,
-            "grant": decision.grant,
-        }
-        return {
-            "decision": said,
-            "fate": {"stage": fate.stage, "why": retold(fate.why), "next": fate.next},
-            "changes": _changes(request, decision, fate) if decision.type == "edit" else [],
-        }
 
     def _choices(self, request: Request, thread: ThreadRow) -> list[Choice]:
         if not self.may_decide(request, thread):
@@ -161,36 +140,48 @@ class Cards:
         return [choice for choice in request.choices if may_approve or choice == "reject"]
 
 
-def _argument(request: Request, name: str) -> Card:
-    value = request.args[name]
-    origins = [
+def _ended(outcome: Outcome, fate: Fate) -> Card:
+    decision = outcome.decision
+    said = {
+        "type": outcome.lapsed or decision.type,
+        "by": t("the ledger") if outcome.by == "the ledger" else outcome.by,
+        "at": outcome.at,
+        "message": retold(decision.message) if outcome.lapsed else decision.message,
+        "grant": decision.grant,
+    }
+    return {"decision": said, "fate": fate.model_dump(exclude={"ran"}) | {"why": retold(fate.why)}}
+
+
+def _arguments(request: Request, end: tuple[Outcome, Fate] | None) -> list[Card]:
+    """The arguments as they ran, or else as they stand. One that was edited says what it `was`."""
+    decision, ran = (end[0].decision, end[1].ran) if end else (None, None)
+    proposed, now = request.proposed or request.args, request.args_after(decision)
+    is_edit = bool(decision and decision.type == "edit")
+    if is_edit and ran is not None:
+        now = ran
+    typed, rows = request.call_args(decision), []
+    for name in proposed | now:
+        row = _value(name, now[name]) if name in now else {"name": name}
+        is_changed = (name in now, now.get(name)) != (name in proposed, proposed.get(name))
+        if is_changed:
+            row["was"] = _value(name, proposed[name]) if name in proposed else {}
+        if (number := as_number(now.get(name))) is not None:
+            row["number"] = True
+            if is_changed and number == as_number(typed.get(name)) and not row["quoted"]:
+                row["text"] = text_of(typed[name])  # 30.50, as it was typed.
+        if not request.tool and isinstance(now[name], list):
+            row["items"] = list(map(text_of, now[name]))
+        rows.append(row | {"origins": [] if is_edit and is_changed else _origins(request, name)})
+    return rows
+
+
+def _origins(request: Request, name: str) -> list[Card]:
+    return [
         o.model_dump(include={"source", "concern"})
         | {"part": o.argument.removeprefix(name).lstrip("."), "detail": retold(o.detail)}
         for o in request.origins
-        if o.argument == name or o.argument.startswith(f"{name}.")
-        if o.value is not None
+        if o.value is not None and (o.argument == name or o.argument.startswith(f"{name}."))
     ]
-    shown = _value(name, value) | {"origins": origins, "number": as_number(value) is not None}
-    is_listed = not request.tool and isinstance(value, list)
-    return shown | ({"items": list(map(text_of, value))} if is_listed else {})
-
-
-def _changes(request: Request, decision: Decision, fate: Fate) -> list[Card]:
-    """The arguments that an edit changed: as the ledger has them, or else as they were typed."""
-    typed = request.args_after(decision)
-    ran = typed if fate.ran is None else fate.ran
-    changes: list[Card] = []
-    for name in request.args | ran:
-        if name not in ran:
-            changes.append({"name": name, "text": None})
-        elif name not in request.args or ran[name] != request.args[name]:
-            number = as_number(ran[name])
-            if number is not None and number == as_number(typed.get(name)):  # 30.50, not 30.5.
-                is_text = isinstance(request.args.get(name), str) and isinstance(ran[name], str)
-                changes.append(_value(name, typed[name]) | {"quoted": is_text})
-            else:
-                changes.append(_value(name, ran[name]))
-    return changes
 
 
 def _value(name: str, value: Any) -> Card:

@@ -22,7 +22,7 @@ def test_a_refused_edit_comes_back_and_its_card_follows_what_ran_to_an_undo(shop
     press(card, "Edit")
     card.get_by_label("amount").fill("590")
     press(card, "Approve with changes")
-    expect(card.locator(".refused")).to_contain_text("amount = 590Only 59 was paid.")
+    expect(card.locator(".refused")).to_contain_text("Only 59 was paid.amount = 590")
     expect(card.get_by_label("amount")).to_have_value("590")
     card.get_by_label("amount").fill("30.50")
     press(card, "Approve with changes")

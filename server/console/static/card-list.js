@@ -38,11 +38,14 @@ export function useCards(query, isRecalled) {
     const all = Object.entries({ ...latest.current.acts, ...changes });
     saveActs((latest.current.acts = Object.fromEntries(all.filter(([, act]) => act))));
   }
-  const forget = (keys) => setActs(Object.fromEntries(keys.map((key) => [key, null])));
+  function forget(gone) {
+    const acted = gone.filter(({ key }) => latest.current.acts[key]);
+    if (acted.length) setActs(Object.fromEntries(acted.map(({ key }) => [key, null])));
+  }
   /** Takes the cards that no longer wait off the page, if they are `chosen`. */
   function clear(chosen = () => true) {
     const gone = latest.current.entries.filter((entry) => !waits(entry) && chosen(entry));
-    if (gone.length) forget(gone.map(({ key }) => key));
+    forget(gone);
     setEntries(latest.current.entries.filter((entry) => !gone.includes(entry)));
   }
   function showEach({ key, batch }) {
@@ -63,9 +66,10 @@ export function useCards(query, isRecalled) {
       try {
         const reply = await get("inbox", { ...query, keep: keep.join(" "), seen });
         if (!reply || ending.signal.aborted) return;
-        setEntries(merged(start ?? latest.current.entries, reply, keep), { reply, error: null });
-        const lost = start?.filter(({ key }) => !latest.current.entries.some((each) => each.key === key));
-        if (lost?.length) forget(lost.map(({ key }) => key));
+        const before = start ?? latest.current.entries;
+        const after = merged(before, reply, keep);
+        setEntries(after, { reply, error: null });
+        forget(before.filter(({ key }) => !after.some((entry) => entry.key === key)));
         [start, seen] = [null, reply.version];
       } catch (error) {
         if (!(error.status >= 400 && error.status < 500)) throw error;
@@ -83,11 +87,8 @@ export function useCards(query, isRecalled) {
   }, [JSON.stringify(query)]);
 
   useEffect(() => {
-    const isOver = (entry) => acts[entry.key] && !acts[entry.key].untaken && isUneventful(entry);
-    const isReplaced = (key) => entries.some(({ card }) => card?.refused_edit?.request === key);
-    const over = entries.filter(isOver).map(({ key }) => key);
-    over.push(...Object.keys(acts).filter(isReplaced));
-    if (over.length && !document.hidden) forget(over);
+    const isOver = (entry) => !acts[entry.key]?.untaken && isUneventful(entry);
+    if (!document.hidden) forget(entries.filter(isOver));
   });
 
   return { entries, reply, error, acts, setActs, clear, showEach };

@@ -17,7 +17,10 @@ export const toKeep = (entries) => entries.slice(-MOST_KEPT).map(nameOf);
 
 const nameOf = ({ key, batch }) => batch?.span ?? key;
 
-/** The entries after a reply. Each stays in its place; new doubts go first, and the rest last. */
+/**
+ * The entries after a reply. Each stays in its place, which a call that asks again takes over. What
+ * came of a card follows it; other new doubts go first, and other new requests last.
+ */
 export function merged(before, reply, asked) {
   const cards = new Map([...reply.requests, ...reply.kept].map((card) => [card.id, card]));
   const keys = new Set(before.map(({ key }) => key));
@@ -31,16 +34,18 @@ export function merged(before, reply, asked) {
 
   for (const entry of [...entries]) {
     const next = cards.get(entry.card?.fate?.next);
-    if (!next) continue;
-    const [place, isReturned] = [entries.indexOf(entry), next.refused_edit?.request === entry.key];
+    if (!next || reply.order.includes(entry.key)) continue;
+    const place = entries.indexOf(entry);
     if (!has(next.id)) entries.splice(place + 1, 0, { key: next.id, card: next });
-    if (isReturned) entries.splice(place, 1);
+    if (entry.card.fate.stage === "asked_again") entries.splice(place, 1);
   }
   for (const id of reply.order.filter((id) => !has(id))) {
     const [card, batch] = [cards.get(id), reply.batches.find((each) => each.id === id)];
-    const routine = entries.findIndex((entry) => entry.card?.kind !== "doubt");
-    const place = card?.kind === "doubt" && !card.decision && routine >= 0 ? routine : entries.length;
-    entries.splice(place, 0, { key: id, card, batch });
+    const comesLater = card?.decision
+      ? ({ key }) => reply.order.indexOf(key) > reply.order.indexOf(id)
+      : (entry) => card?.kind === "doubt" && entry.card?.kind !== "doubt";
+    const place = entries.findIndex(comesLater);
+    entries.splice(place < 0 ? entries.length : place, 0, { key: id, card, batch });
   }
   return entries;
 }

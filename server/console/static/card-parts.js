@@ -68,27 +68,22 @@ export function Meta({ about, label, onRunPage, waits }) {
   );
 }
 
-/** A tool and its arguments. Those among the `changes` show what was proposed beside the `label`. */
-export function Call({ about: { tool, summary, arguments: given }, changes = [], label }) {
-  const added = changes.filter(({ name }) => !given.some((each) => each.name === name));
+/** A tool and its arguments. One that was edited shows what was proposed, then `label` and itself. */
+export function Call({ about: { tool, summary, arguments: given }, label }) {
   function row(argument) {
-    const { name, origins = [] } = argument;
-    const change = changes.find((each) => each.name === name);
-    const shown = change
+    const { name, was, origins = [] } = argument;
+    const shown = was
       ? h(
-          "dd.change",
+          "div.change",
           h("small", t("Proposed")),
-          h("div.was", difference("del", argument, change, tool)),
+          h("div.was", difference("del", was, argument, tool)),
           h("small", label),
-          h("div", difference("ins", change, argument, tool)),
+          h("div", difference("ins", argument, was, tool)),
         )
-      : h("dd", value(argument, tool), h("div.origins", origins.map(origin)));
-    return h("div", { key: name }, h("dt", exact(name)), shown);
+      : value(argument, tool);
+    return h("div", { key: name }, h("dt", exact(name)), h("dd", shown, h("div.origins", origins.map(origin))));
   }
-  return [
-    tool && h("h2", h("code", tool), h("span.soft", summary)),
-    h("dl.arguments", [...given, ...added.map(({ name }) => ({ name }))].map(row)),
-  ];
+  return [tool && h("h2", h("code", tool), h("span.soft", summary)), h("dl.arguments", given.map(row))];
 }
 
 export const Preview = ({ label, text }) =>

@@ -41,8 +41,8 @@ export function RequestCard({ card, act, onAct, onRunPage }) {
     { "data-id": card.id, ref: useFocusOnOutcome(waits) },
     h(Meta, { about: card, label: KINDS[card.kind], onRunPage, waits }),
     asks && h("p.question", card.why),
-    !(asks && card.tool === "ask_user") && h(Call, { about: card, changes: card.changes, label }),
-    !card.changes?.length && h(Preview, { label: t("Preview"), text: card.preview }),
+    !(asks && card.tool === "ask_user") && h(Call, { about: card, label }),
+    card.decision?.type !== "edit" && h(Preview, { label: t("Preview"), text: card.preview }),
     h(Reasons, { about: card, waits }),
     waits &&
       refused &&
@@ -51,9 +51,8 @@ export function RequestCard({ card, act, onAct, onRunPage }) {
         { role: "alert" },
         h("b", t("The edit by {who} was refused, and nothing ran.", { who: refused.by ?? t("someone unnamed") })),
         " ",
-        h("code", exact(refused.changes)),
-        h("br"),
         exact(refused.why),
+        h("code", exact(refused.changes)),
       ),
     waits
       ? h(Choices, { card, decide, onAct })
