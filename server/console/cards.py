@@ -161,7 +161,7 @@ def _arguments(request: Request, end: tuple[Outcome, Fate] | None) -> list[Card]
         now = ran
     typed, rows = request.call_args(decision), []
     for name in proposed | now:
-        row = _value(name, now[name]) if name in now else {"name": name}
+        row: Card = _value(name, now[name]) if name in now else {"name": name}
         is_changed = (name in now, now.get(name)) != (name in proposed, proposed.get(name))
         if is_changed:
             row["was"] = _value(name, proposed[name]) if name in proposed else {}
