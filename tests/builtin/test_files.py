@@ -71,12 +71,17 @@ def test_listing_and_searching_leave_out_what_cannot_be_read(files):
     assert files.search_files("TWO") == {"matches": ["sub/b.txt:1: two"]}
 
 
-def test_a_file_in_another_encoding_is_named_and_can_be_read_once_stated(files):
-    Path("旧.txt").write_bytes("销售".encode("gbk"))
-    assert "旧.txt" in files.search_files("销售")["not_searched"]
+def test_text_is_read_and_searched_in_the_encoding_that_it_has(files):
+    Path("旧.txt").write_bytes("华东地区的销售".encode("gbk"))
+    Path("notes.txt").write_bytes("销售".encode("utf-16"))
+    Path("logo.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(40))
+    assert files.search_files("销售") == {
+        "matches": ["notes.txt:1: 销售", "旧.txt:1: 华东地区的销售"],
+        "not_searched": "1 not text: logo.png",
+    }
+    assert files.read_file("旧.txt") == files.read_file("旧.txt", "gbk") == "华东地区的销售"
     with pytest.raises(ToolError, match="not utf-8 text"):
-        files.read_file("旧.txt")
-    assert files.read_file("旧.txt", "gbk") == "销售"
+        files.read_file("旧.txt", "utf-8")
 
 
 @pytest.mark.parametrize("path", ["a\0b", "x" * 5000, "", "missing.txt"])

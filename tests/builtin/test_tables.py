@@ -6,6 +6,7 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+import xlwt
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -79,11 +80,11 @@ def test_a_table_reads_the_same_however_it_was_saved(text):
         ("k,v\na,01/02/2024\nb,03/04/2024\n", "day or its month", date(2024, 2, 1)),
         ("k,v\na,5\nb,about 7\nc,9\n", "row 3, column v: 'about 7' is not a number", "5"),
         ("k,v\na,$5\nb,€7\n", "another unit", "$5"),
-        ("k,v\na,1.2万元\nb,8000\n", "another unit", "1.2万元"),
         ("k,v\na,5 k\nb,300\n", "another unit", "5 k"),
         ("k,v\na,120\nb,130\nc,125¹\n", "not a number like the others", "120"),
         ("k,v\na,5\nb,7\nTotal,13\n", "row 4 .* may be a total", 5),
-        ("k,v\n,kg\na,5\nb,7\n", "units or another header", 5),
+        ("k;v\na;9k\nb;12k\n", "compares as text", "9k"),
+        ("k;v\na;Jan 2024\nb;Feb 2024\n", "compares as text", "Jan 2024"),
         ("k,v\na,5\nb,1,234\n", "more cells than the header", 5),
         ("k,v\na,5\nb,7\n\nname,count\nc,9\n", "another header", 5),
     ],
@@ -107,24 +108,33 @@ def test_a_doubtful_column_stops_only_queries_that_depend_on_it():
             query(sql)
 
 
-@pytest.mark.parametrize("text", ["a,5\nb,7\n", "name,,city\nLi,x,Rome\nBo,y,Oslo\n"])
-def test_a_row_of_data_is_never_taken_for_the_header(text):
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,5\nb,7\nc,9\n",
+        "Al,2024-01-02,2024-02-03\nBo,2024-01-05,2024-02-07\nCy,2024-03-01,2024-03-09\n",
+        "A-1,kettle\nA-2,lid\nA-13,cup\n",
+        "Al,al@example.com\nBo,bo@example.com\nCy,cy@example.com\n",
+    ],
+)
+def test_a_first_record_is_not_taken_for_the_header(text):
     write(t=text)
+    found = query("SELECT count(column_1) AS n FROM t")
+    assert found["rows"] == [{"n": 3}]
+    assert "no header" in found["notes"][0]
+
+
+def test_a_header_with_a_gap_is_not_taken_for_a_title():
+    write(t="name,,city\nLi,x,Rome\nBo,y,Oslo\n")
     with pytest.raises(ToolError, match="is the header"):
         query("FROM 't.csv'")
-    assert len(query("FROM 't.csv?header=0'")["rows"]) == text.count("\n")
+    assert len(query("FROM 't.csv?header=1'")["rows"]) == 2
+    assert len(query("FROM 't.csv?header=0'")["rows"]) == 3
 
 
 def test_rows_that_only_look_like_headers_or_totals_are_read():
     write(t="firm,land,2023,2024\nShell,UK,1,2\nBP,UK,3,4\nTotal,FR,9,9\n")
     assert query('SELECT sum("2024") AS n FROM t')["rows"] == [{"n": 15}]
-
-
-def test_subtotals_are_left_out_and_named():
-    write(t="k,v\na,1\nb,2\nNorth total,3\nc,4\nd,5\nSouth total,9\nGrand total,12\n")
-    found = query("SELECT sum(v) AS n FROM t")
-    assert found["rows"] == [{"n": 12}]
-    assert len(found["notes"]) == 3
 
 
 def test_cents_add_up_exactly_and_long_ids_keep_their_digits():
@@ -133,11 +143,156 @@ def test_cents_add_up_exactly_and_long_ids_keep_their_digits():
     assert found["rows"] == [{"card": "62220212345678901234", "exact": True}]
 
 
-def test_an_encoding_is_stated_not_guessed():
-    Path("t.csv").write_bytes("地区,金额\n华东,5\n".encode("gbk"))
-    with pytest.raises(ToolError, match="not UTF-8"):
-        query("FROM 't.csv'")
-    assert query("FROM 't.csv?encoding=gbk'")["rows"] == [{"地区": "华东", "金额": 5}]
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("地区,金额\n华东,5\n", "gbk"),
+        ("姓名,金额\n刘䶮,5\n", "gb18030"),
+        ("客户\t金额\r\n甲\t5\r\n", "utf-16"),
+        ("Name;Betrag\nMüller;5\n", "cp1252"),
+        ("k,v\n" + "x" * 200_000 + ",5\n", "utf-8"),
+    ],
+    ids=["gbk", "gb18030", "utf-16", "cp1252", "a long cell"],
+)
+def test_a_file_is_read_in_the_encoding_that_it_has(text, encoding):
+    Path("t.csv").write_bytes(text.encode(encoding))
+    name, amount, label, _ = re.split(r"[,;\s]+", text.strip())
+    assert query("FROM 't.csv'")["rows"] == [{name: label, amount: 5}]
+
+
+def test_a_wrong_encoding_is_refused_with_the_one_to_try():
+    Path("t.csv").write_bytes("姓名,金额\n刘䶮,5\n".encode("gb18030"))
+    with pytest.raises(ToolError, match="not gbk text") as refusal:
+        query("FROM 't.csv?encoding=gbk'")
+    assert "GB18030" in refusal.value.hint
+    Path("t.csv").write_bytes("name,amount\n郑伟,5\n谢萍,6\n".encode("gbk"))  # Valid as UTF-8.
+    with pytest.raises(ToolError, match=r"mixes alphabets.*encoding=gb18030"):
+        query("SELECT name FROM 't.csv'")
+    assert query("SELECT name FROM 't.csv?encoding=gb18030'")["rows"][0] == {"name": "郑伟"}
+
+
+@pytest.mark.parametrize(
+    ("early", "late"),
+    [
+        ("12/30/2023 10:00 PST", "02/20/2024 09:30 PST"),
+        ("Dec 30, 2023 9:05:11 PM", "Tue, 20 Feb 2024 09:30:00 +0100"),
+        ("30. Dezember 2023", "20 févr. 2024"),
+        ("2023年12月30日 下午3:00", "2024/2/20"),
+        ("20231230", "20240220"),
+    ],
+)
+def test_dates_are_compared_as_dates_in_any_spelling(early, late):
+    write(t=f"date;v\n{early};1\n{late};4\n")
+    found = query("SELECT date::DATE AS day FROM t WHERE date >= '2024-01-01'")
+    assert found["rows"] == [{"day": date(2024, 2, 20)}]
+
+
+def test_amounts_in_tens_of_thousands_are_ranked_and_added_by_value():
+    write(t="客户,金额\n甲,9万\n乙,12万\n丙,3.5万\n丁,8000\n")
+    found = query("SELECT arg_max(客户, 金额) AS top, sum(金额) AS n FROM t")
+    assert found == {"rows": [{"top": "乙", "n": 253_000}]}
+
+
+def test_an_unknown_spelling_can_be_shown_and_grouped_but_not_compared():
+    write(t="month;v\nJan 2024;1\nFeb 2024;5\n")
+    found = query("SELECT month, sum(v) AS n FROM t GROUP BY 1 ORDER BY 2 DESC LIMIT 1")
+    assert found == {"rows": [{"month": "Feb 2024", "n": 5}]}
+    for sql in (
+        "SELECT month AS m FROM t ORDER BY m",
+        "SELECT month FROM t ORDER BY 1",
+        "SELECT v FROM t WHERE month LIKE '2024-01%'",
+        "SELECT v FROM t WHERE month BETWEEN 'a' AND 'z'",
+    ):
+        with pytest.raises(ToolError, match="compares as text"):
+            query(sql)
+
+
+def test_outline_codes_stay_apart_and_amounts_typed_in_two_ways_add_up():
+    write(t="line,v\n1.1,5.5\n1.2,5.50\n1.9,7\n1.10,3\n")
+    found = query("SELECT count(DISTINCT line) AS lines, sum(v) AS n FROM t")
+    assert found == {"rows": [{"lines": 4, "n": 21}]}
+
+
+def test_a_sum_over_several_currencies_says_so():
+    write(t="payee,currency,v\nAl,USD,5\nBo,EUR,7\n")
+    assert "rows in EUR, USD" in query("SELECT sum(v) FROM t")["notes"][0]
+    assert "notes" not in query("SELECT sum(v) FROM t GROUP BY currency")
+
+    def edit(sheet):
+        sheet["B2"].number_format = "[$$-409]#,##0.00"
+        sheet["B3"].number_format = "#,##0.00 [$€-407]"
+
+    workbook("t.xlsx", edit, Data=[["payee", "v"], ["Al", 100], ["Bo", 70]])
+    with pytest.raises(ToolError, match=r"'€70' is in another unit than \$100"):
+        query("SELECT sum(v) FROM 't.xlsx'")
+
+
+def test_a_merged_label_reaches_each_row_and_a_merged_amount_counts_once():
+    def edit(sheet):
+        for cells in ("A2:A3", "A4:A5", "D2:D3"):
+            sheet.merge_cells(cells)
+
+    rows = [[2023, "rent", 10, "¥100.00"], [None, "power", 20], [2024, "rent", 5, "¥5.00"]]
+    rows = [["year", "item", "v", "fee"], *rows, [None, "power", 7]]
+    workbook("t.xlsx", edit, Data=rows)
+    found = query("SELECT year, sum(v) AS v, sum(fee) AS fee FROM 't.xlsx' GROUP BY 1 ORDER BY 1")
+    assert found["rows"] == [{"year": 2023, "v": 30, "fee": 100}, {"year": 2024, "v": 12, "fee": 5}]
+
+
+def test_an_xls_file_is_read_whether_it_is_a_workbook_or_text():
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Sheet")
+    for at, name in enumerate(["area", "day", "v"]):
+        sheet.write(0, at, name)
+    sheet.write_merge(1, 2, 0, 0, "华东")
+    for row, amount in ((1, 1234.5), (2, -20.25)):
+        sheet.write(row, 1, date(2024, 1, row), xlwt.easyxf(num_format_str="yyyy-mm-dd"))
+        sheet.write(row, 2, amount, xlwt.easyxf(num_format_str='"£"0.00'))
+    book.save("t.xls")
+    found = query("SELECT area, max(day) AS day, sum(v) AS n FROM 't.xls' GROUP BY 1")
+    assert found["rows"] == [{"area": "华东", "day": date(2024, 1, 2), "n": 1214.25}]
+    assert found["notes"] == ["t.xls: v is in £."]
+    Path("text.xls").write_text(CLEAN.replace(",", "\t"))
+    assert query("FROM 'text.xls'") == {"rows": ROWS}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "账单,,,\n共2笔,,,\n--列表--,,,\n交易时间,单号,v,备注\n"
+        '2024-05-06 12:00:01,"77"\t,¥18.50,"/"\n'
+        '2024-05-07 09:10:11,"78"\t,¥40.00,"/"\n',
+        "交易号 ,付款时间 ,对方 ,v ,备注 ,\n"
+        "2024010522001400001\t,2024-01-05 10:00:00 ,甲 ,18.50 ,无 ,\n"
+        "2024010522001400002\t,2024-01-06 10:00:00 ,乙 ,40.00 ,无 ,\n"
+        "-----\n共2笔记录\n已支出:2笔,58.50元\n",
+        "时间,商户号,类型,状态,v\n`2024-01-05 10:00:00,`190,`JSAPI,`OK,`18.50\n"
+        "`2024-01-05 11:00:00,`190,`JSAPI,`OK,`40.00\n总单数,总金额\n`2,`58.50\n",
+        'Date,Ref,v\n日期,编号,金额\n15/01/24,="007",18.50\n20/01/24,="008",40\n'
+        '22/01/24,="009",0\nClosing balance,,958.50\n',
+    ],
+    ids=["tab after a quote", "footer", "backticks and a summary", "two headers and a balance"],
+)
+def test_a_payment_export_gives_its_records_and_nothing_else(text):
+    write(t=text)
+    found = query("SELECT sum(v) AS n, count(*) = count(v) AS whole FROM t")
+    assert found["rows"] == [{"n": 58.5, "whole": True}]
+
+
+def test_an_empty_column_can_be_added_up_or_searched():
+    write(t="k,debit,credit\na,5,\nb,7,\n")
+    found = query("SELECT sum(credit) AS n, count(*) FILTER (credit LIKE 'x%') AS m FROM t")
+    assert found == {"rows": [{"n": None, "m": 0}]}
+
+
+def test_records_with_gaps_are_kept_and_a_note_is_only_for_a_column_that_is_used():
+    write(t="name,joined,pay\nAl,2020-01-05,$10\nBo,,\nCy,2021-03-04,$25\nDi,,$7\nEd,,\n")
+    assert query("SELECT name FROM t")["rows"] == [
+        {"name": n} for n in ["Al", "Bo", "Cy", "Di", "Ed"]
+    ]
+    notes = query("SELECT sum(pay) FROM t")["notes"]
+    assert "t.csv: pay has no value in 2 of 5 rows." in notes
+    assert not any("joined" in note for note in notes)
 
 
 def test_a_sheet_reads_as_it_looks():
@@ -247,8 +402,7 @@ def test_merging_again_does_not_take_in_the_last_result():
     ("other", "cause"),
     [
         ("k,total\nb,$2\n", "columns differ"),
-        ("k,v\nb,€2\n", r"in \$ in a\.csv but in € in b\.csv"),
-        ('k,v\nb,"$2,000"\n', "decimals or thousands"),
+        ("k;v\nb;$2.000\n", "decimals or thousands"),
     ],
 )
 def test_columns_that_may_not_mean_the_same_are_not_merged(other, cause):
@@ -257,6 +411,18 @@ def test_columns_that_may_not_mean_the_same_are_not_merged(other, cause):
         merge(["a.csv", "b.csv"])
     merge(["a.csv", "b.csv"], separate_sheets=True)
     assert openpyxl.load_workbook("all.xlsx").sheetnames == ["a", "b"]
+
+
+def test_files_in_different_currencies_are_merged_as_written_and_never_added_up():
+    write(a="k,v\na,$1\n", b="k,v\nb,€2\n")
+    with pytest.raises(ToolError, match=r"b\.csv, row 2, column v: '€2' is in another unit"):
+        query("SELECT sum(v) FROM '*.csv'")
+    assert "another unit" in merge(["a.csv", "b.csv"])["notes"][0]
+    assert [cell.value for cell in openpyxl.load_workbook("all.xlsx").active["B"]] == [
+        "v",
+        "$1",
+        "€2",
+    ]
 
 
 def test_text_never_becomes_a_formula():

@@ -45,16 +45,16 @@ def _readers(space: Sandbox) -> list[Tool]:
         found = (m for path in space.walk(pattern) for m in _search(space, path, text, skipped))
         result = _at_most(MATCHES, "matches", list(islice(found, MATCHES + 1)))
         if skipped:
-            result["not_searched"] = f"{len(skipped)} not UTF-8 text: {', '.join(skipped[:10])}"
+            result["not_searched"] = f"{len(skipped)} not text: {', '.join(skipped[:10])}"
         return result
 
     @tool(effect="read", **_READ)
-    def read_file(path: str, encoding: str = "utf-8") -> str:
+    def read_file(path: str, encoding: str | None = None) -> str:
         """Read a text file, such as notes/plan.md."""
-        if path.lower().endswith((".xlsx", ".xlsm")):
+        if path.lower().endswith((".xlsx", ".xlsm", ".xls")):
             hint = f"Use query_tables: SELECT * FROM '{path}'"
             raise ToolError(f"{path} is a workbook.", "arguments", hint)
-        return decode(space.read(path), path, encoding, "If it is text, give its encoding.")
+        return decode(space.read(path), path, encoding)[0]
 
     return [list_files, search_files, read_file]
 
@@ -108,7 +108,7 @@ def _writers(space: Sandbox) -> list[Tool]:
 def _search(space: Sandbox, path: Path, text: str, skipped: list[str]) -> Iterator[str]:
     name, wanted = space.name(path), unicodedata.normalize("NFC", text).lower()
     try:
-        content = unicodedata.normalize("NFC", decode(space.read(name), name, None, ""))
+        content = unicodedata.normalize("NFC", decode(space.read(name), name)[0])
     except ToolError:
         skipped.append(name)
         return

@@ -121,13 +121,17 @@ class Sandbox:
         )
 
 
-def decode(data: bytes, name: str, encoding: str | None, hint: str) -> str:
+def decode(data: bytes, name: str, encoding: str | None = None) -> tuple[str, str]:
+    """A file's text and its encoding: the one that is stated, or else what chardet finds."""
+    from chardet import EncodingEra, detect
+
+    found = detect(data, encoding_era=EncodingEra.MODERN_WEB, max_bytes=FILE_BYTES)["encoding"]
+    encoding = encoding or found or "utf-8"
     try:
-        return data.decode(encoding or "utf-8").removeprefix("\ufeff")
-    except LookupError:
-        raise ToolError(f"There is no text encoding {encoding}.", "arguments", hint) from None
-    except UnicodeError:
-        raise ToolError(f"{name} is not {encoding or 'UTF-8'} text.", "arguments", hint) from None
+        return data.decode(encoding).removeprefix("\ufeff"), encoding
+    except (LookupError, UnicodeError):
+        hint = f"Its encoding seems to be {found}." if found else ""
+        raise ToolError(f"{name} is not {encoding} text.", "arguments", hint) from None
 
 
 def _private_files(settings: Settings) -> Iterator[Path]:

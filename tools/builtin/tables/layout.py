@@ -2,183 +2,109 @@
 
 import re
 from collections.abc import Iterator
-from decimal import Decimal
-from itertools import chain
-from typing import NamedTuple
+from datetime import datetime
+from itertools import chain, pairwise
 
 from surestep.state.errors import ToolError
 from surestep.tools.builtin.rows import distinct
-from surestep.tools.builtin.tables.grids import COLUMNS, Cell, Grid, Row, Source
-from surestep.tools.builtin.tables.spellings import any_number, is_code, is_missing, is_value
+from surestep.tools.builtin.tables.grids import Cell, Grid, Number, Row, as_text
+from surestep.tools.builtin.tables.spellings import is_code, is_missing, kind_of
+from surestep.tools.builtin.tables.totals import LIKELY, SURE, find_totals
 
-_TOP = 30
-_WORD = r"(?:grand |sub-? ?)?totals?|sum|average|summe|gesamt(?:summe)?|totaal|totale|итого"
-_CHINESE = r"[合总小共]\s*[计計]|汇总|平均"
-_IS_TOTAL = re.compile(rf"(?:{_WORD}|{_CHINESE})[:：]?", re.IGNORECASE)
-_SAYS_TOTAL = re.compile(rf"^(?:{_WORD})\b|\b(?:{_WORD}):?$|{_CHINESE}", re.IGNORECASE)
-
-
-class Layout(NamedTuple):
-    names: list[str]
-    rows: list[Row]
-    notes: list[str]
+_COLUMNS = 2_000
+_TOP = 60
+_RULED = "-–—=`"
 
 
-def find_table(grid: Grid) -> Layout:
+def find_table(grid: Grid) -> tuple[dict[str, int], list[Row]]:
+    """Each column's place by its name, and the rows of data. Adds to the grid's notes."""
     source = grid.source
-    rows = [Row(number, cells) for number, cells in enumerate(grid.rows, 1) if _has_content(cells)]
-    rows = [row for row in rows if row.number not in source.skip]
-    if not rows:
+    rows = [Row(*row) for row in enumerate(grid.rows, 1) if row[0] not in source.skip]
+    if not (rows := [row for row in rows if any(str(cell).strip(_RULED) for cell in row.cells)]):
         raise ToolError(f"{source} is empty.")
-    if (width := max(len(row.cells) for row in rows)) > COLUMNS:
-        raise ToolError(f"{source} has more than {COLUMNS:,} columns.")
-    header = _header(source, rows[:_TOP], width) if source.header is None else _stated(source, rows)
-    body = [row for row in rows if row.number > header.number and row.cells != header.cells]
-    notes = (
-        [f"{source}: the header is row {header.number}."] if rows[0].number < header.number else []
-    )
-    for row in body:
-        if header.number and any(map(str, row.cells[len(header.cells) :])):
-            why = "has more cells than the header; a value with the separator in it needs quotes"
-            raise row.unclear(source, why, keep=False)
-    body = list(_without_remarks(source, header, body, notes))
-    for row in (header, *body):
+    if (width := max(len(row.cells) for row in rows)) > _COLUMNS:
+        raise ToolError(f"{source} has more than {_COLUMNS:,} columns.")
+    number = _header(grid, rows[:_TOP]) if source.header is None else source.header
+    header = next((row for row in rows if row.number == number), Row(number, []))
+    if above := [row for row in rows[:_TOP] if row.number < number]:
+        grid.notes.append(f"{source}: the header is row {number}, below {above[-1]}.")
+    size = len(header.cells) or width
+    for row in (*rows, header):
         row.cells.extend([""] * (width - len(row.cells)))
-    body = list(_without_totals(source, body, notes))
-    _require_one_header(source, header, body)
-    used = [at for at in range(width) if any(r.cells[at] != "" for r in chain([header], body))]
-    names = distinct(_name(header.cells[at]) or f"column_{at + 1}" for at in used)
-    if len(used) < width:
-        body = [Row(row.number, [row.cells[at] for at in used]) for row in body]
-    return Layout(names, body, notes)
-
-
-def _has_content(cells: list[Cell]) -> bool:
-    """Whether a row holds anything. One of dashes is a ruled line."""
-    return any(str(cell).strip("-–—") for cell in cells)
-
-
-def _stated(source: Source, rows: list[Row]) -> Row:
-    header = next((row for row in rows if row.number == source.header), Row(0, []))
-    if header.number != source.header:
-        raise ToolError(f"{source} has nothing in row {source.header}.", "arguments")
-    return header
-
-
-def _header(source: Source, top: list[Row], width: int) -> Row:
-    """The first of the fullest rows that hold names and no values."""
-    header = max(filter(_names_things, top), key=lambda row: len(row.filled), default=None)
-    if header:
-        size, before = len(header.filled), [row for row in top if row.number < header.number]
-        rivals = [row for row in before if len(row.filled) >= size]
-        # A header with a gap, above rows of nothing but text, would pass for a title.
-        if (
-            before
-            and before[-1].number == header.number - 1
-            and 1 < size - 1 <= len(before[-1].filled)
-        ):
-            rivals += before[-1:]
-        if not rivals and (size > 1 or width <= 2):
-            return header
-    likely = header or top[0]
-    hint = f"Give its row, as in {source.using('header', likely.number)}, or header=0 for none."
-    raise ToolError(f"{source}: cannot tell if {likely} is the header.", "arguments", hint)
-
-
-def _names_things(row: Row) -> bool:
-    """Whether a row could be a header: names, or a label and several different dates."""
-    values = [cell for cell in row.filled if is_value(cell) or is_code(cell)]
-    periods = all(re.fullmatch(r"(19|20)\d\d", str(v)) or not any_number(v) for v in values)
-    series = len(set(values)) == len(values) > 1 and not any(map(is_code, values))
-    return not values or (periods and series and row.cells[0] not in values)
-
-
-def _without_remarks(
-    source: Source, header: Row, body: list[Row], notes: list[str]
-) -> Iterator[Row]:
-    """Leaves out lone texts below a gap at the end. Refuses one that could be a row of data."""
-
-    def is_lone(row: Row) -> bool:
-        lone = len(header.filled) > 1 and len(row.filled) == 1 and row.number not in source.keep
-        return lone and not is_value(row.filled[0]) and not is_code(row.filled[0])
-
-    end = len(body)
-    while end > 1 and is_lone(body[end - 1]):
-        end -= 1
-    apart = end < len(body) and body[end].number > body[end - 1].number + 1
-    for at, row in enumerate(body):
-        if at >= end and apart:
-            notes.append(f"{source}: {row} is left out as a remark.")
-        elif (len(row.cells) == 1 or len(header.filled) > 3) and is_lone(row):
-            raise row.unclear(source, "may be a heading or a remark, not data")
+    body = [row for row in rows if row.number > number and row.cells != header.cells]
+    names = [" ".join(as_text(cell).replace("\0", "").split()) for cell in header.cells]
+    kinds = [kind_of([row.cells[at] for row in body], name) for at, name in enumerate(names)]
+    body = list(_without_remarks(grid, header, body, kinds))
+    if size < width and (wide := [row for row in body if any(row.cells[size:])]):
+        why = "has more cells than the header; a value with the separator in it needs quotes"
+        raise ToolError(grid.doubt(wide[0], why), "arguments")
+    points = find_totals(body, kinds, source.keep)
+    for row in (row for row in body if row.number in points):
+        if points[row.number] == LIKELY:
+            raise ToolError(grid.doubt(row, "may be a total of other rows"), "arguments")
+        if points[row.number] < LIKELY:
+            grid.notes.insert(0, grid.doubt(row, "is counted, but may be a total or a balance"))
         else:
-            yield row
+            grid.notes.append(f"{source}: {row} is left out as a total.")
+    body = [row for row in body if points.get(row.number, 0) < SURE]
+    used = [at for at in range(width) if any(row.cells[at] for row in chain([header], body))]
+    names = distinct(names[at] or f"column_{at + 1}" for at in used)
+    return dict(zip(names, used, strict=True)), body
 
 
-def _require_one_header(source: Source, header: Row, body: list[Row]) -> None:
-    """Refuses words among values, at the top or after a gap: units, or another table."""
-    sample = [row.cells for row in body[:_TOP]]
-    valued = [
-        at
-        for at, cells in enumerate(zip(*sample, strict=True))
-        if 2 * sum(map(is_value, cells)) >= len(cells)
-    ]
-    for above, row in zip([header, *body], body, strict=False):
-        if row.number in source.keep or (above is not header and row.number == above.number + 1):
-            continue
-        words = [str(row.cells[at]) for at in valued if not is_missing(row.cells[at])]
-        if words and not re.search(r"\d", "".join(words)) and not any(map(is_value, row.filled)):
-            raise row.unclear(source, "looks like units or another header, not data")
+def _header(grid: Grid, top: list[Row]) -> int:
+    """The number of the first of the fullest rows that hold names, or 0."""
+    half, numbers = max(len(row.filled) for row in top) / 2, {row.number for row in top}
+    full = [row for row in top if len(row.filled) >= half]
+    named = [a for a, b in pairwise([*full, [Row(0, []), *full][-2]]) if _names_things(a, b)]
+    if not named and full[0] is top[0]:
+        grid.notes.append(f"{grid.source} has no header, so its columns are numbered.")
+        return 0
+    # Of those as full, one that begins a block of values is likelier than a title.
+    heads = [a for a, b in pairwise(full) if b not in named and a.number - 1 not in numbers]
+    header = max(named or full[:1], key=lambda row: (len(row.filled), row in heads))
+    # A header with a gap, above rows of nothing but text, would pass for a title.
+    size = len(header.filled) - (len(header.filled) > 2 and named == full)
+    if not named or any(r.number == header.number - 1 and len(r.filled) >= size for r in full):
+        hint = f"Give its row, as in {grid.source.using('header', header.number)}, or header=0."
+        raise ToolError(f"{grid.source}: cannot tell if {header} is the header.", "arguments", hint)
+    return header.number
 
 
-def _name(cell: Cell) -> str:
-    return " ".join(str(cell).removesuffix(" 00:00:00").replace("\0", "").split())
+def _names_things(row: Row, other: Row) -> bool:
+    """Whether a row could be a header: it has no figure, and no cell like that of the next row."""
+    alike = any(_shape(a) == _shape(b) != "" for a, b in zip(row.cells, other.cells, strict=False))
+    return not alike and not any(_shape(cell) is Number or is_code(cell) for cell in row.filled)
 
 
-def _without_totals(source: Source, body: list[Row], notes: list[str]) -> Iterator[Row]:
-    """Leaves out the totals that add up, and only those: a firm may be called Total."""
-    sums = _Sums()
-    for row in body:
-        words = [c for c in row.filled if isinstance(c, str) and not is_missing(c)]
-        if row is body[-1] or any(len(w) < 60 and _SAYS_TOTAL.search(w) for w in words):
-            labels = [word for word in words if not any_number(word)]
-            if row.number not in source.keep and _is_total(source, row, labels, sums):
-                notes.append(f"{source}: {row} is left out as a total.")
-                sums.section = len(sums.rows)
+def _shape(cell: Cell) -> object:
+    """What the cells of a column share: a kind of value, or a pattern such as `A-0`."""
+    if (kind := kind_of([cell])) is not str and not re.fullmatch(r"(19|20)\d\d", str(cell)):
+        return kind
+    pattern, found = re.subn(r"^\S+@\S+|\d+", "0", str(cell)[:99])
+    return pattern if found else ""
+
+
+def _without_remarks(grid: Grid, header: Row, body: list[Row], kinds: list[type]) -> Iterator[Row]:
+    """Leaves out sparse rows that begin with a word in place of a value, or form a footer."""
+    usual, dropped = max((len(row.filled) for row in body[:_TOP]), default=0), None
+    gaps = [b for a, b in pairwise(body[-_TOP:]) if b.number > a.number + 1]
+    for above, row in pairwise([header, *body]):
+        sparse = 3 * (len(kinds) - row.cells.count("")) <= 2 * usual
+        first = above is header or row.number > above.number + 1
+        if (sparse or first) and row.number not in grid.source.keep:
+            cells = [(k, c) for k, c in zip(kinds, row.cells, strict=True) if not is_missing(c)]
+            odd = [kind is not str is kind_of([cell]) for kind, cell in cells]
+            values = {kind_of([cell], "date") for kind, cell in cells if kind is not str} - {str}
+            empty = datetime not in values if datetime in kinds else not values
+            labelled = any(odd[:1]) and (not values or sum(_shape(c) == "" for _, c in cells) == 1)
+            thin = sparse or (above is header and datetime in kinds and not values)
+            if empty and thin and (labelled or row in gaps[-1:] or above is dropped):
+                grid.notes.append(f"{grid.source}: {row} is left out as a remark or a total.")
+                dropped = row
                 continue
-        sums.rows.append(row)
+            if first and any(odd) and not re.search(r"\d", "".join(map(str, row.cells))):
+                raise ToolError(grid.doubt(row, "looks like units or another header"), "arguments")
+            if not values and len(cells) == 1 and usual > 2:
+                grid.notes.append(grid.doubt(row, "is counted, but may be a heading or a remark"))
         yield row
-
-
-class _Sums:
-    """Running sums of each column, so that many subtotals cost no more than one."""
-
-    def __init__(self) -> None:
-        self.rows: list[Row] = []
-        self.section = 0
-        self._running: dict[int, list[Decimal]] = {}
-
-    def matches(self, row: Row) -> Iterator[bool]:
-        """For each figure, whether it is the sum of all rows, or of those since the last total."""
-        for at, cell in enumerate(row.cells):
-            if (stated := any_number(cell)) and stated.value:
-                running = self._running.setdefault(at, [Decimal(0)])
-                for earlier in self.rows[len(running) - 1 :]:
-                    found = any_number(earlier.cells[at])
-                    running.append(running[-1] + (found.value if found else 0))
-                sums = (running[-1], running[-1] - running[self.section])
-                yield any(abs(total - stated.value) <= Decimal("0.005") for total in sums)
-
-
-def _is_total(source: Source, row: Row, labels: list[str], sums: _Sums) -> bool:
-    if not labels:
-        unlike = row.cells[0] == "" and all(above.cells[0] != "" for above in sums.rows)
-        return unlike and len(sums.rows) > 1 and any(sums.matches(row))
-    if not any(map(_SAYS_TOTAL.search, labels)) or not (matches := list(sums.matches(row))):
-        return False
-    alone = len(labels) == 1
-    if alone and (any if _IS_TOTAL.fullmatch(labels[0]) else all)(matches):
-        return True
-    if (alone and sums.rows) or (any(matches) and len(sums.rows) > 1):
-        raise row.unclear(source, "may be a total of other rows")
-    return False

@@ -1,49 +1,33 @@
-"""Numbers and dates as people type them. Each function gives `None` for anything else."""
+"""Numbers and dates as people type them. Each parser gives `None` for anything else."""
 
 import re
 import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import NamedTuple
+from functools import lru_cache
 
-from surestep.tools.builtin.tables.grids import Cell
+from surestep.tools.builtin.tables.grids import Cell, Number
 
-_MISSING = frozenset({"", "-", "--", "–", "—", "n/a", "na", "nan", "null", "none", "无"})
+MARKS, ORDERS = ("point", "comma"), ("dmy", "mdy", "ymd")
+SYMBOL = "[A-Z]{0,3}[$¢-¥฿₠-⃀￥]|人民币|[美欧日港]?元|円|RMB"
+DATE_NAME = r"(?i)(\b|_)(date|datum|time)|日$|日期|时间"
+ZONE = r" ?(?:(?!am|pm)[a-z]{1,4})? ?(?:[-+]\d\d?(?::?\d\d)?)?"
+_MISSING = frozenset(("", "-", "--", "–", "—", "/", "n/a", "na", "nan", "null", "none", "无"))
 _PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,20})?")
-_SYMBOL, _CODE = "[A-Z]{0,2}[$€£¥₹₩]", "USD|EUR|GBP|CNY|RMB|CHF|JPY"
-CURRENCY = re.compile(f"{_SYMBOL}|{_CODE}|元")
+_CODE = re.compile(r"0\d+|\d+E\d+|\d{16,}|\+\d{10,}|\d+(\.\d\d?){2,}|\S*\d{3}-\d{3}\S*")
 _NUMBER = re.compile(
-    rf"(?P<sign>[-+]?)(?P<before>{_SYMBOL}|(?:{_CODE}) )? ?"
-    r"(?P<inner>-?)(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9])?)(?P<power>[eE][-+]?[0-9]{1,2})?"
-    r"(?P<after> ?[%$€£¥]| ?[万亿]?元|kg|km|cm|mm|ml| [^\W\d]{1,4})?(?P<trailing>-?)"
+    rf"(?P<sign>[-+]?) ?(?P<before>{SYMBOL}|[A-Z]{{3}}(?!0\d))? ?(?P<inner>[-+]?)"
+    r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9])?)(?P<power>[eE][-+]?\d\d?)?(?: ?(?P<scale>[万亿]))?"
+    rf"(?P<after> ?(?:%|{SYMBOL})|kg|km|cm|mm|ml| [^\W\d]{{1,4}})?(?P<trailing>-?)"
 )
-_RAISED = re.compile("[⁰¹²³⁴-⁹①-⑳]")
-"""A power or a footnote's mark, which would be normalized into one more digit."""
 _DIGITS = {
-    "point": re.compile(
-        r"(0|[1-9]\d*|[1-9]\d{0,2}(?:[,' ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3}|)(?:\.(\d+))?"
-    ),
-    "comma": re.compile(r"(0|[1-9]\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,(\d+))?"),
+    "point": re.compile(r"(\d*|[1-9]\d{0,2}(?:[,' ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.(\d+))?"),
+    "comma": re.compile(r"(\d+|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,(\d+))?"),
 }
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH = {name[:n]: at for at, name in enumerate(_MONTHS.split(), 1) for n in (3, 4, 9)}
-_TIME = r"(?:[t ,]+(?P<h>\d\d?):(?P<i>\d\d)(?::(?P<s>\d\d)(?P<f>\.\d+)?)? ?(?P<half>[ap]m)?)?"
-_DATES = [
-    re.compile(pattern + _TIME)
-    for pattern in (
-        r"(?P<y>\d{4})[-/.年](?P<m>\d\d?)[-/.月](?P<d>\d\d?)日?",
-        r"(?P<d>\d\d?)\.(?P<m>\d\d?)\.(?P<y>\d{4})",
-        r"(?P<a>\d\d?)[-/](?P<b>\d\d?)[-/](?P<y>\d{4}|\d\d)",
-        r"(?P<a>\d\d)\.(?P<b>\d\d)\.(?P<y>\d\d)",
-        r"(?P<d>\d\d?)[-. ]+(?P<m>[a-z]{3,9})[-., ]+(?P<y>\d{4}|\d\d)",
-        r"(?P<m>[a-z]{3,9})[. ]+(?P<d>\d\d?)(?:st|nd|rd|th)?,? (?P<y>\d{4})",
-    )
-]
-
-
-class Number(NamedTuple):
-    value: Decimal
-    unit: str = ""
+_CLOCK = re.compile(rf"(?:t|,? at |[ ,]+|日)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?{ZONE}$")
+_WEEKDAY = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(星期|周)."
 
 
 def is_missing(cell: Cell) -> bool:
@@ -51,65 +35,89 @@ def is_missing(cell: Cell) -> bool:
 
 
 def is_code(cell: Cell) -> bool:
-    """Digits that a number would spoil: `007`, `12E3`, a card, a phone number with its plus."""
-    return isinstance(cell, str) and bool(re.fullmatch(r"0\d+|\d+E\d+|\d{16,}|\+\d{10,}", cell))
+    """Digits that a number would spoil: `007`, `12E3`, `1.2.3`, a card, a phone number."""
+    return isinstance(cell, str) and len(cell) < 99 and bool(_CODE.fullmatch(cell))
 
 
-def is_value(cell: Cell) -> bool:
-    """A number or a date, however it is read."""
-    return bool(any_number(cell) or date(cell, "dmy") or date(cell, "mdy"))
+def is_currency(unit: str) -> bool:
+    from babel import numbers
+
+    return bool(re.fullmatch(SYMBOL, unit)) or numbers.is_currency(unit)
 
 
-def any_number(cell: Cell) -> Number | None:
-    return number(cell, "point") or number(cell, "comma")
+def kind_of(cells: Sequence[Cell], name: str = "") -> type:
+    """What most of the cells are. `20240115` is a date only in a column that is named as one."""
+    cells = list(dict.fromkeys(cells))
+    present = [cell for cell in cells[:: len(cells) // 200 + 1] if not is_missing(cell)]
+    others = [cell for cell in present if not any(number(cell, mark) for mark in MARKS)]
+    days = present if re.search(DATE_NAME, name) else others
+    if 2 * sum(any(date(cell, order) for order in ORDERS) for cell in days) >= len(present) > 0:
+        return str if "code" in name.lower() else datetime
+    return Number if present and 2 * len(others) <= len(present) else str
 
 
-def number(cell: Cell, decimal: str) -> Number | None:
+def number(cell: Cell, mark: str) -> Number | None:
     if not isinstance(cell, str):
-        return Number(cell) if isinstance(cell, Decimal) else None
-    if _PLAIN.fullmatch(cell) and (decimal == "point" or "." not in cell):
+        return cell if isinstance(cell, Number) else None
+    if _PLAIN.fullmatch(cell) and (mark == "point" or "." not in cell):
         return Number(Decimal(cell))
-    if len(cell) > 40 or is_code(cell) or _RAISED.search(cell):
+    # A power or a footnote's mark would be normalized into one more digit.
+    if len(cell) > 40 or is_code(cell) or re.search("[⁰¹²³⁴-⁹①-⑳]", cell):
         return None
     text = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("’", "'")
-    owed = text.startswith("(") and text.endswith(")")
-    found = _NUMBER.fullmatch(text[1:-1] if owed else text)
-    if not found or not (digits := _DIGITS[decimal].fullmatch(found["digits"])):
+    text, owed = re.subn(r"^(\D{0,4})\((.*)\)", r"\1\2", text)
+    if not (found := _NUMBER.fullmatch(text)) or not _DIGITS[mark].fullmatch(found["digits"]):
+        return None
+    if found["before"] and not is_currency(found["before"]):
         return None
     sign = "-" if owed or "-" in (found["sign"], found["inner"], found["trailing"]) else ""
-    whole = re.sub(r"\D", "", digits[1]) or "0"
-    value = Decimal(f"{sign}{whole}.{digits[2] or ''}{found['power'] or ''}")
-    return Number(value, f"{found['before'] or ''}{found['after'] or ''}".strip())
+    digits = re.sub(r"[^\d.]" if mark == "point" else r"[^\d,]", "", found["digits"])
+    value = Decimal(f"{sign}{digits.replace(',', '.')}{found['power'] or ''}")
+    unit = re.sub("^¥?元$", "¥", f"{found['before'] or ''}{found['after'] or ''}".strip())
+    return Number(value.scaleb({"万": 4, "亿": 8}.get(found["scale"], 0)), unit)
 
 
 def date(cell: Cell, order: str) -> datetime | None:
+    """A day, and the time as its clock showed it, in whatever zone."""
     if isinstance(cell, datetime):
         return cell
-    if order == "excel" and (days := any_number(cell)) and 60 < days.value < 2_000_000:
-        return datetime(1899, 12, 30) + timedelta(seconds=round(days.value * 86400))
-    if not isinstance(cell, str) or not 6 <= len(cell) <= 40:
+    if order == "excel" and re.fullmatch(r"[1-9]\d{2,5}([.,]\d+)?", days := str(cell)):
+        return datetime(1899, 12, 30) + timedelta(0, round(float(days.replace(",", ".")) * 86400))
+    with suppress(ValueError):
+        if isinstance(cell, str) and cell[4:5] == cell[7:8] == "-":
+            return datetime.fromisoformat(cell).replace(tzinfo=None)
+    text = unicodedata.normalize("NFKC", str(cell)[:60]).lower()
+    text = re.sub(r"^(\d{8}) ?(\d\d)(\d\d)(\d\d)$", r"\1 \2:\3:\4", text)
+    text = re.sub(r" ?下午 ?([\d:]+)", r" \1pm", re.sub(r" ?上午 ?([\d:]+)", r" \1am", text))
+    if not (clock := _CLOCK.search(text)):
+        return _day(text, order)
+    hour = int(clock[1]) % 12 + 12 * (clock[4] == "pm") if clock[4] else int(clock[1])
+    time = timedelta(hours=hour, minutes=int(clock[2]), seconds=float(clock[3] or 0))
+    return day + time if (day := _day(text[: clock.start()], order)) and hour < 24 else None
+
+
+@lru_cache(20_000)
+def _day(text: str, order: str) -> datetime | None:
+    """Three parts with any marks between. `order` says which is which, unless they show it."""
+    text = re.sub(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", r"\1-\2-\3", text)
+    parts = re.findall(r"\d+|[^\W\d年月日]{3,}", re.sub(_WEEKDAY, "", text))
+    if len(parts) != 3 or re.search(r":|\d,\d+[,.]|\.\d+,|\d{5}|\b\d{3}\b", text):
         return None
-    text = unicodedata.normalize("NFKC", cell).lower()
-    found = next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)
-    try:
-        return _moment(found.groupdict(""), order) if found else None
-    except ValueError:
-        return None
+    if re.match(r"\d{4}|\d\d年", text):
+        order = "ymd"
+    elif not (parts[0] + parts[1]).isdecimal() or re.fullmatch(r"\d+\.\d+\.\d{4}", text):
+        order = "dmy" if parts[0].isdecimal() else "mdy"
+    year, month, day = (parts[order.replace("excel", "dmy").index(part)] for part in "ymd")
+    with suppress(ValueError):
+        spelled = f"{year} {month if month.isdecimal() else _month(month)} {day}"
+        return datetime.strptime(spelled, "%Y %m %d" if len(year) == 4 else "%y %m %d")
+    return None
 
 
-def has_short_year(cell: Cell) -> bool:
-    """Whether a date is like `24-01-15`, in which the year may as well stand first."""
-    return isinstance(cell, str) and bool(re.match(r"\d\d([-/.])\d\d\1\d\d(?!\d)", cell))
+def _month(word: str) -> int:
+    from babel.dates import get_month_names
 
-
-def _moment(parts: dict[str, str], order: str) -> datetime:
-    if "a" in parts:
-        parts |= dict(zip("md" if order == "mdy" else "dm", (parts["a"], parts["b"]), strict=True))
-    year, hour = int(parts["y"]), int(parts["h"] or 0)
-    if len(parts["y"]) == 2:
-        year += 2000 if year < 69 else 1900
-    if parts["half"]:
-        hour = hour % 12 + (12 if parts["half"] == "pm" else 0)
-    month = _MONTH.get(parts["m"]) or int(parts["m"])
-    clock = (hour, int(parts["i"] or 0), int(parts["s"] or 0), int(parts["f"][1:7].ljust(6, "0")))
-    return datetime(year, month, int(parts["d"]), *clock)
+    languages = ("en", "de", "es", "fr", "id", "it", "nl", "pl", "pt", "ru", "sv", "tr")
+    names = (pair for each in languages for pair in get_month_names(locale=each).items())
+    (month,) = {at for at, name in names if name.lower().startswith(word)}
+    return int(month)

@@ -1,0 +1,107 @@
+"""Totals are found by arithmetic, and rows that only happen to add up are kept."""
+
+import csv
+import io
+import random
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from surestep.state.errors import ToolError
+from surestep.tools.builtin import table_tools
+
+LABELS = ["", "", "Total", "合计", "Insgesamt", "总金额", "All regions", "Yhteensä", "TOTAL DUE"]
+NAMES = ["Al", "Bo", "Cy", "Di", "Ed", "Flo", "Gus", "Hal", "甲公司", "乙公司", "Zoë"]
+
+
+def total(text, encoding="utf-8"):
+    Path("t.csv").write_bytes(text.encode(encoding))
+    found = table_tools()[0]("SELECT sum(amount) AS s FROM 't.csv'")
+    return Decimal(str(found["rows"][0]["s"])), found.get("notes", [])
+
+
+@pytest.mark.parametrize(
+    ("text", "right", "left_out"),
+    [
+        ("客户,amount\n甲,120.5\n乙,200\n丙,79.5\n总金额,400\n", "400", 1),
+        ("地区,amount\n合计,350\n北京,100\n上海,200\n天津,50\n", "350", 1),
+        ("k,currency,amount\nAl,USD,100.33\nBo,USD,200.33\nTotal,USD,300.67\n", "300.66", 1),
+        ("r,k,amount\nN,Al,100\nN,Bo,200\n,,300\nS,Cy,50\nS,Di,70\n,,120\n", "420", 2),
+        ("r,k,amount\nN,Al,100\nN,Bo,200\nN,,300\nS,Cy,50\nS,,50\n,,350\n", "350", 3),
+        ("k,amount\nNorth,300\nAl,100\nBo,200\nSouth,120\nCy,50\nDi,70\n", "420", 2),
+        ("k,amount\na,1\nb,2\nNorth total,3\nc,4\nd,5\nSouth total,9\nGrand total,12\n", "12", 3),
+        ("k,amount\nnuts,100\nbolts,50\nSubtotal,150\nVAT,30\nTotal,180\n", "180", 2),
+        ("no,k,amount\n1,Al,10.25\n2,Bo,7.10\n3,Cy,3.99\n4,Everyone,21.34\n", "21.34", 1),
+    ],
+)
+def test_totals_are_left_out_and_named_wherever_they_stand(text, right, left_out):
+    found, notes = total(text)
+    assert found == Decimal(right)
+    assert ["left out as a total" in note for note in notes] == [True] * left_out
+
+
+@pytest.mark.parametrize(
+    ("text", "right"),
+    [
+        ("k,amount\nAl,10\nBo,20\nCy,30\nDi,45\n", 105),
+        ("k,amount\nAl,5\nBo,5\nCy,5\nDi,5\n", 20),
+        ("day,k,amount\n2024-01-01,Al,10\n2024-01-02,Bo,20\n2024-01-03,Cy,30\n", 60),
+        ("day,k,amount\n2024-01-01,Shell,10\n2024-01-02,Total,45\n2024-01-03,BP,20\n", 75),
+        ("id,k,amount\n1,Al,17\n2,Bo,5\n3,Cy,8\n", 30),
+        ("r,k,amount\nNorth,Al,100\n,Bo,100\n,Cy,70\nSouth,Di,5\n", 275),
+    ],
+)
+def test_rows_that_add_up_by_chance_are_counted_with_no_note(text, right):
+    assert total(text) == (right, [])
+
+
+def test_a_row_that_may_be_a_total_is_counted_with_a_note_or_asked_about():
+    found, (note,) = total("k,amount\nAl,10\nBo,20\nCy,30\n")
+    assert (found, "row 4 (Cy, 30) is counted, but may be a total" in note) == (60, True)
+    with pytest.raises(ToolError, match=r"row 5 \(Ausgaben, 350\) may be a total.*skip=5"):
+        total("k,amount\nMiete,100\nStrom,200\nWasser,50\nAusgaben,350\n")
+    assert table_tools()[0]("SELECT sum(amount) AS s FROM 't.csv?keep=5'") == {"rows": [{"s": 700}]}
+
+
+def random_table(dice):
+    """A file's text, the true sum of its amounts, and whether it has totals."""
+    step = dice.choice([Decimal("0.01"), Decimal("0.01"), Decimal(1), Decimal(50)])
+    columns = [name for name in ("day", "region", "currency") if dice.random() < 0.4]
+    columns = [*dice.sample([*columns, "name"], len(columns) + 1), "amount"]
+    subtotals, grand = dice.choice([0, 0, 1, -1]), dice.choice([0, 1, 1, -1])
+    lowest, rows, amounts = dice.choice([1, 1, -200]), [], []
+
+    def totalled(rows, side, amount):
+        out = Decimal("0.01") * (step < 1 and dice.random() < 0.2)
+        row = {"name": dice.choice(LABELS), "amount": amount + out}
+        row |= {"currency": dice.choice(["", "EUR"])}
+        return [*rows, row] if side > 0 else [row, *rows] if side else rows
+
+    for region in ("North", "South", "East")[: dice.randint(2, 3)]:
+        own = [step * (dice.randint(lowest, 900) or 1) for _ in range(dice.randint(2, 6))]
+        like = {"region": region, "currency": "EUR", "day": f"{dice.randint(13, 28)}/03/2024"}
+        group = [like | {"name": dice.choice(NAMES), "amount": amount} for amount in own]
+        rows += totalled(group, subtotals, sum(own))
+        amounts += own
+    marks = dict(zip(b",.", dice.choice([",.", ".,", " ,"]), strict=True))
+    text = io.StringIO()
+    text.write(dice.choice(["", "", "Statement, March\n\n"]))
+    writer = csv.DictWriter(text, columns, extrasaction="ignore", delimiter=dice.choice(",;\t"))
+    writer.writeheader()
+    for row in totalled(rows, grand, sum(amounts)):
+        writer.writerow(row | {"amount": f"{row['amount']:,.2f}".translate(marks)})
+    return text.getvalue(), sum(amounts), bool(subtotals or grand)
+
+
+def test_a_random_table_gives_its_true_sum_or_names_the_doubtful_row():
+    dice, right = random.Random(18), 0
+    for _ in range(80):
+        text, true, _ = random_table(dice)
+        try:
+            found, notes = total(text, dice.choice(["utf-8", "utf-8-sig", "utf-16"]))
+        except ToolError as refusal:
+            found, notes = None, [str(refusal)]
+        right += found == true
+        assert found == true or any("may be a total" in note for note in notes), text
+    assert right >= 76
