@@ -5,7 +5,7 @@ import threading
 
 import httpx2
 import psutil
-from browsing import go, press
+from browsing import confirm, go, press
 from command import Terminal, surestep, wait_until
 from desk import effects, write_agent
 from playwright.sync_api import expect
@@ -64,7 +64,7 @@ def test_a_run_is_started_watched_and_reviewed(shop, serve, page):
     expect(page.locator(".graph .visited", has_text="decide")).to_have_text("decide ×3")
     press(page, "Bad")
     page.get_by_label("Note").fill("Wrong street")
-    press(page, "Send to review")
+    confirm(page, "Send to review")
     expect(page.locator(".rated")).to_contain_text("Wrong street")
     go(page, "Runs")
     press(page, "To review")
@@ -107,5 +107,5 @@ def test_text_stays_text_on_every_page_and_memory_is_reviewed_and_forgotten(serv
     page.get_by_role("searchbox").fill("粗")
     expect(page).to_have_url(re.compile("words="))
     press(page, "Forget")
-    press(page.get_by_role("dialog"), "Forget")
+    confirm(page, "Forget")
     wait_until(lambda: agent.memory.list(user="wang") == [])

@@ -4,7 +4,7 @@ import threading
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from browsing import press
+from browsing import confirm, press
 from command import wait_until
 from crew import tasks, team, worker
 from flows import Bank, Case, chain
@@ -29,10 +29,10 @@ def test_an_undo_says_what_it_will_do_and_what_it_did_and_spares_a_later_run(sho
     page = tab(serve(agent).link("wang", "/run/t?number=1"), phone=True)
     press(page, "Undo")
     expect(page.get_by_role("dialog")).to_contain_text("amount=59): its tool has no undo")
-    press(page.get_by_role("dialog"), "Undo")
+    confirm(page, "Undo")
     expect(page.locator(".callout")).to_contain_text("The depot is closed.")
     press(page, "Undo")
-    press(page.get_by_role("dialog"), "Undo")
+    confirm(page, "Undo")
     expect(page.locator(".callout")).to_contain_text("Undone: 1 of this run's 2 writes")
     expect(page.locator(".about .pill")).to_have_text("undone")
     expect(page.locator(".answer")).to_contain_text("Answer, given before the undo")
@@ -79,19 +79,22 @@ def test_a_conversation_is_continued_read_in_full_rated_and_made_a_case(shop, se
     press(page, "Close")
     press(page, "Bad")
     page.get_by_label("Note").fill("Wrong street")
-    press(page, "Send to review")
+    confirm(page, "Send to review")
     page.get_by_label("Reply as li").fill("When will it come?")
     page.reload()
     assert page.url.endswith("#/run/t?number=1")
     press(page, "Send")
     expect(page.locator(".markdown")).to_have_text("Tomorrow.")
     expect(page.get_by_label("Reply as li")).to_have_value("")
+    page.route("**/api/run?*number=1*", lambda route: route.abort())
     press(page, "Run 1 · to review")
+    expect(page.locator("[inert] button", has_text="Good")).to_have_count(1)
+    page.unroute_all(behavior="ignoreErrors")
     press(page, "Good")
     expect(page.locator(".rated")).to_contain_text("good li")
     press(page, "Bad")
     expect(page.get_by_role("textbox", name="Note")).to_have_value("Wrong street")
-    press(page, "Send to review")
+    confirm(page, "Send to review")
     press(page, "Make an eval case")
     with page.expect_download() as download:
         press(page, "Download")

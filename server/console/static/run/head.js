@@ -45,7 +45,7 @@ export function Figures({ run: { usage, workers, ended } }) {
   );
 }
 
-export function RunTabs({ run, choose }) {
+export function RunTabs({ run, chosen, choose }) {
   const isQueued = (number) => run.ratings.some((r) => r.run === number && !r.good && !r.reviewer);
   const tab = (goal, place) => [
     place + 1,
@@ -56,7 +56,7 @@ export function RunTabs({ run, choose }) {
       isQueued(place + 1) && h("small.concern", ` · ${t("to review")}`),
     ),
   ];
-  return h("div.filters", h(Tabs, { options: run.runs.map(tab), value: run.run, onChange: choose }));
+  return h("div.filters", h(Tabs, { options: run.runs.map(tab), value: chosen, onChange: choose }));
 }
 
 export function Workers({ run }) {

@@ -25,7 +25,7 @@ export function RunPage({ me, id: thread }) {
   const [unmasked, setUnmasked] = useState(false);
   const asked = { thread, number: query.number || null, unmasked };
   const pause = (run) => (isBusy(run) ? BUSY_POLL_MS : IDLE_POLL_MS);
-  const { data: run, error } = useLive("run", asked, pause);
+  const { data: run, error, stale } = useLive("run", asked, pause);
   const isOverdue = useLasted(!run, STARTING_MS);
   const isStalled = useLasted(Boolean(run && isDecided(run) && !run.at_work), STALLED_MS);
   if (!run) {
@@ -36,10 +36,14 @@ export function RunPage({ me, id: thread }) {
   const [isLatest, choose] = [run.run === run.runs.length, (number) => change({ number })];
   const act = (name) => () => post(name, { thread });
   const offersResume = run.may_resume && (isStalled || run.setback || !isDecided(run));
+  // Until the run that was chosen has come, the one before is still drawn, and must take no click.
+  const chosen = stale ? Number(query.number || run.runs.length) : run.run;
+  const leaving = { inert: chosen !== run.run, "aria-busy": chosen !== run.run };
   return [
-    h(Head, { run }),
+    h("div", leaving, h(Head, { run })),
     h(
       "div.heading",
+      leaving,
       h(Figures, { run }),
       h(
         "div.buttons",
@@ -58,9 +62,10 @@ export function RunPage({ me, id: thread }) {
           ),
       ),
     ),
-    run.runs.length > 1 && h(RunTabs, { run, choose }),
+    run.runs.length > 1 && h(RunTabs, { run, chosen, choose }),
     h(
       "div.columns",
+      leaving,
       h(
         "div.stack",
         isLatest && h(Standstill, { run, isStalled }),

@@ -15,7 +15,7 @@ export function Rating({ me, run, onChosen }) {
   const rate = (word) => () => (onChosen(), post("rate", { ...about, word }));
   const note = (word) => async () => {
     onChosen();
-    setNoting({ ...about, word, earlier: own?.note ? await get("own_note", about) : "" });
+    setNoting({ ...about, word, earlier: await get("own_note", about) });
   };
   const makeCase = async () => setMade(await get("case", about));
   const isQueued = ratings.some(({ good, reviewer }) => !good && !reviewer);
