@@ -1,5 +1,7 @@
 """Search over all that was said and done in threads. A masked search finds no masked value."""
 
+import math
+import time
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -37,6 +39,8 @@ class FoundThread(Frozen):
     thread: ThreadRow
     excerpt: str = ""
     """Text around a word of the search, unless the thread's task has them all."""
+    to_review: int | None = None
+    """In the review queue, the number of the run that was rated bad."""
 
 
 def find_threads(
@@ -49,14 +53,17 @@ def find_threads(
     if search.until:
         behind = max(behind, MEASURES.catch_up(database, owner, patience))
     found = database.read(queries.page_of_threads, owner, search)
-    sizes = database.read(queries.sizes, [row.id for row in found.items]) if search.terms else {}
+    ids, deadline = [row.id for row in found.items], time.monotonic() + (patience or math.inf)
+    sizes = database.read(queries.sizes, ids) if search.terms else {}
+    rated = database.read(queries.runs_to_review, ids) if "review" in search.status else {}
     items = []
     for row in found.items:
         shown = row if search.unmasked else masked_thread(row, database)
         missing = [term for term in search.terms if term not in fold(shown.task)]
-        is_small = missing and sizes.get(row.id, 0) <= _EXCERPTS_UP_TO
-        lines = _lines_of(database, row, search.unmasked) if is_small else []
-        items.append(FoundThread(thread=shown, excerpt=_excerpt(lines, missing)))
+        has_time = sizes.get(row.id, 0) <= _EXCERPTS_UP_TO and time.monotonic() < deadline
+        lines = _lines_of(database, row, search.unmasked) if missing and has_time else []
+        excerpt = _excerpt(lines, missing)
+        items.append(FoundThread(thread=shown, excerpt=excerpt, to_review=rated.get(row.id)))
     return Page(items, found.total, found.page, found.pages, behind)
 
 

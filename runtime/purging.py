@@ -70,6 +70,7 @@ def purge(
     found = {id: database.read(rows.hindrance, id, since is not None) for id in ids}
     free = [id for id, why in found.items() if not why]
     learned = _learned(database, free, owner) if since is None else []
+    filed_by = database.read(rows.row_ids, free) + [m.id for m in learned] if thread_id else []
     if not dry_run:
         if database.redis_url and free and not database.is_sqlite:
             served.erase_events(database.redis_url.get_secret_value(), free)
@@ -85,7 +86,7 @@ def purge(
             owned["assistants"] = database.write(served.assistants, owner, not dry_run)
         if not dry_run:
             database.write(served.erase_refused_runs, owner)
-    if not dry_run and not rows.scrub(database):
+    if not dry_run and not rows.scrub(database, filed_by):
         raise StorageError("Deleted, but a reader keeps a copy in SQLite's log. Purge again.")
     trials = _trials(database.home, since, dry_run) if thread_id is None else 0
     gone = [id for id in ids if id not in kept]

@@ -36,7 +36,7 @@ class Search(Frozen):
     """Like `kind`, it is for requests."""
     unmasked: bool = False
     """Whether values that the mask hides are searched and shown."""
-    page: int = Field(default=1, ge=1)
+    page: int = Field(default=1, ge=1, le=10**9)
     size: int = Field(default=50, ge=1, le=10**9)
 
     @field_validator("since", "until", mode="before")

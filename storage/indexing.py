@@ -33,6 +33,7 @@ class Member(NamedTuple):
     updated: float
     tenant: str | None
     owner: str | None
+    standing: str
     entries: list[Entry]
 
 
@@ -56,7 +57,7 @@ class Index:
         With `patience`, work that takes more seconds than that goes on in the background.
         """
         if patience is None:
-            self._take_in(database, database.read(self._stale, owner, None))
+            self.take_in(database, database.read(self._stale, owner, None))
             return 0
         worker = self._workers.get(database)
         if not (worker and worker.is_alive()):
@@ -68,6 +69,13 @@ class Index:
         worker.join(patience)
         return database.read(self.behind, owner)
 
+    def take_in(self, database: Database, ids: list[str]) -> None:
+        for at in range(0, len(ids), _THREADS_A_TRANSACTION):
+            families = database.read(_families, ids[at : at + _THREADS_A_TRANSACTION])
+            made = [(family, self._rows_of(database, family)) for family in families]
+            with database.transaction(flush=False) as connection:
+                self._save(connection, made)
+
     def behind(self, connection: Connection, owner: Owner | None = None) -> int:
         """How many threads it has yet to take in. One that is at work is never up to date."""
         counts = self.mark.is_(None) | (threads.c.status != "running"), threads.c.parent.is_(None)
@@ -76,9 +84,9 @@ class Index:
 
     def _work(self, database: Database, stale: list[str]) -> None:
         try:
-            self._take_in(database, stale)
+            self.take_in(database, stale)
             while len(stale) == _THREADS_A_ROUND:
-                self._take_in(database, stale := database.read(self._stale, None, len(stale)))
+                self.take_in(database, stale := database.read(self._stale, None, len(stale)))
         except StorageError as error:
             log.warning("Indexing stopped, and goes on at the next read: %s", error)
 
@@ -90,13 +98,6 @@ class Index:
         query = select(threads.c.id).where(*self._is_stale(owner))
         return list(connection.scalars(query.order_by(threads.c.updated.desc()).limit(limit)))
 
-    def _take_in(self, database: Database, ids: list[str]) -> None:
-        for at in range(0, len(ids), _THREADS_A_TRANSACTION):
-            families = database.read(_families, ids[at : at + _THREADS_A_TRANSACTION])
-            made = [(family, self._rows_of(database, family)) for family in families]
-            with database.transaction(flush=False) as connection:
-                self._save(connection, made)
-
     def _rows_of(self, database: Database, family: Sequence[Member]) -> list[Any]:
         """One thread that cannot be read must not keep all others from being found."""
         try:
@@ -106,9 +107,11 @@ class Index:
             return []
 
     def _save(self, connection: Connection, made: list[tuple[list[Member], list[Any]]]) -> None:
-        """Rows are saved under a lock on their thread, so that none outlives a purge."""
+        """Rows are saved under a lock on their thread, so that none outlives a purge.
+
+        A thread that another has locked is passed over, and stays behind.
+        """
         c, tops = threads.c, [family[0].id for family, _ in made]
-        # A later thread with the id of a purged one would be marked as behind, and read again.
         locked = select(c.id).where(c.id.in_(tops)).order_by(c.id).with_for_update(skip_locked=True)
         there = set(connection.scalars(locked))
         made = [(family, rows) for family, rows in made if family[0].id in there]
@@ -125,7 +128,7 @@ class Index:
 def _families(connection: Connection, ids: list[str]) -> list[list[Member]]:
     """For each of these, the thread that it works for or itself, and then that one's workers."""
     c = threads.c
-    columns = select(c.id, c.updated, c.tenant, c.owner, c.parent)
+    columns = select(c.id, c.updated, c.tenant, c.owner, c.standing, c.parent)
     found = {row.id: row for row in connection.execute(columns.where(c.id.in_(ids)))}
     new = list(found.values())
     while new:  # Subagents may have subagents.
@@ -138,6 +141,6 @@ def _families(connection: Connection, ids: list[str]) -> list[list[Member]]:
         top, depth = row, 0
         while top.parent in found and depth < len(found):
             top, depth = found[top.parent], depth + 1
-        member = Member(row.id, row.updated, row.tenant, row.owner, journals.get(row.id, []))
+        member = Member._make([*row[:-1], journals.get(row.id, [])])
         families[top.id].append((depth, [entry.at for entry in member.entries[:1]], row.id, member))
     return [[member for *_, member in sorted(family)] for family in families.values()]

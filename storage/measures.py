@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, RowMapping, case, func, select
 
@@ -18,36 +19,51 @@ from surestep.storage.indexing import Index, Member, Rows
 from surestep.storage.tables import owned_by, part_measures, run_measures, threads
 
 _DAY = 86_400
+_THREADS_AT_ONCE = 50
+_RUNS_OF_A_SHORT_THREAD = 10
+_due: WeakKeyDictionary[Database, list[str]] = WeakKeyDictionary()
 _OF_RUNS = ("useful", "judged", "correct", "asked", "tokens", "cost", "seconds")
 _OF_PARTS = ("times", "judged", "correct", "errors", "asked", "tokens", "timed", "seconds")
 
 
 def _rows(database: Database, family: Sequence[Member]) -> Rows:
-    top, record = family[0], Record(family[0].id)
-    runs = {
-        (member.id, run): list(entries)
-        for member in family
-        for run, entries in groupby(member.entries, lambda entry: entry.run)
-    }
-    measures = {key: measure([entry.event for entry in entries]) for key, entries in runs.items()}
-    for key, (first, *_) in runs.items():
-        parent = first.event.parent if isinstance(first.event, Started) else None
-        while parent and (above := (parent.thread, parent.run)) in runs and key[0] != top.id:
-            opening = runs[above][0].event
-            parent = opening.parent if isinstance(opening, Started) else None
-            if above[0] == top.id:
-                measures[above].include(measures[key])
-    for entry in top.entries:
-        record.add(entry.event)
-    for run in record.runs if not record.runs[0].started.parent else ():
-        own, at = measures[top.id, run.number], runs[top.id, run.number][0].at.timestamp()
-        about = {"thread_id": top.id, "run": run.number, "at": at}
+    top, standings = family[0], _standings(family[0])
+    for number, (at, started, run) in _with_workers(family).items():
+        about = {"thread_id": top.id, "run": number, "at": at}
         about |= {"tenant": top.tenant, "owner": top.owner}
-        standing, kind = standing_of(record, run), run.goal.kind.replace("\0", "")
-        yield run_measures, about | {"kind": kind, "standing": standing} | _totals(own)
-        for part, name, counts in _parts(own, standing in ENDED):
+        standing, kind = standings[number - 1], started.goal.kind.replace("\0", "")
+        yield run_measures, about | {"kind": kind, "standing": standing} | _totals(run)
+        for part, name, counts in _parts(run, standing in ENDED):
             named = {"day": int(at // _DAY), "part": part, "name": json.dumps(name)}
             yield part_measures, about | named | dict.fromkeys(_OF_PARTS) | counts
+
+
+def _with_workers(family: Sequence[Member]) -> dict[int, tuple[float, Started, Measures]]:
+    """Each run of a thread, by its number, with the work of its workers counted in."""
+    runs: dict[int, tuple[float, Started, Measures]] = {}
+    counts_towards: dict[tuple[str, int], Measures] = {}
+    for member in family:
+        for number, group in groupby(member.entries, lambda entry: entry.run):
+            entries = list(group)
+            started, own = entries[0].event, measure([entry.event for entry in entries])
+            assert isinstance(started, Started)
+            if not (parent := started.parent):
+                runs[number] = entries[0].at.timestamp(), started, own
+                counts_towards[member.id, number] = own
+            elif above := counts_towards.get((parent.thread, parent.run)):
+                above.include(own)
+                counts_towards[member.id, number] = above
+    return runs
+
+
+def _standings(thread: Member) -> list[str]:
+    """Of each run. The thread's row has the last, which spares most threads the fold."""
+    if thread.entries[-1].run == 1:
+        return [thread.standing]
+    record = Record(thread.id)
+    for entry in thread.entries:
+        record.add(entry.event)
+    return [standing_of(record, run) for run in record.runs]
 
 
 def _totals(run: Measures) -> dict[str, Any]:
@@ -79,6 +95,20 @@ def _parts(run: Measures, has_ended: bool) -> Iterator[tuple[str, Any, dict[str,
 
 
 MEASURES = Index((run_measures, part_measures), threads.c.measured, _rows)
+
+
+def measure_soon(database: Database, record: Record) -> None:
+    """Note that a run has paused or ended, and measure every so many together.
+
+    A program that never reads its metrics thus leaves little for the first reader to catch up on.
+    A long thread is left to that reader, since each time would cost more than the last.
+    """
+    if not 1 <= len(record.runs) <= _RUNS_OF_A_SHORT_THREAD or record.status == "running":
+        return
+    due = _due.setdefault(database, [])
+    due.append(record.thread_id)
+    if len(due) >= _THREADS_AT_ONCE:
+        MEASURES.take_in(database, _due.pop(database, []))
 
 
 def next_start(connection: Connection, since: float) -> float | None:

@@ -1,19 +1,28 @@
 """Deleting threads whole. The ledger keeps keyed hashes of their writes, so none runs twice."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, column, delete, inspect, select, table
 
-from surestep.state.events import Delegated, Started
+from surestep.state.events import Delegated
 from surestep.state.owners import Owner
 from surestep.state.writes import Write
-from surestep.storage import aliases, journal, ledger, processes, served, tables, threads
+from surestep.storage import (
+    aliases,
+    journal,
+    ledger,
+    processes,
+    served,
+    stale_copies,
+    tables,
+    threads,
+)
 from surestep.storage.database import Database
 from surestep.storage.memories import empty_log
-from surestep.storage.seals import Seal, seal_occasions, seal_write
+from surestep.storage.seals import HASHES, Seal, seal_occasions, seal_write
 
 _CHECKPOINTS = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
 
@@ -32,10 +41,11 @@ def has_namesake(connection: Connection, user: str) -> bool:
 def idle_since(connection: Connection, moment: float, owner: Owner | None) -> list[str]:
     """The threads not used since then. A worker's is as old as the one that it worked for."""
     c = tables.threads.c
-    ids = _ids(connection, c.updated < moment, c.status != "new", *tables.owned_by(owner))
-    idle = {None, *ids}
+    where = c.updated < moment, c.status != "new", *tables.owned_by(owner)
+    parents = dict(connection.execute(select(c.id, c.parent).where(*where).order_by(c.id)).all())
     never_run = served.threads_never_run(connection, owner=owner, since=moment)
-    return [id for id in ids if parent_of(connection, id) in idle] + never_run
+    busy = {id for id, parent in parents.items() if parent and parent not in parents}
+    return [id for id in parents if id not in busy or not parent_of(connection, id)] + never_run
 
 
 def exists(connection: Connection, thread_id: str) -> bool:
@@ -52,13 +62,16 @@ def parent_of(connection: Connection, thread_id: str) -> str | None:
 
 def with_offshoots(connection: Connection, thread_id: str) -> list[str]:
     """A thread, with the copies and workers that share its ledger."""
-    c = tables.journal.c
-    rooted = select(c.thread_id, c.event).where(c.seq == 0, c.event.contains('"root":"'))
-    found = [thread_id]
-    for id, event in connection.execute(rooted):
-        first = Started.model_validate_json(event)
-        if thread_id in (first.root, first.parent and first.parent.thread) and id != thread_id:
-            found.append(id)
+    c = tables.threads.c
+    offshoots = _ids(connection, c.root == thread_id) + _ids(connection, c.parent == thread_id)
+    return list(dict.fromkeys([thread_id, *offshoots]))
+
+
+def row_ids(connection: Connection, thread_ids: Iterable[str]) -> list[str]:
+    """The ids by which the rows of these threads are filed: their own, and their writes' hashes."""
+    found = list(thread_ids)
+    for write in [write for id in found for write in _writes(connection, id)]:
+        found += [write.key, *filter(None, (getattr(write.identity, name) for name in HASHES))]
     return found
 
 
@@ -111,8 +124,11 @@ def erase(
     return found
 
 
-def scrub(database: Database) -> bool:
-    """Clear what deleted rows leave in the files. False if a reader keeps SQLite's log in use."""
+def scrub(database: Database, ids: Collection[str] = ()) -> bool:
+    """Clear what deleted rows leave in the files. False if a reader keeps SQLite's log in use.
+
+    Given the `ids` of those rows, SQLite's file is rebuilt only if one of them has left a copy.
+    """
     with database.errors(), database.open().connect() as connection:
         if not database.is_sqlite:
             servers = served.TABLES if served.is_served(connection) else ()
@@ -121,6 +137,10 @@ def scrub(database: Database) -> bool:
             statement = f"VACUUM {', '.join(names)}"
             connection.rollback()
             connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(statement)
+            return True
+        if ids and not empty_log(connection):
+            return False
+        if ids and not stale_copies.may_remain(database.url.database or "", ids):
             return True
         connection.exec_driver_sql("VACUUM")
         return empty_log(connection)

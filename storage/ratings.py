@@ -12,7 +12,7 @@ from surestep.state.owners import Owner
 from surestep.storage.tables import journal, owned_by, ratings, threads
 
 NOTE_CHARS = 4_000
-_WAITING = (~ratings.c.good, ratings.c.reviewer.is_(None))
+TO_REVIEW = (~ratings.c.good, ratings.c.reviewer.is_(None))
 
 
 class Rating(Frozen):
@@ -51,14 +51,14 @@ def rate(
 def review(connection: Connection, thread_id: str, run: int | None, reviewer: str) -> None:
     """Take a run, or all of a thread's, off the queue."""
     which = [] if run is None else [ratings.c.run == _run(connection, thread_id, run)]
-    waiting = ratings.update().where(ratings.c.thread_id == thread_id, *which, *_WAITING)
+    waiting = ratings.update().where(ratings.c.thread_id == thread_id, *which, *TO_REVIEW)
     if not connection.execute(waiting.values(reviewer=reviewer)).rowcount:
         raise UsageError(f"That run of thread {thread_id} is not in the review queue.")
 
 
 def queue(connection: Connection, owner: Owner | None = None) -> list[Rating]:
     """Oldest first. With an owner, only those on their threads."""
-    return _select(connection, *_WAITING, *_of(owner))
+    return _select(connection, *TO_REVIEW, *_of(owner))
 
 
 def of_thread(connection: Connection, thread_id: str) -> list[Rating]:
@@ -68,7 +68,7 @@ def of_thread(connection: Connection, thread_id: str) -> list[Rating]:
 def counts(connection: Connection, moment: float, owner: Owner | None) -> tuple[int, ...]:
     """The good and the bad ratings since a moment, and all that wait for review."""
     is_recent = ratings.c.at >= moment
-    kinds = is_recent & ratings.c.good, is_recent & ~ratings.c.good, and_(*_WAITING)
+    kinds = is_recent & ratings.c.good, is_recent & ~ratings.c.good, and_(*TO_REVIEW)
     query = select(*(func.count().filter(kind) for kind in kinds)).select_from(ratings)
     return tuple(connection.execute(query.where(*_of(owner))).one())
 

@@ -16,7 +16,7 @@ from surestep.storage.database import insert_if_new
 from surestep.storage.tables import requests
 
 _OPEN = requests.c.outcome.is_(None)
-BY_URGENCY = (requests.c.kind != "doubt", requests.c.at, requests.c.id)
+_BY_URGENCY = (requests.c.kind != "doubt", requests.c.at, requests.c.id)
 
 
 def add(connection: Connection, request: Request) -> None:
@@ -182,7 +182,7 @@ def _lapse(
 
 
 def _matching(connection: Connection, *where: ColumnElement[bool]) -> list[Request]:
-    query = select(requests.c.request).where(*where).order_by(*BY_URGENCY)
+    query = select(requests.c.request).where(*where).order_by(*_BY_URGENCY)
     return [Request.model_validate_json(stored) for stored in connection.scalars(query)]
 
 

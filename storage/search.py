@@ -6,20 +6,36 @@ finds Chinese and parts of ids alike on both databases, and a deleted row leaves
 
 import math
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Select, and_, case, func, literal, or_, select
+from sqlalchemy import (
+    CTE,
+    Column,
+    ColumnElement,
+    Connection,
+    Select,
+    and_,
+    case,
+    func,
+    literal,
+    or_,
+    select,
+)
 
 from surestep.state.owners import Owner
 from surestep.state.requests import Request
 from surestep.state.search import Page, Search
 from surestep.storage import tables, threads
-from surestep.storage.requests import BY_URGENCY, is_waiting
+from surestep.storage.ratings import TO_REVIEW
+from surestep.storage.requests import is_waiting
 from surestep.storage.tables import owned_by
 from surestep.storage.threads import ThreadRow
 
+T = TypeVar("T")
 _T, _S, _R = tables.threads.c, tables.search.c, tables.requests.c
+_RATED = tables.ratings.c
+_IDS_A_QUERY = 5_000
 Condition = ColumnElement[bool]
 
 
@@ -30,12 +46,12 @@ def page_of_threads(connection: Connection, owner: Owner | None, search: Search)
     indexed = [_in_thread(connection, term, search) for term in search.terms]
     if search.user:  # Or a guess at a name that is masked could be tested.
         (where if search.unmasked else indexed).append(_has_user(search))
-    if indexed:
-        where.append(_T.id.in_(select(_S.thread_id).where(*indexed)))
-    query = select(_T.id).where(*where).order_by(_T.updated.desc(), _T.id)
-    ids, total, page = _paged(connection, query, search, is_costly=bool(indexed))
-    rows = _threads(connection, ids)
-    return Page([rows[id] for id in ids if id in rows], total, page, _pages(total, search))
+    query = select(_T.id, _T.updated).where(*where)
+    found = _once(query.where(_T.id == _S.thread_id, *indexed) if indexed else query)
+    listed = select(found.c.id).order_by(found.c.updated.desc(), found.c.id)
+    page = _paged(connection, listed, listed, search)
+    rows = _threads(connection, page.items)
+    return _with_items(page, [rows[id] for id in page.items if id in rows])
 
 
 def page_of_requests(
@@ -49,33 +65,37 @@ def page_of_requests(
     where = [_R.outcome.is_not(None) if has_ended else is_waiting(), *_within(_R.at, search)]
     where += [_R.kind == search.kind] if search.kind else []
     where += [_R.tool == search.tool] if search.tool else []
-    about = _of_thread(owner, search) + ([_T.owner == search.user] if search.user else [])
-    if about:
-        where.append(_R.thread_id.in_(select(_T.id).where(*about)))
-    if search.terms:
-        where.append(_has_terms(connection, search, where))
-    order = (_R.at.desc(), _R.id) if has_ended else BY_URGENCY
-    query = select(_R.id).where(*where).order_by(*order)
-    if collapses := bool(fewest_alike and not has_ended):
-        query = query.where(_R.id.not_in(_followers(where, fewest_alike or 0)))
-    ids, listed, page = _paged(connection, query, search, is_costly=bool(search.terms))
-    total = _count(connection, select(_R.id).where(*where)) if collapses else listed
-    stored = connection.scalars(select(_R.request).where(_R.id.in_(ids)).order_by(*order))
-    found = [Request.model_validate_json(each) for each in stored]
-    rows = _threads(connection, [request.thread_id for request in found])
-    items = [(request, rows[request.thread_id]) for request in found if request.thread_id in rows]
-    return Page(items, total, page, _pages(listed, search))
+    if about := _of_thread(owner, search) + ([_T.owner == search.user] if search.user else []):
+        where.append(_has_thread(*about))
+    score, terms = _score(connection, search)
+    query = select(_R.id, _R.thread_id, _R.kind, _R.tool, _R.at, score).where(*where, *terms)
+    found = _once(query)
+    c, meant = found.c, select(found.c.id).where(*[_is_meant(found)] * bool(terms))
+    order = (c.at.desc(), c.id) if has_ended else (c.kind != "doubt", c.at, c.id)
+    listed = meant.order_by(*order)
+    if fewest_alike and not has_ended:
+        listed = listed.where(~_follows_like_ones(found, fewest_alike))
+    page = _paged(connection, listed, meant, search)
+    stored = dict(_among(connection, select(_R.id, _R.request), _R.id, page.items))
+    own = [Request.model_validate_json(stored[id]) for id in page.items if id in stored]
+    rows = _threads(connection, [request.thread_id for request in own])
+    return _with_items(page, [(r, rows[r.thread_id]) for r in own if r.thread_id in rows])
 
 
 def count_waiting(connection: Connection, owner: Owner | None) -> int:
-    own = [select(_T.id).where(_T.id == _R.thread_id, *owned_by(owner)).exists()] if owner else []
-    return _count(connection, select(_R.id).where(is_waiting(), *own))
+    own = [_has_thread(*owned_by(owner))] if owner else []
+    return connection.execute(select(func.count()).where(is_waiting(), *own)).scalar_one()
 
 
 def sizes(connection: Connection, ids: Sequence[str]) -> dict[str, int]:
     """How many characters each thread's text has."""
-    query = select(_S.thread_id, _S.size).where(_S.thread_id.in_(ids))
-    return dict(connection.execute(query).all())
+    return dict(_among(connection, select(_S.thread_id, _S.size), _S.thread_id, ids))
+
+
+def runs_to_review(connection: Connection, ids: Sequence[str]) -> dict[str, int]:
+    """For each thread in the review queue, its first run there."""
+    query = select(_RATED.thread_id, func.min(_RATED.run)).where(*TO_REVIEW)
+    return dict(_among(connection, query.group_by(_RATED.thread_id), _RATED.thread_id, ids))
 
 
 def _of_thread(owner: Owner | None, search: Search) -> list[Condition]:
@@ -112,8 +132,7 @@ def _by_status(connection: Connection, wanted: list[str]) -> list[Condition]:
         died = _T.id.in_(threads.interrupted(connection))
         options = [options[0] & ~died] if "running" in wanted else [*options, died]
     if "review" in wanted:
-        r = tables.ratings.c
-        options.append(_T.id.in_(select(r.thread_id).where(~r.good, r.reviewer.is_(None))))
+        options.append(_T.id.in_(select(_RATED.thread_id).where(*TO_REVIEW)))
     return [or_(*options)] if wanted else []
 
 
@@ -122,33 +141,42 @@ def _in_thread(connection: Connection, term: str, search: Search) -> Condition:
     return or_(*(_holds(connection, column, term) for column in columns))
 
 
-def _has_terms(connection: Connection, search: Search, among: list[Condition]) -> Condition:
-    """Each term is on the request's card, which shows real values, or elsewhere in its thread.
+def _has_thread(*conditions: Condition) -> Condition:
+    return select(_T.id).where(_T.id == _R.thread_id, *conditions).exists()
 
-    A thread may have hundreds of requests. Those that have the most terms themselves are meant.
+
+def _score(connection: Connection, search: Search) -> tuple[ColumnElement[int], list[Condition]]:
+    """How many terms a request has itself, and for each term that it or its thread has it.
+
+    Its card shows real values and its thread's task and user, so those are searched as they are.
     """
-    own = [_holds(connection, _R.words, term) for term in search.terms]
     heading = func.lower(_T.task + " " + func.coalesce(_T.owner, ""))
-    anywhere = [
-        on_card | _holds(connection, heading, term) | _in_thread(connection, term, search)
-        for term, on_card in zip(search.terms, own, strict=True)
-    ]
-    score = sum((case((on_card, 1), else_=0) for on_card in own), literal(0))
-    rank = func.rank().over(partition_by=_R.thread_id, order_by=score.desc()).label("place")
-    joined = tables.requests.join(tables.threads, _T.id == _R.thread_id)
-    joined = joined.outerjoin(tables.search, _S.thread_id == _R.thread_id)
-    ranked = select(_R.id, rank).select_from(joined).where(*among, and_(*anywhere)).subquery()
-    return _R.id.in_(select(ranked.c.id).where(ranked.c.place == 1))
+    score: ColumnElement[int] = literal(0)
+    conditions = []
+    for term in search.terms:
+        own, elsewhere = _holds(connection, _R.words, term), _in_thread(connection, term, search)
+        in_thread = select(_S.thread_id).where(_S.thread_id == _R.thread_id, elsewhere).exists()
+        conditions.append(own | in_thread | _has_thread(_holds(connection, heading, term)))
+        score += case((own, 1), else_=0)
+    return score.label("score"), conditions
 
 
-def _followers(among: list[Condition], fewest: int) -> Select[Any]:
-    """All but the oldest of each group of like approvals."""
-    alike = _R.thread_id, _R.tool
-    place = func.row_number().over(partition_by=alike, order_by=(_R.at, _R.id)).label("place")
-    size = func.count().over(partition_by=alike).label("size")
-    calls = _R.kind == "approval", _R.tool.is_not(None)
-    groups = select(_R.id, place, size).where(*among, *calls).subquery()
-    return select(groups.c.id).where(groups.c.place > 1, groups.c.size >= fewest)
+def _is_meant(found: CTE) -> Condition:
+    """Of a thread's requests, which may be hundreds, those with the most terms themselves."""
+    other, c = found.alias().c, found.c
+    scores = select(other.thread_id, func.max(other.score).label("score")).where(other.score > 0)
+    best = _once(scores.group_by(other.thread_id)).c
+    return ~select(best.score).where(best.thread_id == c.thread_id, best.score > c.score).exists()
+
+
+def _follows_like_ones(found: CTE, fewest: int) -> Condition:
+    """Matches all but the oldest of each group of like approvals."""
+    other, c = found.alias().c, found.c
+    groups = select(other.thread_id, other.tool, func.min(other.at).label("first"))
+    groups = groups.where(other.kind == "approval").group_by(other.thread_id, other.tool)
+    crowd = _once(groups.having(func.count() >= fewest)).c
+    follows = select(crowd.first).where(crowd.thread_id == c.thread_id, crowd.tool == c.tool)
+    return follows.where(c.kind == "approval", c.at > crowd.first).exists()
 
 
 def _holds(connection: Connection, text: ColumnElement[str], term: str) -> Condition:
@@ -158,28 +186,44 @@ def _holds(connection: Connection, text: ColumnElement[str], term: str) -> Condi
     return func.strpos(text, term) > 0
 
 
+def _once(query: Select[*tuple[Any, ...]]) -> CTE:
+    """A costly query, which is run once however often a statement refers to it."""
+    return query.cte().prefix_with("MATERIALIZED")
+
+
 def _paged(
-    connection: Connection, query: Select[Any], search: Search, is_costly: bool
-) -> tuple[list[str], int, int]:
-    """A page's ids, the total and the page's number. A costly query is run only once."""
-    everything = connection.scalars(query).all() if is_costly else []
-    total = len(everything) if is_costly else _count(connection, query)
-    page = min(search.page, _pages(total, search))
-    start = (page - 1) * search.size
-    if is_costly:
-        return list(everything[start : start + search.size]), total, page
-    return list(connection.scalars(query.offset(start).limit(search.size))), total, page
+    connection: Connection, listed: Select[Any], counted: Select[Any], search: Search
+) -> Page[str]:
+    """A page of the ids that are `listed`, from one statement. The total is of those `counted`."""
+
+    def count(query: Select[Any]) -> ColumnElement[int]:
+        return select(func.count()).select_from(query.order_by(None).subquery()).scalar_subquery()
+
+    length, size = count(listed), search.size
+    last = case((length == 0, 0), else_=(length - 1) // size)
+    before = case((last < search.page - 1, last), else_=search.page - 1)
+    query = listed.add_columns(length, count(counted)).offset(before * size).limit(size)
+    rows = connection.execute(query).all()
+    pages = math.ceil(rows[0][1] / size) if rows else 1
+    return Page([row[0] for row in rows], rows[0][2] if rows else 0, min(search.page, pages), pages)
 
 
-def _count(connection: Connection, query: Select[Any]) -> int:
-    counting = select(func.count()).select_from(query.order_by(None).subquery())
-    return connection.execute(counting).scalar_one()
+def _with_items(page: Page[str], items: Sequence[T]) -> Page[T]:
+    return Page(items, page.total, page.page, page.pages)
 
 
-def _pages(total: int, search: Search) -> int:
-    return max(math.ceil(total / search.size), 1)
+def _in_parts(ids: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (ids[at : at + _IDS_A_QUERY] for at in range(0, len(ids), _IDS_A_QUERY))
+
+
+def _among(
+    connection: Connection, query: Select[Any, Any], column: Column[str], ids: Sequence[str]
+) -> list[Any]:
+    return [
+        row for some in _in_parts(ids) for row in connection.execute(query.where(column.in_(some)))
+    ]
 
 
 def _threads(connection: Connection, ids: Sequence[str]) -> dict[str, ThreadRow]:
-    chunks = (ids[at : at + 5_000] for at in range(0, len(ids), 5_000))
-    return {row.id: row for some in chunks for row in threads.matching(connection, _T.id.in_(some))}
+    found = (threads.matching(connection, _T.id.in_(some)) for some in _in_parts(ids))
+    return {row.id: row for rows in found for row in rows}

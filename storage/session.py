@@ -22,7 +22,7 @@ from surestep.state.errors import StorageError, ThreadBusy
 from surestep.state.events import Event, Moved, Requested, Started
 from surestep.state.logs import masked_by
 from surestep.state.record import Record
-from surestep.storage import journal, processes, requests, spans, threads
+from surestep.storage import journal, measures, processes, requests, spans, threads
 from surestep.storage.database import Database
 
 T = TypeVar("T")
@@ -203,6 +203,7 @@ class Session:
                 if threading.current_thread() is not self._heart:
                     self._heart.join()  # Or a fork just after the run could catch it with a lock.
                 self.database.write(threads.renew, self.thread_id, self._holder, holder=None)
+                measures.measure_soon(self.database, self.record)
 
 
 def _keep(session: Session) -> None:

@@ -17,7 +17,7 @@ def runs(backend: Backend, who: Identity, /, **fields: str) -> Page[dict[str, An
         raise UsageError(f"A page may have {LARGEST_PAGE} runs at most.")
     found: Page[Any] = find_threads(backend.database, who.only, search)
     rows = [
-        each.thread.model_dump(exclude={"agent"}) | {"excerpt": each.excerpt}
+        each.thread.model_dump(exclude={"agent"}) | each.model_dump(exclude={"thread"})
         for each in found.items
     ]
     return replace(found, items=rows)

@@ -92,10 +92,10 @@ function Found({ found, search }) {
   ];
 }
 
-function Row({ id, standing, task, excerpt, tenant, owner, updated }) {
+function Row({ id, standing, task, excerpt, to_review, tenant, owner, updated }) {
   return h(
     "a.row",
-    { href: runLink(id) },
+    { href: runLink(id, to_review) },
     h("span.state", h(Pill, { tone: standing })),
     h("span.what", h("bdi", task), excerpt && h("bdi.soft.excerpt", excerpt)),
     h("bdi.soft.owner", whose(tenant, owner)),
