@@ -1,7 +1,7 @@
 """The web console: an inbox of requests, runs, memory and metrics."""
 
-from surestep.server.console.announcing import announce
 from surestep.server.console.app import console_app
 from surestep.server.console.backend import Identity, Job
+from surestep.server.console.notices import announce
 
 __all__ = ["Identity", "Job", "announce", "console_app"]

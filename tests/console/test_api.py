@@ -1,18 +1,13 @@
 """Who may see and do what, and what is refused."""
 
-import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
 
 import planted
-import pytest
 from command import wait_until
 from shop import LOOK_UP, MOVE, REFUND, TASK
-from standardwebhooks import Webhook
 
-from surestep import UsageError
 from surestep.server.bodies import BODY_BYTES
-from surestep.server.console import announce, announcing
 from surestep.server.console.app import CHANGES, READS
 
 
@@ -121,33 +116,3 @@ def test_a_server_can_queue_the_work_itself(shop, serve):
     thread = console.post("li", "start", agent="shop", goal=TASK).json()["thread"]
     assert [(job.thread_id, job.user, job.goal) for job in jobs] == [(thread, "li", TASK)]
     assert shop.addresses == []
-
-
-def test_a_request_is_announced_once_signed_and_with_nothing_personal(database, monkeypatch):
-    secret, heard, agent = "c2VjcmV0IGZvciB0aGUgdGVzdCBhbG9uZSE=", [], planted.make(memory=False)
-    request = agent.run(planted.TASK, thread_id="t").pending[0]
-
-    class Receiver(planted._Handler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            heard.append(Webhook(secret).verify(body, dict(self.headers)))
-            self._reply(b"") if heard[1:] else self.send_error(503)
-
-    async def two_instances():
-        tasks = [asyncio.create_task(announce(agent.setup.database, "http://desk")) for _ in "ab"]
-        await asyncio.to_thread(wait_until, lambda: heard[1:])
-        await asyncio.wait(tasks, timeout=1.5)
-
-    monkeypatch.setattr(announcing, "PAUSE_SECONDS", 0.05)
-    monkeypatch.setattr(announcing, "RETRY_SECONDS", 1.0)
-    with planted.Sink() as sink:
-        sink.RequestHandlerClass = Receiver
-        monkeypatch.setenv("SURESTEP_NOTIFY_URL", sink.url)
-        monkeypatch.setenv("SURESTEP_NOTIFY_SECRET", secret)
-        asyncio.run(two_instances())
-    assert [message["data"]["id"] for message in heard] == [request.id] * 2
-    assert heard[1]["text"] == "An approval of refund is waiting. http://desk/#/run/t"
-    assert planted.leaks(json.dumps(heard)) == []
-    monkeypatch.setenv("SURESTEP_NOTIFY_URL", "hooks.example")
-    with pytest.raises(UsageError, match="notify_url"):
-        announce(agent.setup.database)

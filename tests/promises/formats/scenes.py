@@ -25,9 +25,8 @@ from surestep import (
     call,
     tool,
 )
-from surestep.server.console import announcing
 from surestep.state.errors import ModelError, ToolError
-from surestep.storage import ratings, tables
+from surestep.storage import notices, ratings, tables
 from surestep.storage.database import insert_if_new
 
 AGES = timedelta(days=100_000)
@@ -95,7 +94,7 @@ def failed(shop, thread):
 def unconfirmed(shop, thread):
     agent = desk(shop, MOVE, plan=steps("set_address"), confirm_plan=True, approvals_expire=AGES)
     run = agent.run("Send A-1042 to 5 Elm Street", thread_id=thread)
-    agent.setup.database.write(announcing._claim, run.pending[0])
+    agent.setup.database.write(notices.claim, "", [run.pending[0].id], 0)
     agent.setup.database.write(insert_if_new, tables.occasions, key="tick", thread=thread, hops=0)
     return run
 
