@@ -107,16 +107,23 @@ def show_all(
     """Prints requests with their commands. Of like ones, only the summary and the outliers."""
     batches = [] if each else batches_of(waiting)
     summed_up = {r.id for batch in batches for r in batch.requests if r.id not in batch.outliers}
+    doubts = [request for request in waiting if request.kind == "doubt"]
+    others = [r for r in waiting if r.kind != "doubt" and r.id not in summed_up]
+
+    def show(requests: list[Request]) -> None:
+        for request in requests:
+            if request != shown:
+                show_request(out, request)
+            show_commands(out, request, database, source, request.id)
+
+    show(doubts)
     for batch in batches:
         show_batch(out, batch)
         show_commands(out, batch.requests[0], database, source, batch.id)
         out.print(
             "  " + command(database, source, "pending", batch.thread_id, "--each"), soft_wrap=True
         )
-    for request in (request for request in waiting if request.id not in summed_up):
-        if request != shown:
-            show_request(out, request)
-        show_commands(out, request, database, source, request.id)
+    show(others)
 
 
 def _opened(out: Console, title: str, what: Request | Batch) -> Callable[..., None]:

@@ -1,4 +1,4 @@
-"""The `pending`, `approve` and `reject` commands."""
+"""The `approve` and `reject` commands."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,33 +18,6 @@ Reason = Annotated[str, typer.Option(metavar="TEXT", help="For the record and fo
 RecordOnly = Annotated[
     bool, typer.Option("--no-resume", help="Record the decision without loading the agent.")
 ]
-
-
-def pending(
-    common: o.Common,
-    thread: o.AnyThread = None,
-    each: Annotated[bool, typer.Option("--each", help="Show like requests one by one.")] = False,
-) -> None:
-    """List the requests that wait for a person."""
-    from surestep.cli import asking, locating, terminal
-    from surestep.state.batches import batches_of
-    from surestep.storage import requests, tables, threads
-
-    database, out, source = common.database(thread), terminal.console(), common.agent or ""
-    waiting = locating.rows(database, requests.pending, thread)
-    if common.as_json:
-        batch = {r.id: found.id for found in batches_of(waiting) for r in found.requests}
-        terminal.print_json(
-            [r.model_dump() | {"choices": r.choices, "batch": batch.get(r.id)} for r in waiting]
-        )
-        return
-    asking.show_all(out, waiting, database, source, each=each)
-    if not waiting:
-        terminal.tell(f"Nothing is waiting{locating.where(database)}.")
-    for id in locating.rows(database, threads.interrupted, tables.threads.c.parent.is_(None)):
-        if thread in (None, id):
-            resume = locating.command(database, source, "resume", id)
-            out.print(f"A run was interrupted. Carry on with: {resume}", soft_wrap=True)
 
 
 def approve(

@@ -19,6 +19,7 @@ from surestep.cli import (
     memory,
     new,
     options,
+    pending,
     purge,
     run,
     schedule,
@@ -31,7 +32,7 @@ from surestep.cli import (
 from surestep.state.errors import SurestepError, UsageError
 
 COMMANDS: list[Callable[..., None]] = [new.new, run.run, run.chat, run.resume]
-COMMANDS += [decide.pending, decide.approve, decide.reject, threads.stop, threads.undo]
+COMMANDS += [pending.pending, decide.approve, decide.reject, threads.stop, threads.undo]
 COMMANDS += [threads.runs, explain.why, explain.replay, stats.stats, stats.rate]
 COMMANDS += [evaluate.eval, evaluate.case, backtest.backtest, tools.tools, skill.skill, purge.purge]
 COMMANDS += [servers.console, servers.dev, servers.serve]

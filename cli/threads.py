@@ -5,20 +5,38 @@ from typing import Annotated
 import typer
 
 from surestep.cli import options as o
+from surestep.cli import searching as s
 from surestep.state.errors import UsageError
 
 
 def runs(
     common: o.Common,
     thread: o.AnyThread = None,
-    limit: Annotated[int, typer.Option(min=1, max=10**9, metavar="N", help="The latest N.")] = 20,
+    words: s.Words = "",
+    since: s.Since = "",
+    until: s.Until = "",
+    status: Annotated[
+        list[str] | None, typer.Option(metavar="WORD", help="Such as failed. Repeatable.")
+    ] = None,
+    user: s.User = "",
+    tenant: s.Tenant = "",
+    name: Annotated[str, typer.Option(metavar="AGENT", help="Only this agent's.")] = "",
+    unmasked: s.Unmasked = False,
+    limit: Annotated[int, typer.Option(min=1, max=10**9, metavar="N", help="N to a page.")] = 20,
+    page: s.PageNumber = 1,
 ) -> None:
-    """List the latest threads, or show one's timeline."""
+    """List or search the latest threads, or show one's timeline."""
     from surestep.cli import history, locating
 
+    filters = {"words": words, "status": " ".join(status or ()), "user": user, "tenant": tenant}
+    search = s.read_search(
+        since, until, **filters, agent=name, unmasked=unmasked, size=limit, page=page
+    )
     database = common.database()
     if thread is None:
-        history.show_threads(database, limit, common.as_json)
+        history.show_threads(database, search, common.as_json)
+    elif search.is_narrowed or unmasked:
+        raise UsageError("A search is over all threads, so name none.")
     else:
         history.show_timeline(database, locating.find_thread(database, thread), common.as_json)
 

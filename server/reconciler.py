@@ -30,6 +30,15 @@ _EXPIRING = text(
 )
 # `Owner.key`, by which Aegra knows the owner of the thread `s`.
 _OWNER = "(coalesce(chr(31) || encode(convert_to(s.tenant, 'UTF8'), 'hex') || ':', '') || s.owner)"
+# The decisions on the thread `s` that its run has asked for and has yet to act on. One about a dead
+# claim may never be asked for, since a worker takes it up by itself.
+_NOT_TAKEN_UP = """
+    SELECT FROM surestep_requests r WHERE r.thread_id = s.id AND r.outcome IS NOT NULL AND (
+        SELECT bool_or(kind != 'decided') AND NOT bool_or(kind = 'decided') FROM surestep_journal
+        WHERE thread_id = s.id AND kind IN ('requested', 'returned', 'decided')
+            AND strpos(event, r.id) > 0
+    )
+"""
 # Paused threads with a decision that their run has not taken up, and threads that the server
 # shows as waiting although they went on elsewhere. A worker's requests are its team's.
 _BEHIND = text(f"""
@@ -44,9 +53,7 @@ _BEHIND = text(f"""
     SELECT s.*, t.metadata_json ->> 'graph_id' AS graph
     FROM counted s LEFT JOIN thread t ON t.thread_id = s.id
     WHERE coalesce(t.user_id = {_OWNER}, true) AND coalesce(t.status, '') != 'busy' AND (
-        (s.status = 'paused' AND s.decided > 0 AND s.decided > (
-            SELECT count(*) FROM surestep_journal WHERE thread_id = s.id AND kind = 'decided'
-        ))
+        (s.status = 'paused' AND s.decided > 0 AND EXISTS ({_NOT_TAKEN_UP}))
         OR (s.status IN ('paused', 'done', 'stopped') AND t.status = 'interrupted'
             AND s.updated > extract(epoch FROM t.updated_at))
     )

@@ -67,6 +67,10 @@ class Search(Frozen):
         return self
 
     @property
+    def is_narrowed(self) -> bool:
+        return any(self.model_dump(exclude={"unmasked", "page", "size"}).values())
+
+    @property
     def terms(self) -> list[str]:
         """The words as they are looked for, without the quotes and commas around them."""
         words = (word.strip(_AROUND_A_WORD) or word for word in fold(self.words).split())

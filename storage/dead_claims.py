@@ -7,6 +7,7 @@ of reach loses nothing. The run takes the request as its own when it comes to th
 from sqlalchemy import Connection, Select, select
 
 from surestep.state.doubts import doubt_about
+from surestep.state.events import Gated
 from surestep.state.record import Record
 from surestep.state.writes import Write
 from surestep.storage import journal, ledger, processes, requests, tables, threads
@@ -50,7 +51,9 @@ def of_undos(connection: Connection, thread_id: str) -> list[Write]:
 
 def _look(connection: Connection) -> tuple[list[Write], bool]:
     unasked = map(Write.model_validate_json, connection.scalars(_UNASKED).all())
-    dead = [write for write in unasked if _is_dead(connection, write)]
+    dead = [
+        write for write in unasked if _is_dead(connection, write) and _was_gated(connection, write)
+    ]
     return dead, bool(connection.scalar(select(_R.id).where(*_UNDECIDED, _IS_OVER).limit(1)))
 
 
@@ -59,6 +62,12 @@ def _is_dead(connection: Connection, write: Write) -> bool:
     if write.state == "claimed" and processes.is_alive(write.running_in):
         return False
     return not any(threads.is_held(connection, id) for id in _threads_of(write))
+
+
+def _was_gated(connection: Connection, write: Write) -> bool:
+    """One that was only watched, in shadow mode, is never put to a person."""
+    verdicts = journal.events_of(connection, write.thread_id, ["gated"])
+    return any(isinstance(each, Gated) and each.call == write.call for each in verdicts)
 
 
 def _ask(connection: Connection, seen: Write) -> None:

@@ -4,7 +4,9 @@ No step of a run writes to them. Whoever reads one first has it take in the thre
 """
 
 import logging
+import math
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -24,6 +26,7 @@ log = logging.getLogger("surestep")
 Rows = Iterator[tuple[Table, dict[str, Any]]]
 _THREADS_A_TRANSACTION = 50
 _THREADS_A_ROUND = 1_000
+_KEEP_UP_SECONDS = 30
 
 
 class Member(NamedTuple):
@@ -48,6 +51,8 @@ class Index:
     _workers: WeakKeyDictionary[Database, threading.Thread] = field(
         default_factory=WeakKeyDictionary
     )
+    _looked: WeakKeyDictionary[Database, float] = field(default_factory=WeakKeyDictionary)
+    _starting: threading.Lock = field(default_factory=threading.Lock)
 
     def catch_up(
         self, database: Database, owner: Owner | None = None, patience: float | None = None
@@ -59,15 +64,19 @@ class Index:
         if patience is None:
             self.take_in(database, database.read(self._stale, owner, None))
             return 0
-        worker = self._workers.get(database)
-        if not (worker and worker.is_alive()):
-            if not (stale := database.read(self._stale, None, _THREADS_A_ROUND)):
-                return 0
-            worker = threading.Thread(target=self._work, args=(database, stale), daemon=True)
-            worker.start()
-            self._workers[database] = worker
-        worker.join(patience)
+        deadline, earlier = time.monotonic() + patience, self._workers.get(database)
+        if earlier:  # It may have begun before the latest changes.
+            earlier.join(patience)
+        if not (worker := self._start(database)):
+            return 0
+        worker.join(max(deadline - time.monotonic(), 0))
         return database.read(self.behind, owner)
+
+    def keep_up(self, database: Database) -> None:
+        """Now and then, catch up in the background, so that a later reader need not wait."""
+        if time.monotonic() >= self._looked.get(database, -math.inf) + _KEEP_UP_SECONDS:
+            self._looked[database] = time.monotonic()
+            self._start(database)
 
     def take_in(self, database: Database, ids: list[str]) -> None:
         for at in range(0, len(ids), _THREADS_A_TRANSACTION):
@@ -81,6 +90,18 @@ class Index:
         counts = self.mark.is_(None) | (threads.c.status != "running"), threads.c.parent.is_(None)
         query = select(func.count()).where(*self._is_stale(owner), *counts)
         return connection.execute(query).scalar_one()
+
+    def _start(self, database: Database) -> threading.Thread | None:
+        """The thread that is catching up, unless there is nothing to do."""
+        with self._starting:
+            worker = self._workers.get(database)
+            if not (worker and worker.is_alive()):
+                if not (stale := database.read(self._stale, None, _THREADS_A_ROUND)):
+                    return None
+                worker = threading.Thread(target=self._work, args=(database, stale), daemon=True)
+                worker.start()
+                self._workers[database] = worker
+            return worker
 
     def _work(self, database: Database, stale: list[str]) -> None:
         try:

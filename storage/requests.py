@@ -1,13 +1,14 @@
 """Requests and their outcomes. Anyone may decide without the lease; the first decision stands."""
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, select, true
 
 from surestep.state.approvers import Approver
-from surestep.state.batches import PREFIX, batch_key, batches_of
+from surestep.state.batches import FEWEST, PREFIX, batch_key, batches_of
 from surestep.state.errors import DecisionError
 from surestep.state.requests import Decision, Outcome, Request
 from surestep.state.search import spelt, words_in
@@ -16,7 +17,8 @@ from surestep.storage.database import insert_if_new
 from surestep.storage.tables import requests
 
 _OPEN = requests.c.outcome.is_(None)
-_BY_URGENCY = (requests.c.kind != "doubt", requests.c.at, requests.c.id)
+_IDS_A_QUERY = 5_000
+BY_URGENCY = (requests.c.kind != "doubt", requests.c.at, requests.c.id)
 
 
 def add(connection: Connection, request: Request) -> None:
@@ -58,6 +60,22 @@ def pending(connection: Connection, thread_id: str | None = None) -> list[Reques
 def get_many(connection: Connection, ids: Iterable[str]) -> list[Request]:
     """Those of the ids that are known."""
     return _matching(connection, requests.c.id.in_(list(ids)))
+
+
+def with_their_like(connection: Connection, leaders: Sequence[Request]) -> list[Request]:
+    """These requests, each approval with the others of its tool that it stands for in a list."""
+    ids = sorted({request.thread_id for request in leaders if request.kind == "approval"})
+    like, found = defaultdict[tuple[str, str | None], list[Request]](list), dict[str, Request]()
+    for at in range(0, len(ids), _IDS_A_QUERY):
+        for request in pending_on(connection, ids[at : at + _IDS_A_QUERY]):
+            if request.kind == "approval" and request.tool:
+                like[request.thread_id, request.tool].append(request)
+    for request in leaders:
+        others = (
+            like.pop((request.thread_id, request.tool), []) if request.kind == "approval" else []
+        )
+        found |= {each.id: each for each in (others if len(others) >= FEWEST else [request])}
+    return list(found.values())
 
 
 def like_between(connection: Connection, first_id: str, last_id: str) -> list[Request]:
@@ -182,7 +200,7 @@ def _lapse(
 
 
 def _matching(connection: Connection, *where: ColumnElement[bool]) -> list[Request]:
-    query = select(requests.c.request).where(*where).order_by(*_BY_URGENCY)
+    query = select(requests.c.request).where(*where).order_by(*BY_URGENCY)
     return [Request.model_validate_json(stored) for stored in connection.scalars(query)]
 
 

@@ -99,8 +99,8 @@ def runs_to_review(connection: Connection, ids: Sequence[str]) -> dict[str, int]
 
 
 def _of_thread(owner: Owner | None, search: Search) -> list[Condition]:
-    named = {_T.id: search.thread, _T.tenant: search.tenant}
-    where = [*owned_by(owner), *(column == value for column, value in named.items() if value)]
+    where = owned_by(owner) + ([_T.tenant == search.tenant] if search.tenant else [])
+    where += [threads.in_lanes(search.thread)] if search.thread else []
     if search.agent:  # Format version 1 has the name only at the end of the source.
         unnamed = _T.agent_name.is_(None) & _T.agent.endswith(f"#{search.agent}", autoescape=True)
         where.append((_T.agent_name == search.agent) | unnamed)
@@ -152,7 +152,7 @@ def _score(connection: Connection, search: Search) -> tuple[ColumnElement[int], 
     """
     heading = func.lower(_T.task + " " + func.coalesce(_T.owner, ""))
     score: ColumnElement[int] = literal(0)
-    conditions = []
+    conditions: list[Condition] = []
     for term in search.terms:
         own, elsewhere = _holds(connection, _R.words, term), _in_thread(connection, term, search)
         in_thread = select(_S.thread_id).where(_S.thread_id == _R.thread_id, elsewhere).exists()

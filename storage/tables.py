@@ -70,6 +70,7 @@ threads = Table(
     # What `updated` was when the thread was last measured, and last indexed for search.
     Column("measured", Double),
     Column("indexed", Double),
+    _partial_index("surestep_threads_lanes", "id", "lane IS NOT NULL"),
     _partial_index("surestep_threads_parent", "parent", "parent IS NOT NULL"),
     _partial_index("surestep_threads_root", "root", "root IS NOT NULL"),
 )

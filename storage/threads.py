@@ -5,7 +5,7 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, select, text
+from sqlalchemy import ColumnElement, Connection, Row, Text, bindparam, literal, select, text
 
 from surestep.state.base import Frozen
 from surestep.state.errors import UsageError
@@ -81,10 +81,11 @@ def place_and_standing(record: Record) -> dict[str, str | None]:
 
 def in_lanes(thread_id: str) -> ColumnElement[bool]:
     """Matches a thread and its lanes."""
-    c = threads.c
+    c = threads.alias().c
     own = select((other := threads.alias()).c.tenant).where(other.c.id == thread_id)
     is_lane = c.lane.is_not(None) & c.id.startswith(f"{thread_id}/", autoescape=True)
-    return (c.id == thread_id) | (is_lane & c.tenant.is_not_distinct_from(own.scalar_subquery()))
+    lanes = select(c.id).where(is_lane, c.tenant.is_not_distinct_from(own.scalar_subquery()))
+    return threads.c.id.in_(lanes.union_all(select(literal(thread_id, Text))))
 
 
 def claim_lane(connection: Connection, thread_id: str, agent: str, lane: Lane) -> str:

@@ -79,10 +79,11 @@ def kill_in_a_write(cluster: Cluster) -> float:
     cluster.instances[killed].kill()
     began, wang = time.monotonic(), cluster.client("wang", 1 - killed)
     hold.unlink()
+    (first,) = until(lambda: [r for r in wang.http.get("/requests") if r["thread_id"] == thread])
     until(lambda: time.sleep(0.2) or wang.threads.get(thread)["status"] == "interrupted", 60)
     seconds = time.monotonic() - began
     (doubt,) = wang.threads.get_state(thread)["values"]["pending"]
-    assert doubt["kind"] == "doubt"
+    assert (doubt["kind"], doubt["id"]) == ("doubt", first["id"])
     state = run(wang, thread, command={"resume": {doubt["id"]: "happened"}})
     assert (state["status"], cluster.effects(order)) == ("done", [f"ship {order} li"])
     assert [said["type"] for said in state["messages"]].count("human") == 1

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -20,7 +20,7 @@ from surestep.server.console.cards import Card, Cards
 from surestep.server.console.edits import read_edit
 from surestep.state.approvers import Grant
 from surestep.state.base import digest
-from surestep.state.batches import FEWEST, Batch, batches_of
+from surestep.state.batches import Batch, batches_of
 from surestep.state.errors import DecisionError, UsageError
 from surestep.state.owners import Owner
 from surestep.state.requests import Choice, Decision, Request
@@ -134,18 +134,10 @@ def _edit(runner: Runner | None, request: Request, typed: dict[str, Any]) -> Dec
     return read_edit(tool.parameters, request, typed)
 
 
-def _with_their_like(backend: Backend, leaders: Iterable[tuple[Request, ThreadRow]]) -> Found:
-    """A page's requests, each approval with the others of its tool that it stands for."""
-    leaders, found = list(leaders), dict[str, tuple[Request, ThreadRow]]()
-    pending = backend.database.read(requests.pending_on, {row.id for _, row in leaders})
-    like: dict[tuple[str, str | None], list[Request]] = {}
-    for request in pending:
-        if request.kind == "approval" and request.tool:
-            like.setdefault((request.thread_id, request.tool), []).append(request)
-    for request, row in leaders:
-        others = like.get((row.id, request.tool), []) if request.kind == "approval" else []
-        found |= {each.id: (each, row) for each in (others if len(others) >= FEWEST else [request])}
-    return list(found.values())
+def _with_their_like(backend: Backend, leaders: Sequence[tuple[Request, ThreadRow]]) -> Found:
+    rows = {row.id: row for _, row in leaders}
+    found = backend.database.read(requests.with_their_like, [request for request, _ in leaders])
+    return [(request, rows[request.thread_id]) for request in found]
 
 
 def _in_order(found: Found, batches: list[Batch]) -> list[str]:

@@ -3,10 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from surestep.explain.search import count_waiting, find_threads
+from surestep.explain.search import INDEX, count_waiting, find_threads
 from surestep.server.console.backend import Backend, Identity
 from surestep.state.errors import UsageError
 from surestep.state.search import Page, Search
+from surestep.storage.measures import MEASURES
 
 LARGEST_PAGE = 200
 
@@ -24,4 +25,7 @@ def runs(backend: Backend, who: Identity, /, **fields: str) -> Page[dict[str, An
 
 
 def waiting(backend: Backend, who: Identity, /) -> dict[str, int]:
+    """Every open page asks for this, which also keeps search and metrics ready."""
+    for index in (MEASURES, INDEX):
+        index.keep_up(backend.database)
     return {"total": count_waiting(backend.database, who.only)}

@@ -167,11 +167,12 @@ def test_pending_and_why_tell_of_a_run_that_was_killed_in_a_write():
         wait_until(effects)
         terminal.process.kill()
         terminal.ends()
-    assert "surestep resume t" in surestep("pending").out
+    waiting = surestep("pending").out
+    assert "Did this happen?" in waiting and "surestep resume t" in waiting
     told = surestep("why", "t").out
     assert "outcome is not known yet" in told and "Interrupted" in told
     doubt = surestep("resume", "t", "--json").json["pending"][0]["id"]
-    assert "--outcome" in surestep("reject", doubt).err
+    assert doubt in waiting and "--outcome" in surestep("reject", doubt).err
     surestep("approve", doubt, "--outcome", "happened")
     assert surestep("why", "t").out.count("It took effect") == 1
 

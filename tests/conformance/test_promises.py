@@ -94,6 +94,17 @@ def test_never_twice_after_a_kill_inside_the_write(host):
     assert (survivor.resume({doubt.id: "happened"}).status, effects()) == ("done", ["paid 240"])
 
 
+@pytest.mark.parametrize(("word", "paid"), [("happened", 1), ("not_happened", 2)])
+def test_a_write_whose_process_died_is_put_to_a_person_with_no_resume(host, word, paid):
+    dying = tools(then=lambda: os.kill(os.getpid(), signal.SIGKILL))
+    assert ended(fork(lambda: host(dying, [LOOK_UP, PAY]).send(TASK))) == -signal.SIGKILL
+    survivor = host(tools(), [LOOK_UP, PAY])
+    (doubt,) = survivor.controls.pending()
+    assert (doubt.kind, doubt.args, doubt.thread_id) == ("doubt", PAY.args, THREAD)
+    assert (survivor.resume({doubt.id: word}).status, effects()) == ("done", ["paid 240"] * paid)
+    assert survivor.controls.pending() == []
+
+
 def test_never_twice_after_an_error_that_proves_nothing(host):
     def lose_the_reply():
         raise ConnectionResetError
