@@ -1,5 +1,6 @@
 """Requests and batches as the cards that one person sees. Values are real, and sent as text."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -31,6 +32,9 @@ class Cards:
     def __init__(self, backend: Backend, who: Identity) -> None:
         self.backend, self.who = backend, who
         self._runners: dict[str, tuple[Runner | None, str]] = {}
+        self._waiting: dict[str, ThreadRow] = {}
+        self._due: dict[str, ThreadRow] = {}
+        """The threads of the cards so far whose decision has not been acted on."""
 
     def runner(self, thread: ThreadRow) -> tuple[Runner | None, str]:
         """A thread's agent, or else why it is not to be had."""
@@ -40,6 +44,16 @@ class Cards:
             except UsageError as error:
                 self._runners[thread.agent] = None, t(str(error))
         return self._runners[thread.agent]
+
+    async def standstills(self) -> list[tuple[str, str]]:
+        """For the threads of the cards so far that cannot go on: why, and what to do."""
+        found = {}
+        for id, thread in (self._waiting | self._due).items():
+            why = (await asyncio.to_thread(self.runner, thread))[1]
+            found[id] = why or await self.backend.hindrance(thread)
+            if not found[id] and id in self._due and not self.backend.is_at_work(thread):
+                found[id] = await self.backend.setback(self.who, id, thread)
+        return [(id, why) for id, why in found.items() if why]
 
     def may_decide(self, request: Request, thread: ThreadRow) -> bool:
         own_question = request.is_for_the_user and thread.owner == self.who.user
@@ -51,6 +65,7 @@ class Cards:
         return [self._card(request, thread, ends.get(request.id)) for request, thread in found]
 
     def of_batch(self, batch: Batch, thread: ThreadRow) -> Card:
+        self._waiting[thread.id] = thread
         allowed = [self._choices(request, thread) for request in batch.requests]
         usual = next((r for r in batch.requests if r.id not in batch.outliers), batch.requests[0])
         return self._about(usual, thread) | {
@@ -63,9 +78,11 @@ class Cards:
             "choices": [c for c in ("approve", "reject") if all(c in each for each in allowed)],
         }
 
-    def tally(self, members: Sequence[Request]) -> Card:
+    def tally(self, members: Sequence[Request], thread: ThreadRow) -> Card:
         """Who decided what on the requests that were a batch, and what became of them."""
         ends = self._ends(members)
+        if any(fate.stage == "due" for _, fate in ends.values()):
+            self._due[thread.id] = thread
         said = Counter(
             (outcome.lapsed or outcome.decision.type, outcome.by) for outcome, _ in ends.values()
         )
@@ -93,7 +110,7 @@ class Cards:
         return {id: (ended[id], fate) for id, fate in fates.items()}
 
     def _about(self, request: Request, thread: ThreadRow) -> Card:
-        runner, absence = self.runner(thread)
+        runner = self.runner(thread)[0]
         tool = runner and runner.setup.tools.get(request.tool or "")
         return request.model_dump(include={"id", "thread_id", "kind", "tool", "at", "expires"}) | {
             "why": request.why if request.kind == "question" else retold(request.reasons),
@@ -103,11 +120,12 @@ class Cards:
             "task": thread.task,
             "status": thread.status,
             "summary": tool.summary if tool else "",
-            "no_agent": absence,
         }
 
     def _card(self, request: Request, thread: ThreadRow, end: tuple[Outcome, Fate] | None) -> Card:
         card = self._about(request, thread) | {"arguments": _arguments(request, end)}
+        if not end or end[1].stage == "due":
+            (self._due if end else self._waiting)[thread.id] = thread
         return card | (_ended(*end) if end else self._offered(request, thread))
 
     def _offered(self, request: Request, thread: ThreadRow) -> Card:

@@ -34,7 +34,7 @@ _MOST_SINGLY = 100
 """Of one thread's requests, or of one batch's outliers. The rest follow as these are decided."""
 
 
-def inbox(
+async def inbox(
     backend: Backend,
     who: Identity,
     /,
@@ -49,6 +49,14 @@ def inbox(
     those requests is among the cards, in `kept` if not in `requests`, with what has come of it.
     """
     cards, search = Cards(backend, who), Search.model_validate(filters | {"size": _PAGE})
+    page = await asyncio.to_thread(_page, cards, thread, keep.split(), search)
+    page["standstills"] = [] if thread else await cards.standstills()  # A run's page says it.
+    version = digest(to_json(page, fallback=str).decode())
+    return None if version == seen else page | {"version": version}
+
+
+def _page(cards: Cards, thread: str, keep: list[str], search: Search) -> dict[str, Any]:
+    backend, who = cards.backend, cards.who
     in_batches = not (search.words or search.status)
     if thread:
         row = backend.thread(who, thread)
@@ -63,15 +71,13 @@ def inbox(
     order = _in_order(found, batches)
     singly = {request.id: (request, row) for request, row in found}
     listed = [singly[id] for id in order if id in singly]
-    page |= {
+    return page | {
         "order": order,
         "requests": cards.of_requests(listed),
         "batches": [cards.of_batch(batch, rows[batch.thread_id]) for batch in batches],
-        "kept": _kept(cards, [id for id in keep.split() if ":" not in id], set(order)),
-        "tallies": _tallies(cards, [span for span in keep.split() if ":" in span], batches),
+        "kept": _kept(cards, [id for id in keep if ":" not in id], set(order)),
+        "tallies": _tallies(cards, [span for span in keep if ":" in span], batches),
     }
-    version = digest(to_json(page, fallback=str).decode())
-    return None if version == seen else page | {"version": version}
 
 
 async def decide(
@@ -105,7 +111,7 @@ async def decide(
     )
     if not cards.may_decide(request, row):
         raise HTTPException(403, t("{user} may not decide this request.", user=who.user))
-    runner, absence = await asyncio.to_thread(cards.runner, row)
+    runner = await asyncio.to_thread(backend.runner_if_any, row)
     if choice == "edit":
         decision = await asyncio.to_thread(_edit, runner, request, typed or {})
         decision = request.read(decision.model_dump() | {"message": message})
@@ -116,14 +122,13 @@ async def decide(
         await runner.adecide(row.id, decisions, by=who.user, roles=who.roles)
     else:
         await database.awrite(requests.decide, decisions, who.user, who.roles)
-    if waiting := [r for r in await database.aread(requests.pending, row.id) if r.id in decisions]:
-        return {"note": retold(waiting[0].waits_for)}
+    waiting = await database.aread(requests.pending, row.id)
     try:
-        if runner:
+        if not any(request.id in decisions for request in waiting):  # More must approve.
             await backend.carry_on(row)
     except UsageError as error:
-        return {"note": t(str(error))}
-    return {"note": absence}
+        return {"note": retold(t(str(error)))}
+    return {"note": ""}
 
 
 def _edit(runner: Runner | None, request: Request, typed: dict[str, Any]) -> Decision:
@@ -170,8 +175,8 @@ def _tallies(cards: Cards, spans: list[str], waiting: list[Batch]) -> dict[str, 
     for span in spans:
         members = cards.backend.database.read(requests.like_between, *span.split(":", 1))
         is_live = all(request.id in live for request in members)
-        if not is_live and _with_threads(cards.backend, cards.who, members[:1]):
-            tallies[span] = cards.tally(members)
+        for _, thread in [] if is_live else _with_threads(cards.backend, cards.who, members[:1]):
+            tallies[span] = cards.tally(members, thread)
     return tallies
 
 

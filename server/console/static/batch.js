@@ -11,7 +11,7 @@ import zh from "./zh/inbox.js";
 
 const t = translator(zh);
 
-export function BatchCard({ batch, tally, act, onAct, onShowEach, onRunPage }) {
+export function BatchCard({ batch, tally, act, onAct, onShowEach, onRunPage, standstill }) {
   const [decide, sending] = useDecision({ id: batch.id, thread: batch.thread_id }, onAct);
   const [waits, odd] = [!tally, Object.values(batch.outliers)];
   const showEach = onShowEach && h(Button, { kind: "quiet", onClick: onShowEach }, t("Show each"));
@@ -21,7 +21,7 @@ export function BatchCard({ batch, tally, act, onAct, onShowEach, onRunPage }) {
     h(Meta, { about: batch, label: t("{n} alike", { n: batch.requests.length }), onRunPage, waits }),
     h(Call, { about: batch }),
     h(Preview, { label: t("Preview of one"), text: batch.preview }),
-    h(Reasons, { about: batch, waits }),
+    h(Reasons, { about: batch, waits, standstill }),
     waits &&
       odd.length > 0 &&
       h(
@@ -31,7 +31,7 @@ export function BatchCard({ batch, tally, act, onAct, onShowEach, onRunPage }) {
       ),
     waits
       ? h(Choices, { batch, decide, onAct, showEach })
-      : h(BatchOutcome, { batch, tally, act: sending ? null : act, onRunPage }),
+      : h(BatchOutcome, { batch, tally, act: sending ? null : act, onRunPage, standstill }),
     !waits && showEach && h("div.buttons", showEach),
   );
 }

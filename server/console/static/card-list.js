@@ -94,14 +94,14 @@ export function useCards(query, isRecalled) {
   return { entries, reply, error, acts, setActs, clear, showEach };
 }
 
-export function CardList({ cards: { entries, acts, setActs, showEach }, onRunPage }) {
+export function CardList({ cards: { entries, reply, acts, setActs, showEach }, onRunPage }) {
   const list = useStillness();
   const keys = new Set(entries.map(({ key }) => key));
   function draw(entry) {
     const { key, card, batch, tally } = entry;
     const thread = (card ?? batch)?.thread_id;
     const onAct = (act) => setActs({ [key]: act && { ...act, thread, batch } });
-    const shared = { key, act: acts[key], onAct, onRunPage };
+    const shared = { key, act: acts[key], onAct, onRunPage, standstill: reply?.standstills.find(([id]) => id === thread)?.[1] };
     if (!batch) return card && h(RequestCard, { ...shared, card });
     const onShowEach = batch.requests.some((id) => !keys.has(id)) && (() => showEach(entry));
     return h(BatchCard, { ...shared, batch, tally, onShowEach });

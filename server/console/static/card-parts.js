@@ -90,12 +90,12 @@ export const Preview = ({ label, text }) =>
   text != null && h("dl.arguments.preview", h("div", h("dt", label), h("dd", h("code", exact(text)))));
 
 /** Why it asks, who must still approve, and why a decision would not be carried out here. */
-export const Reasons = ({ about: { kind, why, waits_for, no_agent }, waits }) => [
+export const Reasons = ({ about: { kind, why, waits_for }, waits, standstill }) => [
   kind !== "question" && h("p.why", h("b", t("Why it asks:")), " ", why),
   waits && waits_for && h("p.needs", waits_for),
   waits &&
-    no_agent &&
-    h("p.notice", t("A decision is recorded, but the run cannot go on here."), " ", no_agent),
+    standstill &&
+    h("p.notice", h("b", t("You can decide, but the run cannot go on here.")), " ", standstill),
 ];
 
 function value({ text, quoted, items }, tool) {

@@ -40,10 +40,9 @@ const STAGES = {
   undone: ["waiting", t("It took effect, and was then undone."), t("{n} undone")],
 };
 
-export function Outcome({ card, act, onRunPage }) {
+export function Outcome({ card, act, onRunPage, standstill }) {
   const { decision, fate } = card;
   const [tone, said] = stageOf(card);
-  const absence = fate.stage === "due" && (card.no_agent || act?.note);
   return h(
     `div.outcome.${tone}`,
     { role: "status", tabindex: -1 },
@@ -57,11 +56,11 @@ export function Outcome({ card, act, onRunPage }) {
     decision.message && h("blockquote", exact(decision.message)),
     decision.grant && h("p.soft", granted(decision.grant)),
     said && h("p.stage", h("b", said), " ", exact(fate.why)),
-    absence && h("p.notice", absence),
+    fate.stage === "due" && h(Standstill, { why: standstill ?? act?.note, onRunPage }),
   );
 }
 
-export function BatchOutcome({ batch, tally, act, onRunPage }) {
+export function BatchOutcome({ batch, tally, act, onRunPage, standstill }) {
   const { decisions, stages, waiting, troubled } = tally;
   const counts = Object.entries(stages).map(([stage, n]) => t(STAGES[stage][2], { n }));
   if (waiting) counts.push(t("{n} still waiting", { n: waiting }));
@@ -79,7 +78,7 @@ export function BatchOutcome({ batch, tally, act, onRunPage }) {
     ),
     h("p.stage", h("b", counts.join(" · "))),
     troubled.length > 0 && h("ul", troubled.map(trouble)),
-    stages.due && (batch.no_agent || act?.note) && h("p.notice", batch.no_agent || act.note),
+    stages.due && h(Standstill, { why: standstill ?? act?.note, onRunPage }),
   );
 }
 
@@ -90,6 +89,9 @@ function TooLate({ act, decisions }) {
   const said = UNTAKEN[act.untaken] ?? t("Your decision was not taken.");
   return h("p.late", { role: "alert" }, said, " ", t("This came first:"));
 }
+
+/** Why a decision is not acted on. A run's page says that above its cards. */
+const Standstill = ({ why, onRunPage }) => !onRunPage && Boolean(why) && h("p.notice", why);
 
 const RunLink = ({ about }) => h("a", { href: runLink(about.thread_id) }, t("Open the run"));
 

@@ -32,7 +32,7 @@ const FORMS = {
 };
 const AFTER_AN_EDIT = { done: t("Ran"), undone: t("Ran"), running: t("Running") };
 
-export function RequestCard({ card, act, onAct, onRunPage }) {
+export function RequestCard({ card, act, onAct, onRunPage, standstill }) {
   const [decide, sending] = useDecision({ id: card.id }, onAct);
   const [waits, asks, refused] = [!card.decision, card.kind === "question", card.refused_edit];
   const label = AFTER_AN_EDIT[card.fate?.stage] ?? t("Edited to");
@@ -43,7 +43,7 @@ export function RequestCard({ card, act, onAct, onRunPage }) {
     asks && h("p.question", card.why),
     !(asks && card.tool === "ask_user") && h(Call, { about: card, label }),
     card.decision?.type !== "edit" && h(Preview, { label: t("Preview"), text: card.preview }),
-    h(Reasons, { about: card, waits }),
+    h(Reasons, { about: card, waits, standstill }),
     waits &&
       refused &&
       h(
@@ -56,7 +56,7 @@ export function RequestCard({ card, act, onAct, onRunPage }) {
       ),
     waits
       ? h(Choices, { card, decide, onAct })
-      : h(Outcome, { card, act: sending ? null : act, onRunPage }),
+      : h(Outcome, { card, act: sending ? null : act, onRunPage, standstill }),
   );
 }
 

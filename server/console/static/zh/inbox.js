@@ -29,7 +29,7 @@ export default {
   "expires": "过期时间：",
   "Proposed": "原提议",
   "Why it asks:": "询问原因：",
-  "A decision is recorded, but the run cannot go on here.": "决定会被记录，但运行无法在这里继续。",
+  "You can decide, but the run cannot go on here.": "你可以做出决定，但运行无法在这里继续。",
   "not given": "未提供",
   "Approved by {who}": "{who} 已批准",
   "Edited and approved by {who}": "{who} 已修改并批准",
