@@ -119,6 +119,7 @@ def test_nested_fields_are_edited_in_chinese_with_the_error_in_view(serve, tab):
     expect(page.get_by_role("alert")).to_be_in_viewport()
     page.keyboard.press("Backspace")
     page.keyboard.type("3\n")
+    expect(page.locator(".outcome")).to_contain_text("已生效")
     page.get_by_role("link", name="查看运行").click()
     expect(page.locator(".points")).to_contain_text(
         re.compile("由 wang 于 .* UTC 修改并批准.*已生效")
@@ -136,10 +137,11 @@ def test_a_batch_is_one_card_that_counts_its_outcomes_and_a_grant_spares_the_nex
     expect(batch).to_contain_text("100 to 9,000; 9,510 in all")
     expect(outlier).to_contain_text("9000 leaves the account")
     press(batch, "Approve the other 5")
+    expect(batch).to_contain_text("4 took effect · 1 refused · 1 still waiting")
+    expect(batch).to_contain_text("It is on hold.")
     press(outlier, "Reject")
     press(outlier, "Reject")
     expect(batch).to_contain_text("4 took effect · 1 refused · 1 not run")
-    expect(batch).to_contain_text("It is on hold.")
     card = page.get_by_role("article").filter(has_text="N-706from")
     press(card, "More like this")
     card.get_by_role("combobox", name="invoice").select_option("Any")
@@ -164,6 +166,16 @@ def test_a_card_shows_who_has_approved_and_who_still_must(serve, tab):
     assert airline.done == []
     console.post("osei", "decide", **approval)
     expect(card).to_contain_text(re.compile("Approved by ng and osei.*It took effect."))
+
+
+def test_a_card_says_why_its_run_cannot_go_on_before_and_after_the_decision(shop, serve, tab):
+    agent = shop.agent(LOOK_UP, REFUND, strategy="react")
+    agent.run(TASK, thread_id="t", context=shop)
+    card = tab(serve(agent).link("wang")).get_by_role("article")
+    expect(card).to_contain_text(re.compile("the run cannot go on here.*context"))
+    press(card, "Approve")
+    expect(card.get_by_role("status")).to_contain_text(re.compile("not run yet.*context"))
+    assert shop.refunds == []
 
 
 def test_a_plan_is_changed_and_comes_back(shop, serve, tab):
@@ -197,4 +209,4 @@ def test_the_inbox_is_searched_and_paged_by_its_address(serve, tab):
     expect(cards).to_have_text([re.compile("K-125"), re.compile("K-126")])
     page.get_by_label("Search requests").fill("k-113")
     expect(cards).to_have_text([re.compile("K-113")])
-    assert page.url.endswith("#/inbox?words=k-113")
+    expect(page).to_have_url(re.compile(r"#/inbox\?words=k-113$"))
