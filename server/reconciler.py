@@ -101,7 +101,7 @@ async def _carry_on(service: Service) -> None:
         if (agent := service.agent_at(thread.agent) or thread.graph) in service.runners:
             once = digest(thread.id, thread.updated, thread.decided)
             owner = Person(name=thread.owner, tenant=thread.tenant)
-            await service.start(agent, owner, {}, once=once, thread=thread.id)
+            await service.start(agent, owner, {}, once=once, thread=thread.id, if_idle=True)
 
 
 def _expire(connection: Connection) -> None:

@@ -113,7 +113,12 @@ def console(service: Service) -> Starlette:
         person = Person(name=job.user, roles=job.roles, tenant=job.tenant)
         given, once = {"goal": job.goal}, uuid.uuid4().hex
         return await service.start(
-            names[job.runner], person, given, once=once, thread=job.thread_id
+            names[job.runner],
+            person,
+            given,
+            once=once,
+            thread=job.thread_id,
+            if_idle=job.goal is None,
         )
 
     return console_app(service.runners, identify, launch=launch, why_failed=_why_failed)

@@ -11,8 +11,9 @@ from aegra_api.core.redis_manager import redis_manager
 from aegra_api.models import RunCreate, User
 from aegra_api.services.run_preparation import _prepare_run
 from redis.exceptions import RedisError
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.ext.asyncio import AsyncSession
 
 from surestep.runtime.runner import Runner
 from surestep.server.events import DATA_CHARS, KEPT, STREAM, Event
@@ -55,10 +56,13 @@ class Service:
         thread: str | None = None,
         occasion: TriggerInput | None = None,
         hops: int = 0,
+        if_idle: bool = False,
     ) -> str:
         """Start a run unless one was started with the same `once`.
 
-        Gives the thread of either, or nothing if that has been purged.
+        Gives the thread of either, or nothing if that has been purged. A run that only carries a
+        thread on is started `if_idle`: beside another it would fork the thread from an older
+        checkpoint. The reconciler takes up whatever decision that other run leaves.
         """
         thread = thread or str(uuid.uuid4())
         extra = {"surestep_occasion": occasion.model_dump()} if occasion else {}
@@ -66,6 +70,8 @@ class Service:
         request = RunCreate(assistant_id=agent, input=given)
         claim = insert(occasions).values(key=once, thread=thread, hops=hops)
         async with orm.get_session_maker()() as session:
+            if if_idle and await _is_busy(session, thread):
+                return thread
             if not await session.scalar(claim.on_conflict_do_nothing().returning(occasions.c.key)):
                 return str(await session.scalar(select(occasions.c.thread).filter_by(key=once)))
             sealed = (await self.database.aread(Seal))(once)
@@ -125,6 +131,13 @@ async def owner_of(thread: str) -> str | None:
         query = select(orm.Thread.user_id).filter_by(thread_id=thread)
         owner: str | None = await session.scalar(query)
         return owner
+
+
+async def _is_busy(session: AsyncSession, thread: str) -> bool:
+    """Whether a thread has a run. Others who ask wait until this transaction has ended."""
+    await session.execute(select(func.pg_advisory_xact_lock(func.hashtextextended(thread, 0))))
+    status = await session.scalar(select(orm.Thread.status).filter_by(thread_id=thread))
+    return bool(status == "busy")
 
 
 async def _hops(thread: str) -> int:

@@ -11,7 +11,7 @@ from langgraph_sdk.errors import NotFoundError, PermissionDeniedError
 from sqlalchemy import text
 from waiting import until
 
-from surestep.storage import purge, requests
+from surestep.storage import journal, purge, requests
 
 pytestmark = pytest.mark.xdist_group("server")
 
@@ -44,21 +44,23 @@ def test_a_chat_client_decides_in_langchains_shape(cluster):
     assert cluster.effects(order) == [f"refund {order} li"]
 
 
-def test_the_console_starts_a_run_and_a_decision_there_carries_it_on(cluster):
-    order = new_order()
+def test_the_console_starts_a_run_and_decisions_in_a_row_carry_it_on_one_at_a_time(cluster):
+    orders = [new_order(), new_order()]
     with raw(cluster) as nobody, raw(cluster, "li") as li, raw(cluster, "wang") as wang:
         assert "<html" in nobody.get("/console", follow_redirects=True).text
         assert nobody.get("/console/api/inbox").status_code == 401
-        goal = {"agent": "desk", "goal": f"Refund order {order}"}
+        goal = {"agent": "desk", "goal": f"Refund orders {' and '.join(orders)}"}
         thread = li.post("/console/api/start", json=goal).raise_for_status().json()["thread"]
         settle(cluster)
-        (request,) = cluster.database.read(requests.pending, thread)
-        decision = {"id": request.id, "choice": "approve"}
-        assert li.post("/console/api/decide", json=decision).status_code == 403
-        wang.post("/console/api/decide", json=decision).raise_for_status()
+        for request in cluster.database.read(requests.pending, thread):
+            decision = {"id": request.id, "choice": "approve"}
+            assert li.post("/console/api/decide", json=decision).status_code == 403
+            wang.post("/console/api/decide", json=decision).raise_for_status()
+    until(lambda: status(cluster, thread) == "done", 60)
     settle(cluster)
     assert cluster.client("li", 1).threads.get_state(thread)["values"]["status"] == "done"
-    assert cluster.effects(order) == [f"refund {order} li"]
+    assert [cluster.effects(order) for order in orders] == [[f"refund {o} li"] for o in orders]
+    assert not cluster.database.read(journal.events_of, thread, ("forked",))
 
 
 def test_every_route_but_health_needs_a_token_and_only_loopback_is_served(cluster):
