@@ -312,7 +312,9 @@ def _reasons_to_ask(case: GateCase) -> Iterator[tuple[str, str]]:
         )
     if not case.is_as_seen:
         yield "changed", "Its validated arguments are not those that were approved."
-    if _differs(case):
+    if _differs(case) and case.state.is_freshly_edited:
+        yield "preview", "The edit changes its preview."
+    elif _differs(case):
         yield "preview", "Its preview is not the one that was approved."
     for concern, (rule, why) in _CONCERNS.items():
         if origins := _concerns(case, concern):

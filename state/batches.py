@@ -73,7 +73,7 @@ def _summary(values: list[Any]) -> str:
         each = f"{least:,f} each" if least == most else f"{least:,f} to {most:,f}"
         return f"{each}; {sum(numbers):,f} in all"
     if len(counted) == 1:
-        return f"{_shown(values[0])} in all"
+        return f"{_shown(values[0])} in each"
     if len(counted) <= _LISTED < len(values):
         return ", ".join(f"{shorten(text, 80)} in {n}" for text, n in counted.most_common())
     return f"{len(counted)} different, such as {_shown(values[0])}"

@@ -197,6 +197,7 @@ def _origins(request: Request, name: str) -> list[Card]:
     return [
         o.model_dump(include={"source", "concern"})
         | {"part": o.argument.removeprefix(name).lstrip("."), "detail": retold(o.detail)}
+        | ({"source": "edit", "detail": ""} if (o.source, o.detail) == ("user", "an edit") else {})
         for o in request.origins
         if o.value is not None and (o.argument == name or o.argument.startswith(f"{name}."))
     ]

@@ -12,6 +12,7 @@ import zh from "./zh/inbox.js";
 const t = translator(zh);
 const SOURCES = {
   user: t("from the user"),
+  edit: t("from an edit"),
   instructions: t("from the instructions"),
   result: t("from a result"),
   free_text: t("from free text"),
@@ -74,7 +75,7 @@ export function Call({ about: { tool, summary, arguments: given }, label }) {
     const { name, was, origins = [] } = argument;
     const shown = was
       ? h(
-          "div.change",
+          `div.change.${`${was.text}${argument.text}`.includes("\n") ? "tall" : ""}`,
           h("small", t("Proposed")),
           h("div.was", difference("del", was, argument, tool)),
           h("small", label),

@@ -18,6 +18,7 @@ export default {
   "Approvals, questions and doubts appear here as they come.": "审批、提问和待核实的结果会随时出现在这里。",
   "Nothing is waiting": "没有待办事项",
   "from the user": "来自用户",
+  "from an edit": "来自修改",
   "from the instructions": "来自指令",
   "from a result": "来自工具结果",
   "from free text": "来自外部文本",
