@@ -13,9 +13,11 @@ from rich.text import Text
 from surestep.cli.locating import command
 from surestep.cli.options import readable
 from surestep.cli.terminal import exact, line, prose, say
+from surestep.state.base import to_json
 from surestep.state.batches import Batch, batches_of
 from surestep.state.edits import read_exact_json
 from surestep.state.errors import DecisionError
+from surestep.state.questions import fields_of
 from surestep.state.requests import Request
 from surestep.storage.database import Database
 
@@ -162,6 +164,8 @@ def ask(out: Console, request: Request) -> dict[str, Any]:
         import termios
 
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    if request.form and len(fields_of(request.form)) > 1:
+        return _fill_in(out, request.form)
     if request.kind == "question":
         if answer := _read(out, "Your answer (Enter leaves it for later)"):
             return {"type": "answer", "message": answer}
@@ -176,6 +180,15 @@ def ask(out: Console, request: Request) -> dict[str, Any]:
         changes = {name: text for name, text in typed.items() if text}
         return {"type": choice, "args": edited(request, changes)}
     return {"type": choice}
+
+
+def _fill_in(out: Console, form: dict[str, Any]) -> dict[str, Any]:
+    """Prompts for each field of a server's form. One that is left empty is not given."""
+    keys = {"answer": ("a", "answer"), "reject": ("n", "decline")}
+    if _choose(out, "question", keys) == "reject":
+        return {"type": "reject"}
+    typed = {name: _read(out, name) for name in fields_of(form)}
+    return {"type": "answer", "message": to_json({k: v for k, v in typed.items() if v})}
 
 
 def ask_about_all(out: Console, batch: Batch) -> dict[str, Any] | None:

@@ -136,7 +136,7 @@ class Tape:
 
         def as_recorded(**_: Any) -> HostResult:
             if unanswered := own[len(state.answers) :]:
-                raise ToolQuestion(unanswered[0].value)
+                raise ToolQuestion(_asked(unanswered[0]))
             return HostResult(recorded.result or _IN_DOUBT)
 
         return as_recorded
@@ -205,3 +205,9 @@ def call_key(tool: Tool | None, args: dict[str, Any]) -> str:
 
 def _never(**_: Any) -> Any:
     raise AssertionError("A replay runs no tool.")
+
+
+def _asked(request: Request) -> Any:
+    """What a tool asked. A server's question has a continuation, since no attempt waits for it."""
+    question = request.question
+    return question.model_copy(update={"continuation": True}) if question else request.value

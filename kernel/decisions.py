@@ -89,7 +89,7 @@ def _result(request: Request, outcome: Outcome) -> Result | None:
     decision = outcome.decision
     if decision.type == "answer" and not request.is_from_a_tool:
         return Result(data=decision.message, note="This is the person's answer.")
-    if decision.type != "reject":
+    if decision.type != "reject" or request.is_from_a_write:  # Only its ledger knows what it did.
         return None
     if outcome.lapsed == "withdrawn":
         return Result.failed("not_run", f"It was not run. {decision.message}")

@@ -49,7 +49,7 @@ async def answer_from_ledger(
     result = _UNKNOWN
     if write.state in ("done", "undone"):
         result = await hooks.on_result(session, tool, state, write.result or Result(), write.key)
-    elif write.state == "failed":
+    elif write.state == "failed" or _was_declined(write):
         result = write.result or _without_effect(write)
     became = "unknown" if write.unsettled else write.state
     answer(session, state, result, ran=True, write=write.key, state=became, seconds=seconds)
@@ -169,6 +169,11 @@ async def _why_it_may_yet(session: Session, request: Request, write: Write) -> s
     if not request.why.endswith(unseen):
         return unseen
     return f"{_STILL_RUNNING} {unseen}" if await _may_be_beating(session, write) else ""
+
+
+def _was_declined(write: Write) -> bool:
+    """Whether its server ended it for want of an answer."""
+    return bool(write.result and write.result.error and write.result.error.kind == "rejected")
 
 
 def _without_effect(write: Write) -> Result:

@@ -14,24 +14,24 @@ from typing import Any
 from sqlalchemy import Connection
 from tenacity import Retrying, retry_if_exception_type, wait_exponential
 
-from surestep.kernel import cache, doubts, hooks
+from surestep.kernel import cache, doubts, hooks, questions
 from surestep.kernel.corrections import return_edit
 from surestep.kernel.gate import GateCase
 from surestep.kernel.rulings import Policies, caps_of
-from surestep.kernel.screening import Tools, answer, ask, ask_about, open_case, screen, trace
-from surestep.state import limits
-from surestep.state.base import digest, shorten, to_json
+from surestep.kernel.screening import Tools, answer, ask_about, open_case, screen, trace
+from surestep.state.base import digest
 from surestep.state.calls import Result
 from surestep.state.errors import StorageError, ToolError
 from surestep.state.events import Claiming, WriteSettled
+from surestep.state.questions import Question
 from surestep.state.record import CallState
-from surestep.state.requests import FROM_A_TOOL
 from surestep.state.writes import Write, WriteState
 from surestep.storage import caps, dead_claims, ledger, processes, threads
 from surestep.storage.database import Database
 from surestep.storage.session import Session
 from surestep.tools import failures, invoke
 from surestep.tools.contract import Hook, Tool
+from surestep.tools.dialogue import Declined, Dialogue
 
 Perform = Callable[[Tool, CallState], Hook]
 """The host's way to call a tool: it gives the function that stands for the tool in one call.
@@ -103,10 +103,7 @@ async def _read(session: Session, case: GateCase, perform: Perform) -> None:
     try:
         result = await (read() if state.answers else cache.through_cache(session, case, read))
     except invoke.ToolQuestion as asked:
-        value = invoke.as_result(invoke.Ended(asked.value)).data
-        why = shorten(value if isinstance(value, str) else to_json(value), limits.MESSAGE_CHARS)
-        about = {"tool": case.tool.name, "args": case.arguments.complete, "call": state.call.id}
-        return ask(session, "question", why, None, subject=FROM_A_TOOL, value=value, **about)
+        return questions.put(session, state, case.arguments.complete, asked.value)
     return answer(session, state, result, ran=True, seconds=time.monotonic() - began)
 
 
@@ -123,7 +120,9 @@ async def _read_afresh(session: Session, case: GateCase, function: Hook) -> Resu
         tool.breaker.check()
         for retry in range(RETRIES + 1):
             await tool.breaker.enter(tool.timeout)
-            ended = await invoke.within(tool.timeout, invoke.start(function, arguments, leave))
+            told = questions.dialogue_of(session.record, case.state.call.id)
+            running = invoke.start(function, arguments, leave, told)
+            ended = await invoke.within(tool.timeout, running)
             if isinstance(ended.error, invoke.ToolQuestion | invoke.ToolPaused):
                 raise ended.error
             result = invoke.as_result(ended)
@@ -162,7 +161,7 @@ async def _write(session: Session, case: GateCase, perform: Perform, claim: Clai
         if problem and return_edit(session, state, "precondition", problem):
             return None
         return answer(session, state, invoke.as_result(invoke.Ended(error=error)), ran=True)
-    if write is None:
+    if write is None or not (write := await _past_questions(session, tool, state, write, perform)):
         return None
     may_retry = tool.idempotent and _is_passing(write.result) and write.attempt <= RETRIES
     if write.state == "failed" and may_retry:
@@ -176,6 +175,11 @@ async def _recover(
     session: Session, tool: Tool | None, state: CallState, write: Write, perform: Perform
 ) -> None:
     """Finish a call that has a claim already. If that never took effect, it is gated again."""
+    if tool and write.question:
+        if not (later := await _past_questions(session, tool, state, write, perform)):
+            return None
+        if (write := later).state == "failed":
+            return await doubts.answer_from_ledger(session, tool, state, write)
     can_learn = tool and (tool.reconcile or tool.idempotent)
     # What a person has said of a dead claim comes before any further attempt.
     if tool and can_learn and await session.commit_with(lambda c: dead_claims.take_back(c, write)):
@@ -184,6 +188,28 @@ async def _recover(
         doubts.doubt(session, write)
     elif write.state != "failed":
         await doubts.answer_from_ledger(session, tool, state, write)
+    return None
+
+
+async def _past_questions(
+    session: Session, tool: Tool, state: CallState, write: Write, perform: Perform
+) -> Write | None:
+    """Take a write past its server's questions. `None` while its call has to stay open."""
+    while asked := questions.request_of(write):
+        if asked not in session.record.requests:
+            questions.put(session, state, write.complete or write.args, write.question)
+        if asked not in session.record.outcomes:
+            return None
+        write = await questions.after_the_answer(session, write, tool.timeout)
+        if questions.request_of(write) == asked and write.question and write.question.continuation:
+            with suppress(ToolError, ValueError):
+                again = await attempt(
+                    session, tool, perform(tool, state), write, ledger.claim_again
+                )
+                write = again or await session.database.aread(ledger.current, write.key)
+        if questions.request_of(write) == asked:
+            return None if session.must_end() else write
+    return write
 
 
 async def _settle_earlier(session: Session, case: GateCase, perform: Perform) -> None:
@@ -230,6 +256,7 @@ async def attempt(
     """
     arguments = hooks.inputs_of_write(session, tool, write).for_function(tool)
     start, retrying = partial(invoke.start, function, arguments), claim is ledger.claim_again
+    told = questions.dialogue_of(session.record, write.call, write)
 
     async def claim_and_call() -> Write | None:
         claimed = None
@@ -238,7 +265,7 @@ async def attempt(
         finally:
             if not claimed:
                 tool.breaker.leave()
-        return claimed and await _call(session.database, tool, start, claimed, retrying)
+        return claimed and await _call(session.database, tool, start, claimed, retrying, told)
 
     tool.breaker.check()
     if not await tool.breaker.enter(tool.timeout, session.must_end):
@@ -293,10 +320,20 @@ async def _claim(
 
 
 async def _call(
-    database: Database, tool: Tool, start: Callable[..., Any], claimed: Write, retrying: bool
+    database: Database,
+    tool: Tool,
+    start: Callable[..., Any],
+    claimed: Write,
+    retrying: bool,
+    told: Dialogue,
 ) -> Write:
     """Start a claimed write and wait until its timeout. An end that comes later is recorded too."""
-    over = threading.Event()
+    over, loop = threading.Event(), asyncio.get_running_loop()
+    asked: asyncio.Future[Write] = loop.create_future()
+
+    def on_asked(write: Write) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(lambda: None if asked.done() else asked.set_result(write))
 
     def beat() -> None:
         while not over.wait(threads.LEASE_SECONDS / 4):
@@ -310,16 +347,17 @@ async def _call(
         write = outcome(tool, claimed, ended, retrying)
         result = write.result or Result()
         tool.breaker.report(ended.error is not None and _is_passing(result))
-        timed = claimed.model_copy(update={"lands_by": write.lands_by})
+        timed = claimed.model_copy(update={"lands_by": write.lands_by, "question": write.question})
         return _through_outages(
             lambda: database.write(ledger.end_attempt, timed, write.state, result, write.running_in)
         )
 
-    future: asyncio.Future[Write] = start(record)
+    told.wait_for = partial(questions.wait_in_attempt, database, claimed, on_asked)
+    future: asyncio.Future[Write] = start(record, told)
     threading.Thread(target=beat, daemon=True, name="surestep-attempt").start()
-    await asyncio.wait([future], timeout=tool.timeout)
-    if future.done():
-        return future.result()
+    await asyncio.wait([future, asked], timeout=tool.timeout, return_when=asyncio.FIRST_COMPLETED)
+    if future.done() or asked.done():
+        return (future if future.done() else asked).result()
     tool.breaker.report(passing_fault=True)
     late = invoke.as_result(invoke.Ended(error=invoke.overdue(tool.timeout)))
     return await database.awrite(ledger.end_attempt, claimed, "unknown", late, claimed.running_in)
@@ -332,6 +370,11 @@ def outcome(tool: Tool, claimed: Write, ended: invoke.Ended, retrying: bool) -> 
         result = invoke.as_result(ended)
         state = _BY_FAILURE.get(result.error.kind, "failed") if result.error else "done"
         return write.model_copy(update={"state": state, "result": result})
+    if isinstance(error, invoke.ToolQuestion) and isinstance(error.value, Question):
+        waits = {"result": questions.WAITING, "question": questions.numbered(error.value)}
+        return write.model_copy(update={"state": "unknown", **waits})
+    if isinstance(error, Declined):  # The person gave it up. What it did before it asked may stand.
+        return write.model_copy(update={"state": "abandoned", "result": invoke.as_result(ended)})
     # Whatever a retry says, an earlier attempt may have acted, or may yet.
     if not (retrying or ended.half_way) and failures.nothing_happened(error, tool.refusals):
         refusal = invoke.as_result(invoke.Ended(error=invoke.as_refusal(error)))

@@ -226,7 +226,7 @@ def ask(session: Session, kind: Kind, why: str, ttl: timedelta | None, **about: 
     """Make a request. A worker's is filed under the thread that it works for."""
     now, parent = datetime.now(UTC), session.record.run.started.parent
     request = Request(
-        id=new_request_id(),
+        id=about.pop("id", "") or new_request_id(),
         thread_id=parent.thread if parent else session.thread_id,
         child=session.thread_id if parent else None,
         kind=kind,

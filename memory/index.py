@@ -22,6 +22,7 @@ from filelock import FileLock
 
 from surestep.state.base import shorten
 from surestep.state.errors import StorageError, UsageError
+from surestep.state.forking import on_fork
 
 if TYPE_CHECKING:
     from surestep.models.ranking import Array
@@ -245,7 +246,7 @@ def _after_fork() -> None:
     _making.release()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+on_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
 def folder(home: Path) -> EmbeddedIndex:

@@ -8,9 +8,11 @@ from contextlib import contextmanager
 
 from langgraph.runtime import RunControl
 
+from surestep.state.forking import on_fork
+
 _running: set[RunControl] = set()
 _draining = threading.Event()
-os.register_at_fork(after_in_child=_running.clear)
+on_fork(after_in_child=_running.clear)
 
 
 def drain_on_sigterm() -> None:

@@ -296,7 +296,8 @@ class Record:
             run.confirmed.update(run.planned.get(request.id, ()))
         if decision.type == "answer":  # New words of the user's may call for more.
             run.intent = {tool: True for tool, called_for in run.intent.items() if called_for}
-        if decision.type == "answer" and request.is_from_a_tool and not self.is_childs(request):
+        goes_on = request.is_from_a_write or (request.is_from_a_tool and decision.type == "answer")
+        if goes_on and not self.is_childs(request):
             self.calls[request.call or ""].answers.append(decision.answer)
         if request.kind != "approval" or not request.call:
             return

@@ -14,11 +14,14 @@ from surestep.state.base import Frozen, problems, require_storable, shorten, to_
 from surestep.state.calls import Origin
 from surestep.state.edits import apply_edit
 from surestep.state.errors import DecisionError
+from surestep.state.questions import Question, filled_in
 
 Kind = Literal["approval", "question", "doubt", "plan"]
 Choice = Literal["approve", "edit", "reject", "answer", "happened", "not_happened", "give_up"]
 FROM_A_TOOL = "interrupt"
 """The subject of a question that a read asked while it ran."""
+FROM_A_WRITE = "elicitation"
+"""The same for one that a write's server asked."""
 
 
 class Decision(Frozen):
@@ -116,6 +119,8 @@ class Request(Frozen):
     """The arguments as they were first put to a person, if they have been edited since."""
     value: Any = None
     """For a question that a tool asked: what it gave `interrupt()`, as JSON."""
+    form: dict[str, Any] | None = None
+    """For a question that an MCP server asked: the JSON schema of the answer."""
     origins: tuple[Origin, ...] = ()
     call: str | None = None
     """The id of the call that waits for this."""
@@ -167,7 +172,17 @@ class Request(Frozen):
 
     @property
     def is_from_a_tool(self) -> bool:
-        return self.kind == "question" and self.subject == FROM_A_TOOL and bool(self.call)
+        is_a_calls = self.kind == "question" and bool(self.call)
+        return is_a_calls and self.subject in (FROM_A_TOOL, FROM_A_WRITE)
+
+    @property
+    def is_from_a_write(self) -> bool:
+        return self.is_from_a_tool and self.subject == FROM_A_WRITE
+
+    @property
+    def question(self) -> Question | None:
+        """What an MCP server asked, if that is what this is."""
+        return None if self.form is None else Question(text=self.value, form=self.form)
 
     @property
     def is_about_an_undo(self) -> bool:
@@ -176,8 +191,12 @@ class Request(Frozen):
 
     @property
     def is_for_the_user(self) -> bool:
-        """Whether it is a question that the thread's owner may answer."""
-        return self.is_from_a_tool or (self.kind, self.tool) == ("question", "ask_user")
+        """Whether it is a question that the thread's owner may answer.
+
+        An answer to a write's question may change what the write does, so that is not.
+        """
+        is_a_reads = self.is_from_a_tool and not self.is_from_a_write
+        return is_a_reads or (self.kind, self.tool) == ("question", "ask_user")
 
     @property
     def choices(self) -> tuple[Choice, ...]:
@@ -222,7 +241,15 @@ class Request(Frozen):
             raise DecisionError(f"Request {self.id} has no argument {min(stray)} to unset.")
         if decision.grant and (problem := self.against(decision.grant)):
             raise DecisionError(f"Request {self.id} takes no such grant: {problem}.")
-        return decision
+        if self.form is None or decision.type != "answer":
+            return decision
+        try:
+            values = filled_in(self.form, decision.answer)
+        except ValueError as error:
+            raise DecisionError(f"Request {self.id}: {error}.") from None
+        if values is None:
+            return Decision(type="reject")
+        return Decision(type="answer", message=to_json(values), value=values)
 
     def against(self, grant: Grant) -> str | None:
         """Why an approval cannot come with this grant, if it cannot."""

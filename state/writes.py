@@ -6,6 +6,7 @@ from pydantic import Field
 
 from surestep.state.base import Frozen
 from surestep.state.calls import Result
+from surestep.state.questions import Question
 
 WriteState = Literal["claimed", "done", "failed", "unknown", "abandoned", "undone"]
 
@@ -58,6 +59,8 @@ class Write(Frozen):
     state: WriteState = "claimed"
     """`abandoned` is an unknown outcome that a person gave up on."""
     result: Result | None = None
+    question: Question | None = None
+    """What its server has asked, and the last attempt cannot end without."""
     attempt: int = 1
     running_in: str | None = None
     """The process of the last attempt, until that attempt is known to have ended."""

@@ -17,6 +17,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from tenacity import Retrying, retry_if_exception_message, stop_after_delay, wait_random
 
 from surestep.state.errors import StorageError, UsageError
+from surestep.state.forking import on_fork
 from surestep.state.mask import Mask
 from surestep.state.settings import Settings
 from surestep.storage import tables
@@ -185,7 +186,7 @@ def _after_fork() -> None:
             database._engine.dispose(close=False)
 
 
-os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
+on_fork(before=_before_fork, after_in_child=_after_fork)
 
 
 def insert_if_new(connection: Connection, table: Table, **values: Any) -> bool:

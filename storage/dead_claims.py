@@ -59,7 +59,9 @@ def _look(connection: Connection) -> tuple[list[Write], bool]:
 
 def _is_dead(connection: Connection, write: Write) -> bool:
     """Whether neither its process nor any holder of its thread is there to see to it."""
-    if write.state == "claimed" and processes.is_alive(write.running_in):
+    if (write.state == "claimed" or write.question) and processes.is_alive(write.running_in):
+        return False
+    if (asked := write.question) and (asked.continuation or _waits(connection, asked.request)):
         return False
     return not any(threads.is_held(connection, id) for id in _threads_of(write))
 
@@ -68,6 +70,10 @@ def _was_gated(connection: Connection, write: Write) -> bool:
     """One that was only watched, in shadow mode, is never put to a person."""
     verdicts = journal.events_of(connection, write.thread_id, ["gated"])
     return any(isinstance(each, Gated) and each.call == write.call for each in verdicts)
+
+
+def _waits(connection: Connection, request_id: str) -> bool:
+    return bool(connection.scalar(select(_R.id).where(_R.id == request_id, requests.is_waiting())))
 
 
 def _ask(connection: Connection, seen: Write) -> None:

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, select, union
 
 from surestep.state.base import digest
 from surestep.state.calls import Result
+from surestep.state.questions import Question
 from surestep.state.writes import Write, WriteIdentity, WriteState
 from surestep.storage import aliases, processes
 from surestep.storage.database import insert_if_new
@@ -143,7 +144,7 @@ def claim(connection: Connection, write: Write, seen: Iterable[Write] | None) ->
 def claim_again(connection: Connection, write: Write) -> Write | None:
     """Claim another attempt at an unsettled write. `None` if a rival got in first."""
     stored = _lock(connection, write.key)
-    if not stored.unsettled or stored.attempt != write.attempt:
+    if not stored.unsettled or (stored.attempt, stored.question) != (write.attempt, write.question):
         return None
     return _save(connection, _attempt(write, write.attempt + 1))
 
@@ -167,6 +168,15 @@ def beat(connection: Connection, key: str) -> bool:
     return False
 
 
+def pause(connection: Connection, claimed: Write, question: Question, result: Result) -> Write:
+    """Record that an attempt, which goes on running, waits for an answer."""
+    stored = _lock(connection, claimed.key)
+    if not stored.unsettled or stored.attempt != claimed.attempt:
+        return stored
+    changes = {"state": "unknown", "result": result, "question": question}
+    return _save(connection, stored.model_copy(update=changes))
+
+
 def end_attempt(
     connection: Connection, write: Write, state: WriteState, result: Result, running_in: str | None
 ) -> Write:
@@ -183,6 +193,7 @@ def end_attempt(
         "result": result,
         "running_in": running_in,
         "lands_by": write.lands_by,
+        "question": write.question,
     }
     return _save(connection, stored.model_copy(update=changes))
 
@@ -208,13 +219,13 @@ def _settle(
         connection.execute(
             ledger.update().where(ledger.c.key == write.key, is_free), {"once": once}
         )
-    changes = {"state": state, "result": result or write.result}
+    changes = {"state": state, "result": result or write.result, "question": None}
     return _save(connection, write.model_copy(update=changes))
 
 
 def _attempt(write: Write, number: int) -> Write:
     running = {"state": "claimed", "attempt": number, "running_in": processes.this_process()}
-    return write.model_copy(update=running)
+    return write.model_copy(update=running | {"question": None})
 
 
 def _lock_root(connection: Connection, root: str) -> None:

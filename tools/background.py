@@ -6,11 +6,12 @@ starts through the sync API is on level 2, and so on.
 
 import asyncio
 import itertools
-import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
+
+from surestep.state.forking import on_fork
 
 BLOCKED_SECONDS = 2.0
 
@@ -21,7 +22,7 @@ class _Loop(NamedTuple):
 
 
 _loops: dict[tuple[int, int], _Loop] = {}
-os.register_at_fork(after_in_child=_loops.clear)
+on_fork(after_in_child=_loops.clear)
 
 
 class DaemonThreads(ThreadPoolExecutor):

@@ -17,7 +17,7 @@ from surestep.state.calls import FailureKind, Result
 from surestep.state.cuts import start_of
 from surestep.state.errors import ErrorKind, ToolError
 from surestep.state.keys import without_keys
-from surestep.tools import background, failures
+from surestep.tools import background, dialogue, failures
 from surestep.tools.contract import Hook
 from surestep.tools.lazy import Evaluation
 from surestep.tools.results import Conversion
@@ -47,7 +47,7 @@ class HostResult:
 
 
 class ToolQuestion(Exception):
-    """A read cannot go on without a person's answer."""
+    """A call cannot go on without a person's answer."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -58,7 +58,10 @@ class ToolPaused(Exception):
 
 
 def start(
-    function: Hook, arguments: Mapping[str, Any], then: Callable[[Ended], Any] = lambda ended: ended
+    function: Hook,
+    arguments: Mapping[str, Any],
+    then: Callable[[Ended], Any] = lambda ended: ended,
+    told: dialogue.Dialogue | None = None,
 ) -> asyncio.Future[Any]:
     """Start a function on a daemon thread. `then` runs there when it ends, even if nobody waits.
 
@@ -77,6 +80,7 @@ def start(
         return ended.value
 
     def run() -> Any:
+        dialogue.current.set(told)
         evaluation = Evaluation(awaited)
         try:
             ended = Ended(evaluation.of(function(**arguments)))
@@ -136,6 +140,9 @@ def as_result(ended: Ended) -> Result:
     if isinstance(error, ToolError):
         stated = error.kind if error.kind in get_args(ErrorKind) else "business"
         return Result.failed(stated, explain(error), clean(without_keys(str(error.hint or ""))))
+    if isinstance(error, dialogue.Declined):
+        why = f"Its question got no answer, and it ended: {explain(ToolError(str(error)))}"
+        return Result.failed("rejected", why, "Do not call it again. Tell the user how it ended.")
     log.debug("A tool raised.", exc_info=error)
     kind: FailureKind = "permission" if isinstance(error, PermissionError) else "unexpected"
     return Result.failed("transient" if failures.is_passing(error) else kind, explain(error))

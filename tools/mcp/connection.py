@@ -10,26 +10,33 @@ import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
-from functools import cache
+from functools import cache, partial
 from typing import IO, Any, TextIO, TypeVar, cast
+from weakref import WeakSet
 
 import anyio
 import httpx2
 import mcp
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.types import CallToolResult
+from mcp.types import HEADER_MISMATCH, METHOD_NOT_FOUND, CallToolResult
 
 from surestep.state.base import shorten
 from surestep.state.errors import ToolError
+from surestep.state.forking import on_fork
+from surestep.state.schemas import Json
+from surestep.tools.dialogue import Dialogue
 from surestep.tools.mcp.config import Server
+from surestep.tools.mcp.content import AS_LISTED, tolerantly
+from surestep.tools.mcp.elicitation import Elicitation
 
 CLOSE_SECONDS = 10
 """Longer than the SDK takes to close a server's input, send it SIGTERM and then kill it."""
 _GOODBYE_SECONDS = 2
 _open: set["Holder"] = set()
 T = TypeVar("T")
-_PAGES = 100
+_connections: WeakSet["Connection"] = WeakSet()
+_inherited: list[object] = []
 
 
 class Holder:
@@ -41,6 +48,7 @@ class Holder:
 
     def __init__(self, name: str, server: Server) -> None:
         self._name, self._server = name, server
+        self.elicitation = Elicitation(name, is_own_process=not server.url)
         self._ready: asyncio.Future[mcp.Client] = asyncio.get_running_loop().create_future()
         self._stopped = asyncio.Event()
         self._scope = anyio.CancelScope()
@@ -77,7 +85,13 @@ class Holder:
             try:
                 async with AsyncExitStack() as stack:
                     transport = await _transport(self._server, stack, log)
-                    client = mcp.Client(transport, cache=None, validate_tool_results=False)
+                    client = mcp.Client(
+                        transport,
+                        cache=None,
+                        validate_tool_results=False,
+                        middleware=[tolerantly],
+                        elicitation_callback=self.elicitation.on_request,
+                    )
                     self._ready.set_result(await stack.enter_async_context(client))
                     await self._stopped.wait()
             except Exception as error:
@@ -126,27 +140,45 @@ class Connection:
     def __init__(self, name: str, server: Server) -> None:
         self.name = name
         self.server = server
+        self._reset()
+        _connections.add(self)
+
+    def _reset(self) -> None:
         self._holder: Holder | None = None
         self._lock = asyncio.Lock()
 
-    async def list_tools(self) -> list[mcp.Tool]:
+    async def list_tools(self) -> list[Json]:
+        """The tools as the server lists them. One with only resources or prompts has none."""
         _, client = await self._connected()
-        tools, cursor = [], None
-        for _ in range(_PAGES):
-            page = await asyncio.wait_for(client.list_tools(cursor=cursor), self.server.seconds)
-            tools += page.tools
-            if not (cursor := page.next_cursor):
-                break
-        return tools
+        try:
+            return await asyncio.wait_for(_listing(client), self.server.seconds)
+        except mcp.MCPError as error:
+            if error.code == METHOD_NOT_FOUND or client.server_capabilities.tools is None:
+                return []
+            raise
 
-    async def call(self, tool: str, arguments: dict[str, Any], writes: bool) -> CallToolResult:
+    async def call(
+        self, tool: str, arguments: Json, writes: bool, dialogue: Dialogue | None = None
+    ) -> CallToolResult:
         """Call a tool. A write first sees that the server is there, to spare a doubt."""
         holder, client = await self._connected()
         if writes and not await _answers(client):
             await holder.close()
             holder, client = await self._connected()
+
+        async def send(responses: Any, state: str | None) -> Any:
+            more: Json = {"input_responses": responses, "request_state": state}
+            once = partial(client.session.call_tool, tool, arguments, allow_input_required=True)
+            try:
+                return await once(**more)
+            except mcp.MCPError as error:
+                if error.code != HEADER_MISMATCH:  # That is sent before the tool is called.
+                    raise
+            await _listing(client)
+            return await once(**more)
+
         try:
-            return await client.call_tool(tool, arguments)
+            return await holder.elicitation.call(send, dialogue or Dialogue(), writes)
         except (mcp.ConnectionClosedError, mcp.SessionNotFoundError):
             await holder.close()
             raise ConnectionError(f"The MCP server {self.name} went away.") from None
@@ -161,6 +193,16 @@ class Connection:
             if not (self._holder and self._holder.is_open):
                 self._holder = Holder(self.name, self.server)
             return self._holder, await self._holder.client()
+
+
+async def _listing(client: mcp.Client) -> list[Json]:
+    tools: list[Json] = []
+    cursors: list[str | None] = [None]
+    while len(cursors) == 1 or (cursors[-1] and cursors[-1] not in cursors[:-1]):
+        page = await client.list_tools(cursor=cursors[-1])
+        tools += [(each.meta or {})[AS_LISTED] for each in page.tools]
+        cursors.append(page.next_cursor)
+    return tools
 
 
 async def _answers(client: mcp.Client) -> bool:
@@ -182,3 +224,15 @@ def _loop() -> asyncio.AbstractEventLoop:
 def _stop_servers() -> None:
     with suppress(TimeoutError):
         submit(_close_all()).result(CLOSE_SECONDS)
+
+
+def _after_fork() -> None:
+    """A child opens sessions of its own. It keeps its parent's, which collecting would close."""
+    _inherited.extend(_open)
+    _open.clear()
+    _loop.cache_clear()
+    for connection in _connections:
+        connection._reset()
+
+
+on_fork(after_in_child=_after_fork)
