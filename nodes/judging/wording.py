@@ -4,9 +4,10 @@ import re
 from itertools import takewhile
 
 _FOR_DETAILS = re.compile(
-    r"\b(please|kindly|(could|can|would) you( please)?) (provide|share|tell|give|specify)\b"
+    r"\b(please|kindly|(could|can|would) you( please)?) "
+    r"(provide|share|tell|give|specify|confirm|reply|choose)\b"
     r"|\b(I|we)(['’]ll| will)? (also |first |just )?need (your|you to|the following)\b"
-    r"|\bwhat(['’]s| is) your\b|(请|麻烦|能否)[您你]?先?(提供|告诉|告知)",
+    r"|\bwhat(['’]s| is) your\b|(请|麻烦|能否)[您你]?先?(提供|告诉|告知|确认|回复|选择)",
     re.IGNORECASE,
 )
 _DENIES = re.compile(
@@ -50,9 +51,10 @@ _LONGEST = 4_000
 
 
 def asks_the_user(answer: str) -> bool:
-    """It ends in a question, or asks for details somewhere."""
-    end = answer[-_LONGEST:]
-    return bool(_QUESTION.search(end) or _FOR_DETAILS.search(end))
+    """Its last paragraph or its last two sentences hold a question, or it asks for details."""
+    end = answer[-_LONGEST:].strip()
+    closing = [*sentences(end.rpartition("\n\n")[2])[-3:], *sentences(end)[-2:]]
+    return bool(any(map(_QUESTION.search, closing)) or _FOR_DETAILS.search(end))
 
 
 def last_question(answer: str) -> str:
