@@ -127,6 +127,8 @@ class Bank:
         self._late: list[Callable[[], None]] = []
         self._hung: set[threading.Thread] = set()
         self._let_go = threading.Event()
+        self._others = set(threading.enumerate())
+        """Threads from before, which may hang for good."""
         self.set(Weather())
         self.deploy("usual")
 
@@ -183,7 +185,7 @@ class Bank:
         if hung_too:
             self._let_go.set()
             self._hung, self._let_go = set(), threading.Event()
-        for thread in threading.enumerate():
+        for thread in set(threading.enumerate()) - self._others:
             deadline = time.monotonic() + 10 * TIMEOUT
             while thread.name == "surestep-call" and thread.is_alive():
                 if thread in self._hung or time.monotonic() > deadline:
