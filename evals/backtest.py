@@ -95,7 +95,7 @@ async def _backtest(setup: Setup, policy: Policy, since: float) -> Backtest:
 async def _calls_of(setup: Setup, thread_id: str, policy: Policy) -> list[_Tried]:
     """Folds a journal again, and stops just before each call that ran."""
     entries = await setup.database.aread(journal.entries, thread_id)
-    session, tried = Session(setup.database, Record(thread_id), ""), []
+    session, tried = Session(setup.database, Record(thread_id)), []
     thread, record = replace(setup, policies=()).thread(session), session.record
     async with AsyncExitStack() as closing:
         for entry in entries:

@@ -32,6 +32,7 @@ from surestep.tools.contract import Tool, ToolContext
 from surestep.tools.invoke import Ended
 
 T = TypeVar("T")
+_LARGE_CHARS = 50_000
 _SUPERSEDED = e.Halted(rule="superseded", reason="A new message came first.")
 _TO_BE_UNDONE = e.Halted(rule="undo", reason="It was stopped to be undone.")
 
@@ -66,6 +67,12 @@ class Thread:
     def context_of(self, call: CallState) -> ToolContext:
         """The context that a read is given, for a host that reports progress in its name."""
         return context_for(self.session, call.call.id)
+
+    async def read_ahead(self) -> None:
+        """Index large results on another thread, or the gate would hold up the event loop."""
+        if self.tools and (size := self.record.size) - self.record.indexed > _LARGE_CHARS:
+            await asyncio.to_thread(lambda: self.evidence)
+            self.record.indexed = size
 
     # What comes in.
 
@@ -102,6 +109,7 @@ class Thread:
         self, calls: Sequence[CallState], judge_intent: Callable[[Tool], Awaitable[None]]
     ) -> None:
         """Trace a reply's calls and put them to the gate, before any of their results is read."""
+        await self.read_ahead()
         await screening.screen_all(
             self.session, self.tools, calls, judge_intent, self.approvals_expire, self.policies
         )

@@ -71,4 +71,4 @@ async def _count_unreported(parent: Session) -> None:
     for child in parent.record.run.open_children:
         if child.thread not in parent.children:
             record = await parent.database.aread(journal.catch_up, Record(child.thread))
-            parent.children.setdefault(child.thread, Session(parent.database, record, ""))
+            parent.children.setdefault(child.thread, Session(parent.database, record))

@@ -28,10 +28,10 @@ class Conversation:
         """The given messages that the journal has not seen yet, each with its fingerprint."""
         self.held: list[Turn] = []
         """The turns of the messages, without the notes between them."""
-        for first, *results in _with_their_results([m for m in messages if m.id != WAITING_ID]):
-            if str(first.id).startswith(REFUSAL_ID):
+        for group in _with_their_results([m for m in messages if m.id != WAITING_ID]):
+            if str(group[0].id).startswith(REFUSAL_ID):
                 self._drop_unseen()
-            elif (turn := self._turn(first, results)) not in self.held[-1:]:
+            elif (turn := self._turn(group)) not in self.held[-1:]:
                 self.held.append(turn)
 
     @cached_property
@@ -86,9 +86,9 @@ class Conversation:
     def _counts(self, position: int | None) -> bool:
         return position is not None and any(position in span for span in self._branch)
 
-    def _turn(self, first: BaseMessage, results: list[BaseMessage]) -> Turn:
-        history, messages = self._history, [first, *results]
-        found = [history.find(message) for message in messages]
+    def _turn(self, messages: list[BaseMessage]) -> Turn:
+        history = self._history
+        found = list(map(history.find, messages))
         if found[0] and all(found):
             return found[0][1]
         given = [
@@ -96,7 +96,7 @@ class Conversation:
         ]
         self.unseen += [(key, message) for key, message in given if key not in history.seen]
         position = max(history.seen.get(key, self._branch[-1].stop) for key, _ in given)
-        return Turn(str(first.id), position, given=messages)
+        return Turn(str(messages[0].id), position, given=messages)
 
     def _drop_unseen(self) -> None:
         while self.held and self.held[-1].position >= self._branch[-1].stop:

@@ -91,7 +91,11 @@ class History:
 
     def message_at(self, position: int) -> BaseMessage | None:
         """The message that an event stands for in the graph's state."""
-        return make() if (make := self._messages.get(position)) else None
+        if not (make := self._messages.get(position)):
+            return None
+        if self.own[str((message := make()).id)][0] == position:  # It need not be made to compare.
+            self._fingerprints[message.id] = deepcopy(_content(message)), ""
+        return message
 
     @property
     def proposal(self) -> AIMessage:

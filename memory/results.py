@@ -14,6 +14,7 @@ from surestep.state.tokens import count_tokens
 
 _LEAST_TOKENS = 12
 _LINE_CHARS = 400
+_FEW_FIELDS = 20
 _PIECE = re.compile(rf"[^\n]{{1,{_LINE_CHARS}}}(?=\s|$)|[^\n]{{1,{_LINE_CHARS}}}")
 _JSON_PIECE = re.compile(r'"(?:[^"\\]++|\\.)*+"|\s+')
 _dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
@@ -23,11 +24,20 @@ def size(value: Any) -> int:
     return count_tokens(to_json(value))
 
 
+def _start(value: Any, tokens: int) -> Any:
+    """Enough of a value to tell whether it passes so many tokens: no item takes less than one."""
+    if isinstance(value, list) and len(value) > tokens:
+        return value[: tokens + 1]
+    if isinstance(value, dict) and len(value) <= _FEW_FIELDS:
+        return {name: _start(inner, tokens) for name, inner in value.items()}
+    return value
+
+
 def render(result: Result, tokens: int = 2_000, reference: str = "") -> str:
     """A result inside a JSON envelope, which marks it as data and which it cannot break out of."""
     data, notes = result.shown if result.shown is not None else result.data, [result.note]
     data = lifted(data)[0]
-    if count_tokens(text := _compact(data)) > tokens:
+    if count_tokens(text := _compact(_start(data, tokens))) > tokens:
         data = sample(data, tokens)
         text = _compact(data)
         notes.append(SAMPLED)
@@ -58,7 +68,7 @@ def _respelled(piece: str) -> str:
 
 def sample(value: Any, tokens: int) -> Any:
     """The start of a value in its own shape, with a count wherever something is left out."""
-    if (whole := size(value)) <= tokens:
+    if (whole := size(_start(value, tokens))) <= tokens:
         return value
     tokens = max(tokens - _LEAST_TOKENS, 0)
     if isinstance(value, str):
@@ -73,7 +83,9 @@ def sample(value: Any, tokens: int) -> Any:
         fields = dict(_fitting(value.items(), tokens))
         return fields | {"…": f"({len(value):,} fields)"}
     shares: dict[str, int] = {}
-    for wanted, name in sorted((size(inner), name) for name, inner in value.items()):
+    for wanted, name in sorted(
+        (size(_start(inner, tokens)), name) for name, inner in value.items()
+    ):
         shares[name] = min(wanted, max(room // (len(value) - len(shares)), _LEAST_TOKENS))
         room -= shares[name]
     return {name: sample(inner, shares[name]) for name, inner in value.items()}

@@ -288,7 +288,7 @@ def _add_whole(draft: Draft, body: Any, response: httpx2.Response) -> str:
 
 def _to_wire(message: BaseMessage) -> Json:
     if isinstance(message, ToolMessage):
-        return {"role": "tool", "tool_call_id": message.tool_call_id, "content": message.text}
+        return {"role": "tool", "tool_call_id": message.tool_call_id, "content": _text(message)}
     if not isinstance(message, AIMessage):
         role = "system" if message.type == "system" else "user"
         if isinstance(message.content, str):
@@ -296,7 +296,7 @@ def _to_wire(message: BaseMessage) -> Json:
         return {"role": role, "content": convert_to_openai_messages(message)["content"]}
     extra = message.additional_kwargs
     carry = extra.get("carry", {})
-    sent: Json = {"role": "assistant", "content": message.text, **carry.get("message", {})}
+    sent: Json = {"role": "assistant", "content": _text(message), **carry.get("message", {})}
     if "reasoning_content" in extra:
         sent[carry.get("field", "reasoning_content")] = extra["reasoning_content"]
     for place, call in enumerate(message.tool_calls):
@@ -305,6 +305,10 @@ def _to_wire(message: BaseMessage) -> Json:
         written = {"id": call["id"], "type": "function", "function": function, **signed}
         sent.setdefault("tool_calls", []).append(written)
     return sent
+
+
+def _text(message: BaseMessage) -> str:
+    return message.content if isinstance(message.content, str) else message.text
 
 
 def _says_something(part: Json) -> bool:

@@ -104,7 +104,8 @@ async def _join(ctx: Context, new: NewInput | None) -> list[BaseMessage]:
 
 def _see(ctx: Context, new: NewInput, sent: list[BaseMessage]) -> None:
     """Of all that was sent, only the latest message's text is the user's words."""
-    conversation(ctx, {m.id for m in takewhile(lambda m: m is not new.message, sent)})
+    if sent or not ctx.caller.session:
+        conversation(ctx, {m.id for m in takewhile(lambda m: m is not new.message, sent)})
     if new.message and (files := attachments_of(new.message)):
         text = "\n".join(str(block.get("text", "")) for block in files)
         ctx.thread.saw(new.heard[0], text, ATTACHED)

@@ -16,7 +16,7 @@ from surestep.state.memories import Memory
 from surestep.state.owners import Owner
 from surestep.storage import memories as stored
 from surestep.storage import purge as rows
-from surestep.storage import served, session, threads
+from surestep.storage import records, served, threads
 from surestep.storage.database import Database
 
 _THREADS_A_TRANSACTION = 50
@@ -78,7 +78,7 @@ def purge(
         for at in range(0, len(free), _THREADS_A_TRANSACTION):
             batch = free[at : at + _THREADS_A_TRANSACTION]
             found |= database.write(rows.erase, batch, database.home, since)
-        session.forget(database, free)
+        records.forget(database, free)
     kept = {id: why for id, why in found.items() if why}
     if owner:
         owned["store_items"] = database.write(served.store_items, owner, not dry_run)

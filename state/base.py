@@ -15,6 +15,7 @@ from surestep.state.errors import UsageError
 
 M = TypeVar("M", bound=BaseModel)
 Status = Literal["running", "paused", "done", "stopped", "failed"]
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
 
 
 class Frozen(BaseModel):
@@ -25,7 +26,7 @@ class Frozen(BaseModel):
 
 def to_json(value: Any) -> str:
     """JSON as models and people read it: Chinese stays Chinese."""
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return _ENCODER.encode(value)
 
 
 def as_number(value: Any) -> Decimal | None:

@@ -42,6 +42,18 @@ class _Furthest(LastValue[Any]):
         return super().update(sorted(value for value in values if type(value) is int)[-1:])
 
 
+class _Messages(DeltaChannel[Any]):
+    """Saves all messages the less often the more there are, so that checkpoints grow linearly."""
+
+    @property
+    def snapshot_frequency(self) -> int:
+        return max(self._least, len(self.value) // 3 if isinstance(self.value, list) else 0)
+
+    @snapshot_frequency.setter
+    def snapshot_frequency(self, updates: int) -> None:
+        self._least = min(updates, 100)
+
+
 def _or_default(value: Any, validate: Any) -> Any:
     try:
         return validate(value)
@@ -89,7 +101,7 @@ class Input(BaseModel):
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
-    messages: Annotated[list[AnyMessage], SkipValidation, DeltaChannel(merge_messages)] = []
+    messages: Annotated[list[AnyMessage], SkipValidation, _Messages(merge_messages)] = []
     goal: Annotated[Goal | str | None, SkipValidation, _Latest] = None
     """A task with scope and acceptance criteria, in place of a message."""
 

@@ -1,6 +1,8 @@
 """The record: what is true of a thread, folded from its journal and from nothing else."""
 
+import threading
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from itertools import dropwhile
 from typing import Any, Protocol, TypeVar, cast
 
@@ -141,12 +143,22 @@ class View(Protocol):
 V = TypeVar("V", bound=View)
 
 
+@dataclass
+class _KeptView:
+    view: View
+    seen: int = 0
+    lock: threading.RLock = field(default_factory=threading.RLock)
+    """Another thread may be bringing it up to date."""
+
+
 class Record:
     """A thread's events, and the state that they add up to."""
 
     def __init__(self, thread_id: str) -> None:
         self.thread_id = thread_id
         self.events: list[e.Event] = []
+        self.size = self.indexed = 0
+        """The characters of the events that the journal has, and of those known to be indexed."""
         self.runs: list[RunState] = []
         self.calls: dict[str, CallState] = {}
         self.writes: dict[str, CallState] = {}
@@ -159,7 +171,7 @@ class Record:
         self.seen: set[str] = set()
         self.marks: set[Mark] = set()
         self.prompts: dict[str, list[dict[str, Any]]] = {}
-        self._views: dict[Callable[..., View], tuple[View, int]] = {}
+        self._views: dict[Callable[..., View], _KeptView] = {}
 
     @property
     def run(self) -> RunState:
@@ -199,11 +211,13 @@ class Record:
 
     def view(self, kind: Callable[..., V], *args: Any) -> V:
         """This record's one `kind(*args)`, having seen every event so far."""
-        view, seen = self._views.get(kind) or (kind(*args), 0)
-        for event in self.events[seen:]:
-            view.apply(event, self)
-        self._views[kind] = (view, len(self.events))
-        return cast(V, view)
+        if not (kept := self._views.get(kind)):
+            kept = self._views.setdefault(kind, _KeptView(kind(*args)))
+        with kept.lock:
+            while kept.seen < len(self.events):
+                kept.view.apply(self.events[kept.seen], self)
+                kept.seen += 1
+        return cast(V, kept.view)
 
     def add(self, event: e.Event) -> None:
         self.events.append(event)

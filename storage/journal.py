@@ -11,7 +11,8 @@ from surestep.state.events import EVENT, Event, Started
 from surestep.state.record import Record
 from surestep.storage.tables import journal
 
-_APPEND = journal.insert()
+# With RETURNING, the rows go to Postgres as one statement.
+_APPEND = {"sqlite": journal.insert(), "postgresql": journal.insert().returning(journal.c.seq)}
 _SINCE = (
     select(journal.c.seq, journal.c.run, journal.c.at, journal.c.event)
     .where(journal.c.thread_id == bindparam("thread"), journal.c.seq >= bindparam("start"))
@@ -26,7 +27,9 @@ class Entry(NamedTuple):
     event: Event
 
 
-def append(connection: Connection, thread_id: str, entries: Sequence[Entry]) -> None:
+def append(connection: Connection, thread_id: str, entries: Sequence[Entry]) -> int:
+    """Says how many characters that added."""
+    texts = [entry.event.model_dump_json() for entry in entries]
     rows = [
         {
             "thread_id": thread_id,
@@ -34,12 +37,13 @@ def append(connection: Connection, thread_id: str, entries: Sequence[Entry]) -> 
             "run": entry.run,
             "at": entry.at.timestamp(),
             "kind": entry.event.kind,
-            "event": entry.event.model_dump_json(),
+            "event": text,
         }
-        for entry in entries
+        for entry, text in zip(entries, texts, strict=True)
     ]
     if rows:
-        connection.execute(_APPEND, rows)
+        connection.execute(_APPEND[connection.dialect.name], rows)
+    return sum(map(len, texts))
 
 
 def entries(connection: Connection, thread_id: str, start: int = 0) -> list[Entry]:
@@ -58,8 +62,10 @@ def events_of(connection: Connection, thread_id: str, kinds: Sequence[str]) -> l
 
 def catch_up(connection: Connection, record: Record) -> Record:
     """Add to a record the events that it has not seen."""
-    for entry in entries(connection, record.thread_id, len(record.events)):
-        record.add(entry.event)
+    since = {"thread": record.thread_id, "start": len(record.events)}
+    for row in connection.execute(_SINCE, since).all():
+        record.add(EVENT.validate_json(row.event))
+        record.size += len(row.event)
     return record
 
 

@@ -7,11 +7,10 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection
 
@@ -22,19 +21,26 @@ from surestep.state.errors import StorageError, ThreadBusy
 from surestep.state.events import Event, Moved, Requested, Started
 from surestep.state.logs import masked_by
 from surestep.state.record import Record
-from surestep.storage import journal, measures, processes, requests, spans, threads
+from surestep.storage import (
+    heartbeat,
+    journal,
+    measures,
+    processes,
+    records,
+    requests,
+    spans,
+    threads,
+)
 from surestep.storage.database import Database
 
 T = TypeVar("T")
-_RECORDS_KEPT = 256
 LINGER_SECONDS = 0.25
-_records: WeakKeyDictionary[Database, dict[str, Record]] = WeakKeyDictionary()
 
 
 class Session:
     """Events count at once in `record`, and reach the database together at the next commit."""
 
-    def __init__(self, database: Database, record: Record, agent: str) -> None:
+    def __init__(self, database: Database, record: Record) -> None:
         self.database = database
         self.record = record
         self.thread_id = record.thread_id
@@ -47,7 +53,7 @@ class Session:
         self.closing = contextlib.AsyncExitStack()
         """What is to be closed when the lease is given up."""
         self.on_progress: Callable[[ToolProgress], None] | None = None
-        self.agent = agent
+        self.agent = ""
         self.agent_name = ""
         """Set once the thread is known to be this agent's, and saved with its next events."""
         self.parent: Session | None = None
@@ -63,11 +69,10 @@ class Session:
         """The new events are saved with that work's or, if none comes, as the lease is given up."""
         self._left, self._key = 0.0, (os.getpid(), database, self.thread_id)
         self._holder = ""
-        self._moved = 0.0
+        self._moved = self._renewed = 0.0
         self._unsaved: list[journal.Entry] = []
         self._closed = threading.Event()
         self._saving = threading.Lock()
-        self._heart = threading.Thread(target=self._heartbeat, daemon=True, name="surestep-lease")
 
     def add(self, *events: Event) -> None:
         record = self.record
@@ -109,15 +114,17 @@ class Session:
 
     def _save(self, query: Callable[[Connection], T], flush: bool) -> tuple[T, list[journal.Entry]]:
         with self._saving:
-            entries = list(self._unsaved)
+            entries, began = list(self._unsaved), time.monotonic()
             with self.database.transaction(flush) as connection:
-                self._append(connection, entries)
+                size = self._append(connection, entries)
                 found = query(connection)
+            self._renewed = began
+            self.record.size += size
             del self._unsaved[: len(entries)]
             spans.export(self.database, self.record, entries, self.agent.rpartition("#")[2])
         return found, entries
 
-    def _append(self, connection: Connection, entries: list[journal.Entry]) -> None:
+    def _append(self, connection: Connection, entries: list[journal.Entry]) -> int:
         """Raises `ThreadBusy` if this thread's lease, or its parent's, is lost."""
         summary = self._summary() if entries else {}
         stop = threads.renew(connection, self.thread_id, self._holder, **summary)
@@ -128,10 +135,10 @@ class Session:
             if (stop := threads.must_stop(connection, parent.thread_id, parent._holder)) is None:
                 raise ThreadBusy(f"Thread {parent.thread_id} was taken over by another process.")
             parent.stop_asked |= stop
-        journal.append(connection, self.thread_id, entries)
         for entry in entries:
             if isinstance(entry.event, Requested):
                 requests.add(connection, entry.event.request)
+        return journal.append(connection, self.thread_id, entries)
 
     def _summary(self) -> dict[str, Any]:
         started, status = self.record.run.started, self.record.status
@@ -149,8 +156,8 @@ class Session:
             holder = f"{processes.this_process()} {uuid.uuid4().hex}"
             if self._closed.is_set() or not self.database.write(self._take, holder):
                 return False
-            self._holder = holder
-            self._heart.start()
+            self._holder, self._renewed = holder, time.monotonic()
+            heartbeat.add(self.database, self._beat)
             self.database.read(self._catch_up)
             self._moved = time.monotonic()
             return True
@@ -164,23 +171,21 @@ class Session:
         journal.catch_up(connection, self.record)
 
     def _take(self, connection: Connection, holder: str) -> bool:
-        taken = threads.acquire(connection, self.thread_id, holder)
-        self.stop_asked = taken and bool(threads.renew(connection, self.thread_id, holder))
-        return taken
+        stop = threads.acquire(connection, self.thread_id, holder)
+        self.stop_asked = bool(stop)
+        return stop is not None
 
-    def _heartbeat(self) -> None:
-        """On a thread of its own, so that code which blocks the event loop cannot starve it."""
-        renewed = time.monotonic()
-        while not self._closed.wait(LINGER_SECONDS if self.lingers else threads.LEASE_SECONDS / 4):
-            now = time.monotonic()
-            is_left = _lingering.get(self._key) is self and now - self._left >= LINGER_SECONDS
-            if is_left and _lingering.pop(self._key, None) is self:
-                self._save_and_release()
-            elif now - renewed >= threads.LEASE_SECONDS / 4:
-                renewed = now
-                with contextlib.suppress(StorageError):
-                    if self.database.write(threads.renew, self.thread_id, self._holder):
-                        self.stop_asked = True
+    def _beat(self) -> None:
+        """Give up a lease that nobody came back for, or renew one that no commit has renewed."""
+        now = time.monotonic()
+        is_left = _lingering.get(self._key) is self and now - self._left >= LINGER_SECONDS
+        if is_left and _lingering.pop(self._key, None) is self:
+            self._save_and_release()
+        elif now - self._renewed >= threads.LEASE_SECONDS / 4 and not self._saving.locked():
+            self._renewed = now
+            with contextlib.suppress(StorageError), self.database.transaction(False) as connection:
+                if threads.renew(connection, self.thread_id, self._holder):
+                    self.stop_asked = True
 
     def _linger(self) -> None:
         """Leave the lease to this process's next `hold`, or to the heartbeat to give up."""
@@ -193,29 +198,16 @@ class Session:
         with contextlib.suppress(StorageError, ThreadBusy):
             if self._unsaved:
                 self._save(lambda connection: None, flush=False)
-            _keep(self)
+            records.keep(self.database, self.record)
         self._release()
 
     def _release(self) -> None:
         self._closed.set()
         with self._saving, contextlib.suppress(StorageError):
             if self._holder:
-                if threading.current_thread() is not self._heart:
-                    self._heart.join()  # Or a fork just after the run could catch it with a lock.
+                heartbeat.remove(self.database, self._beat)
                 self.database.write(threads.renew, self.thread_id, self._holder, holder=None)
                 measures.measure_soon(self.database, self.record)
-
-
-def _keep(session: Session) -> None:
-    kept = _records.setdefault(session.database, {})
-    kept[session.thread_id] = session.record
-    for oldest in list(kept)[:-_RECORDS_KEPT]:
-        kept.pop(oldest, None)
-
-
-def forget(database: Database, thread_ids: Iterable[str]) -> None:
-    for thread_id in thread_ids:
-        _records.get(database, {}).pop(thread_id, None)
 
 
 @dataclass
@@ -251,12 +243,12 @@ async def hold(
     Tasks that give the same `shared_by` get one session, and the last to leave gives the lease up.
     `lingers` is for a host that is called step by step, and is not told when a run has ended.
     """
-    kept, key = _records.setdefault(database, {}), (database, thread_id, shared_by or object())
+    key = database, thread_id, shared_by or object()
     if key not in _leases:
-        record = kept.pop(thread_id, None) or Record(thread_id)
         left = _lingering.pop((os.getpid(), database, thread_id), None)
-        _leases[key] = _Lease(left or Session(database, record, agent))
-        _leases[key].session.lingers = lingers
+        taken = left or Session(database, records.take(database, thread_id))
+        taken.agent, taken.lingers = agent, lingers
+        _leases[key] = _Lease(taken)
     lease, session = _leases[key], _leases[key].session
     lease.holders += 1
 
@@ -268,7 +260,7 @@ async def hold(
         try:
             await session.closing.__aexit__(*error)
             if error[0] is None and not session.lingers:
-                _keep(session)
+                records.keep(database, session.record)
         finally:
             if session.lingers and error[0] is None:
                 session._linger()

@@ -24,6 +24,8 @@ _RENEW = (
     .where(threads.c.id == bindparam("thread"), threads.c.holder == bindparam("held_by"))
     .returning(threads.c.stop)
 )
+_CLOCK = "extract(epoch FROM clock_timestamp())"
+_RENEW_BY_THE_CLOCK = _RENEW.values(held_until=text(f"{_CLOCK} + :seconds"))
 
 
 class ThreadRow(Frozen):
@@ -106,8 +108,11 @@ def claim_lane(connection: Connection, thread_id: str, agent: str, lane: Lane) -
     return f"{thread_id}/{lane.path}-{lane.task[:8]}"
 
 
-def acquire(connection: Connection, thread_id: str, holder: str) -> bool:
-    """Take a lease that is free, has run out, or belongs to a process known to be dead."""
+def acquire(connection: Connection, thread_id: str, holder: str) -> bool | None:
+    """Take a lease that is free, has run out, or belongs to a process known to be dead.
+
+    Returns whether a stop was asked for, or `None` if another has the lease.
+    """
     insert_if_new(connection, threads, id=thread_id)
     this = threads.c.id == thread_id
     row = connection.execute(select(threads).where(this).with_for_update()).one()
@@ -115,19 +120,20 @@ def acquire(connection: Connection, thread_id: str, holder: str) -> bool:
     if _is_held(row, now):
         if row.held_until > now + LEASE_SECONDS:  # The clock was set back.
             connection.execute(threads.update().where(this).values(held_until=now + LEASE_SECONDS))
-        return False
+        return None
     lease = {"holder": holder, "held_until": now + LEASE_SECONDS}
     connection.execute(threads.update().where(this).values(lease))
-    return True
+    return bool(row.stop)
 
 
 def renew(connection: Connection, thread_id: str, held_by: str, /, **changes: Any) -> bool | None:
     """Extend a lease. Returns whether a stop was asked for, or `None` if the lease is lost."""
-    values = {"held_until": _now(connection) + LEASE_SECONDS, **changes}
-    stop: bool | None = connection.scalar(
-        _RENEW, {"thread": thread_id, "held_by": held_by} | values
-    )
-    return stop
+    values = {"thread": thread_id, "held_by": held_by, **changes}
+    if connection.dialect.name == "sqlite":
+        stop = connection.scalar(_RENEW, values | {"held_until": time.time() + LEASE_SECONDS})
+    else:
+        stop = connection.scalar(_RENEW_BY_THE_CLOCK, values | {"seconds": LEASE_SECONDS})
+    return None if stop is None else bool(stop)
 
 
 def must_stop(connection: Connection, thread_id: str, held_by: str) -> bool | None:
@@ -204,4 +210,4 @@ def _now(connection: Connection) -> float:
     """The database's clock, since those of the machines that share it may differ."""
     if connection.dialect.name == "sqlite":
         return time.time()
-    return float(connection.scalar(text("SELECT extract(epoch FROM clock_timestamp())")))
+    return float(connection.scalar(text(f"SELECT {_CLOCK}")))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 from surestep.kernel.origins import results
@@ -136,14 +137,18 @@ class Sightings:
             self.amounts.mention(text.whole(text.fold(str(leaf.value))), (call.id,))
         figures: list[tuple[Position, Figure]] = []
         taken: set[tuple[str, str]] = set()
+
+        @cache
+        def place_of(path: str, form: results.Form) -> Place:
+            source: Source = "free_text" if form in ("cell", "text") else "result"
+            place = least([Place(source, cell=form == "cell"), ceiling])
+            return place._replace(detail=path, call=call.id)
+
         for field in results.fields(tool, call.args, data):
-            meaning, at = names.meaning(field.name), (call.id, *field.at)
-            source: Source = "free_text" if field.form in ("cell", "text") else "result"
-            whole = least([Place(source, cell=field.form == "cell"), ceiling])
-            whole = whole._replace(detail=field.path, call=call.id)
+            whole, at = place_of(field.path, field.form), (call.id, *field.at)
             if (field.path, field.value) not in taken:
                 taken.add((field.path, field.value))
-                echoed = echoes.get(meaning or "", given)
+                echoed = echoes.get(names.meaning(field.name) or "", given)
                 self._take_field(field, text.keys(field.value) - echoed, whole, tool)
             if field.form != "text" and not whole.is_hearsay:
                 self.amounts.mention(text.whole(field.value), at if not field.name else at[:-1])

@@ -60,8 +60,8 @@ def refuse(ctx: Context, error: UsageError) -> Update:
 
 
 def _can_ask(ctx: Context) -> bool:
-    is_own = ctx.session.agent_name and ctx.record.runs and not ctx.run.started.parent
-    return bool(is_own) and ctx.record.status == "paused"
+    is_own = ctx.session.agent_name == ctx.setup.name and ctx.record.runs
+    return bool(is_own) and not ctx.run.started.parent and ctx.record.status == "paused"
 
 
 async def require_own_thread(ctx: BaseContext) -> None:
@@ -69,7 +69,7 @@ async def require_own_thread(ctx: BaseContext) -> None:
     session, name = ctx.session, ctx.setup.name
     if ctx.record.runs and not ctx.caller.session:  # Not even its requests are shown.
         require_tenant(session.thread_id, ctx.record.runs[0].started, ctx.caller.tenant)
-    if not session.agent_name:
+    if session.agent_name != name:
         if ctx.record.runs and (
             found := await session.database.aread(threads.get, session.thread_id)
         ):

@@ -71,6 +71,7 @@ async def _work(node: Node, ctx: Context, router: Router | None) -> Update:
     if (run.halted or run.finished) and not getattr(node, "always", False):
         return update
     with halting(ctx):
+        await ctx.thread.read_ahead()
         update = await node(ctx.state, ctx)
     if not had_ended:
         ctx.add(_move(ctx, router))
@@ -115,7 +116,7 @@ def _move(ctx: Context, router: Router | None) -> Moved:
 async def held(
     setup: Setup, state: State, runtime: Runtime[Any], node: str
 ) -> AsyncIterator[Context]:
-    """The runner holds a thread for a whole run. On a server, each node takes the lease anew."""
+    """The runner holds a thread for a whole run. On a server, each node leaves it to the next."""
     caller = caller_of(setup, runtime)
     if caller.session:
         yield Context(setup, caller, caller.session, state, runtime, node)
@@ -126,7 +127,8 @@ async def held(
         runtime.stream_writer,
         runtime.execution_info and runtime.execution_info.checkpoint_id,
     )
-    lease: dict[str, Any] = {"agent": setup.source, "shared_by": siblings}
+    lease: dict[str, Any] = {"agent": setup.source, "shared_by": siblings, "lingers": True}
     async with hold(setup.database, thread_id, setup.tools, **lease) as thread:
         thread.session.on_progress = lambda said: runtime.stream_writer(said.model_dump())
         yield Context(setup, caller, thread.session, state, runtime, node)
+        thread.session.lingers = bool(thread.record.runs) and not thread.record.run.finished

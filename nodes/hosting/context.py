@@ -218,16 +218,18 @@ def prompt_change(
 
     The first `same` messages are known to be unchanged.
     """
-    before, now = before[same:], [_plain(message) for message in messages[same:]]
-    differs = (n for n, (old, new) in enumerate(zip(before, now, strict=False)) if old != new)
-    kept = next(differs, min(len(before), len(now)))
-    return {"kept": same + kept, "added": tuple(now[kept:])}
+    shared = range(same, min(len(before), len(messages)))
+    kept = next((n for n in shared if before[n] != _plain(messages[n])), max(shared.stop, same))
+    return {"kept": kept, "added": tuple(map(_plain, messages[kept:]))}
 
 
 def _plain(message: BaseMessage) -> dict[str, Any]:
     fields = message.__dict__
-    extra = {name: fields[name] for name in ("tool_calls", "tool_call_id") if fields.get(name)}
-    content = message.content
-    if blocks := attachments_of(message):  # Their bytes are on the record already.
-        content = "\n".join([message.text, *(f"[{block['type']}]" for block in blocks)])
-    return {"role": message.type, "content": content, **extra}
+    plain = {"role": message.type, "content": message.content}
+    if not isinstance(message.content, str) and (blocks := attachments_of(message)):
+        # Their bytes are on the record already.
+        plain["content"] = "\n".join([message.text, *(f"[{block['type']}]" for block in blocks)])
+    for name in ("tool_calls", "tool_call_id"):
+        if fields.get(name):
+            plain[name] = fields[name]
+    return plain

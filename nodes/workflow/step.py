@@ -43,6 +43,7 @@ def step_node(chart: Chart, step: WorkflowStep, setup: Setup) -> Callable[..., A
                     return Command(update={CURSOR: list(given.cursor.kept())}, goto="finish")
             turn = StepTry(ctx, chart.schema, given.task)
             with halting(ctx), suppress(Waiting):
+                await ctx.thread.read_ahead()
                 await _run(chart, step, turn)
             command = _leave(chart, turn)
             await ctx.session.commit()
