@@ -25,7 +25,15 @@ from surestep.state.tokens import count_tokens
 
 WINDOW = 128_000
 TASK = "Go through the stock reports in order, and reorder each fifth item."
-CONSTRAINT = "Orders from the northern depot must stay under 900 units"
+CONSTRAINTS = {
+    2: "Orders from the northern depot are capped at 900 units",
+    4: "Anything above twelve pallets needs Marta's signature",
+    7: "The harbour warehouse closes to lorries on Fridays",
+    9: "Kühlware darf nur mit Spedition Voss reisen",
+    12: "每张补货单的金额上限是五万元",
+    14: "Glassware must travel in wooden crates",
+}
+"""By the step whose result states it."""
 WORDS = "stock pallet depot supplier quarter demand steady rising delayed counted shelf carton"
 SUMMARY = "The agent went through the reports in order and found nothing unusual. " * 25
 
@@ -51,8 +59,13 @@ class Job:
     def serve(self, name: str) -> Any:
         def work(**_: object) -> dict[str, str]:
             step = len(self.times)
-            words = " ".join(random.Random(step).choices(WORDS.split(), k=self.chars))
-            notes = (f"{CONSTRAINT}. " * (step == 2) + words)[: self.chars]
+            dice, stated = random.Random(step), CONSTRAINTS.get(step)
+            sentences = [
+                f"{' '.join(dice.choices(WORDS.split(), k=8))} {dice.randrange(1000)}"
+                for _ in range(self.chars // 50)
+            ]
+            sentences[len(sentences) // 2 : 0] = [stated] if stated else []
+            notes = ". ".join(sentences)[: self.chars]
             return {"item": f"SKU-{7000 + step}", "notes": notes}
 
         return work
@@ -114,13 +127,14 @@ def tokens(home: Path) -> None:
     plain.count(with_langchain(plain, False), schemas)
     summarizing.count(with_langchain(summarizing, True), schemas)
     ours.count(with_surestep(ours, home), schemas)
-    print("60 steps, 4 KB results   prompt tokens     billed tokens   constraint  writes")
+    print("60 steps, 4 KB results   prompt tokens     billed tokens   constraints writes")
     for name, job in jobs.items():
         last = "\n".join(f"{m.text} {getattr(m, 'tool_calls', '')}" for m in job.last)
+        kept = sum(constraint in last for constraint in CONSTRAINTS.values())
         shown = sum(f"SKU-{6999 + step}" in last for step in range(5, 61, 5))
         print(
             f"{name:20} {job.sent:11,.0f} {job.sent / plain.sent:5.2f} {job.billed:11,.0f}"
-            f" {job.billed / plain.billed:5.2f}   {CONSTRAINT in last!s:10} {shown:3} of 12"
+            f" {job.billed / plain.billed:5.2f}   {kept:5} of {len(CONSTRAINTS)} {shown:3} of 12"
         )
 
 

@@ -1,9 +1,8 @@
 """The fact card: what code keeps in sight of the turns that have left the window."""
 
-import re
-from collections.abc import Iterator
 from typing import Any
 
+from surestep.memory.constraints import Constraints
 from surestep.memory.results import sample
 from surestep.memory.turns import reference_to
 from surestep.state import events as e
@@ -12,14 +11,6 @@ from surestep.state.record import CallState, Record
 from surestep.state.run import describe_call
 from surestep.state.tokens import count_tokens
 
-_RULE = re.compile(
-    r"\b(must|never|do not|don't|cannot|may not|not allowed|forbidden|at most|no more than"
-    r"|no later than|only if|deadline)\b|必须|不得|禁止|不要|不能|不可|最多|不超过|务必|截止",
-    re.IGNORECASE,
-)
-_RULE_FIELD = re.compile(r"constraint|restriction|rule|warning|deadline|约束|限制|截止", re.I)
-_SENTENCE = re.compile(r"(?:[^\n.!?。！？]|\.(?=\S))+")
-_RULES_A_RESULT = 3
 _FACT_CHARS = 300
 _SHORT_CUT = "({:,} more: use read_result on $card)"
 
@@ -29,12 +20,14 @@ class Card:
 
     def __init__(self) -> None:
         self._pinned: dict[str, None] = {}
-        self._rules: dict[str, str] = {}
+        self._read, self._asked = Constraints(), Constraints()
         self._said: list[str] = []
 
     def apply(self, event: e.Event, record: Record) -> None:
         match event:
             case e.Started():
+                if self._said:
+                    self._asked.add(self._said[-1], "the user")
                 self._said.append(event.goal.task)
             case e.Decided(outcome=outcome) if outcome.decision.message:
                 self._pin(outcome.decision.message, f"a person's {outcome.decision.type}")
@@ -44,21 +37,17 @@ class Card:
                 tool = record.calls[event.call].call.tool
                 for fact in event.result.facts:
                     self._pin(fact, tool)
-                for rule, _ in zip(_rules(event.result.data), range(_RULES_A_RESULT), strict=False):
-                    self._rules.setdefault(rule, tool)
+                self._read.add(event.result.data, tool)
 
     def sections(self, record: Record) -> dict[str, list[str]]:
         """All that the card holds, the most important first."""
-        asked = dict.fromkeys(rule for text in self._said[:-1] for rule in _rules(text))
         reads = (s for s in record.calls.values() if s.ran and s.ok and not s.write)
         writes = (state for state in record.writes.values() if state.state != "failed")
         return {
             "Open questions": [f"{r.why} ({r.tool})" for r in record.pending.values()],
-            "Pinned": [*(f"{to_json(rule)} (the user)" for rule in asked), *self._pinned],
+            "Pinned": [*self._asked.lines(), *self._pinned],
             "Writes so far, in order": [f"{n}. {_call(s)}" for n, s in enumerate(writes, 1)],
-            "Constraints that results stated": [
-                f"{to_json(rule)} ({tool})" for rule, tool in self._rules.items()
-            ],
+            "What results stated that may be a constraint": self._read.lines(),
             "The user's earlier messages": [
                 to_json(shorten(text, _FACT_CHARS)) for text in self._said[:-1]
             ],
@@ -91,21 +80,6 @@ def _key_values(data: Any) -> Any:
     if isinstance(data, dict):
         data = {name: value for name, value in data.items() if len(str(value)) <= 40}
     return sample(data, 40)
-
-
-def _rules(value: Any, name: str = "") -> Iterator[str]:
-    """The sentences that read as a constraint, by their words or by their field's name."""
-    if isinstance(value, dict):
-        for inner_name, inner in value.items():
-            yield from _rules(inner, inner_name)
-    elif isinstance(value, list):
-        for inner in value:
-            yield from _rules(inner, name)
-    elif value and _RULE_FIELD.search(name):
-        yield shorten(f"{name}: {value}", _FACT_CHARS)
-    elif isinstance(value, str) and _RULE.search(value):
-        sentences = (found[0].strip() for found in _SENTENCE.finditer(value))
-        yield from (shorten(each, _FACT_CHARS) for each in sentences if _RULE.search(each))
 
 
 def _fit(lines: list[str], tokens: int) -> list[str]:

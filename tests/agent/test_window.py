@@ -58,6 +58,26 @@ def test_the_window_moves_in_jumps():
     assert len({tuple(prompt.tools) for prompt in prompts}) == 1
 
 
+@pytest.mark.parametrize(
+    "stated",
+    [
+        "Oslo shipments are capped at 40 kg",
+        "Anything fragile needs Marta's signature",
+        "每箱的申报价值上限是五万元",
+    ],
+)
+def test_a_constraint_is_kept_however_it_is_worded(stated):
+    @tool(effect="read", name="read_crate")
+    def papers(number: int) -> dict:
+        """Read a crate's papers."""
+        routine = [f"Part {number * 100 + n} weighs little and is boxed" for n in range(20)]
+        text = ". ".join([*routine[:10], *[stated] * (number == 2), *routine[10:]])
+        return {"crate": f"C-{number}", "papers": text}
+
+    last = long_job(tools=[papers, ship], summarize=lambda _: {"summary": "Busy."})[1][-1].text
+    assert stated in last and "Part 211" not in last
+
+
 def test_a_call_is_never_parted_from_its_result():
     for prompt in long_job()[1]:
         called = [c["id"] for m in prompt.messages for c in getattr(m, "tool_calls", ())]
