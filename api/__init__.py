@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from surestep.kernel import Policy as Policy
     from surestep.kernel import Verdict as Verdict
+    from surestep.memory.langgraph_store import MemoryStore as MemoryStore
     from surestep.models.options import ModelOptions as ModelOptions
     from surestep.models.prices import Price as Price
     from surestep.models.scripted import ScriptedModel as ScriptedModel
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "kernel": ["Policy", "Verdict"],
     "state.approvers": ["Grant"],
+    "memory.langgraph_store": ["MemoryStore"],
     "models.options": ["ModelOptions"],
     "models.prices": ["Price"],
     "models.scripted": ["ScriptedModel", "call"],

@@ -18,7 +18,7 @@ from surestep.memory.store import Memories
 from surestep.state.memories import Memory
 from surestep.state.settings import load_settings
 
-TARGET = 0.68
+TARGET = 0.8
 
 
 def turns(user: str, conversation: dict[str, Any]) -> dict[str, Memory]:
@@ -38,7 +38,7 @@ def recalls(memory: Memories, row: dict[str, Any]) -> list[float]:
     known = turns(user, row["conversation"])
     memory.store(list(known.values()))
     scores = []
-    with patch("surestep.memory.search.datetime") as clock:
+    with patch("surestep.memory.corpus.datetime") as clock:
         clock.now.return_value = max(turn.at for turn in known.values())
         for question in row["qa"]:
             named = re.findall(r"D\d+:\d+", " ".join(question["evidence"]))

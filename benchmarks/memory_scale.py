@@ -1,5 +1,7 @@
 """The time of a search at 10,000 and at 100,000 memories, each over 100 users.
 
+Then the time to store one fact and find it, among 1,000 and 10,000 of one user's.
+
 Usage: python benchmarks/memory_scale.py [SMALL LARGE]
 """
 
@@ -57,7 +59,27 @@ def measure(size: int) -> float:
     return median(later)
 
 
+def measure_storing(size: int) -> None:
+    dice, user = random.Random(size), USERS[0]
+    with tempfile.TemporaryDirectory() as home:
+        memory = Memories(load_settings(home=home, database_url=f"sqlite:///{home}/bench.db"))
+        memory.store([Memory(kind="fact", text=sentence(dice), owner=user) for _ in range(size)])
+        memory.reindex()
+        storing, finding = [], []
+        for number in range(50):
+            began, text = time.process_time(), sentence(dice)
+            memory.add(text, user=user, key=f"note {number}" * (number % 2))
+            storing.append(1000 * (time.process_time() - began))
+            finding.append(timed(memory, user, text))
+    print(
+        f"Among {size:,} of one user's: storing a fact {median(storing):.1f} ms, "
+        f"the search that follows {median(finding):.1f} ms"
+    )
+
+
 if __name__ == "__main__":
+    for size in (1_000, 10_000):
+        measure_storing(size)
     small, large = map(measure, map(int, sys.argv[1:] or (10_000, 100_000)))
     print(f"ratio {large / small:.2f} (targets: under {TARGET_MS} ms, ratio {TARGET_RATIO})")
     sys.exit(large >= TARGET_MS or large / small > TARGET_RATIO)

@@ -1,5 +1,7 @@
 """Recall@10 and speed of tool retrieval, with all of a set's tools registered and no model call.
 
+`acebench-across` puts ACEBench's Chinese queries to its tools' English names and parameter names.
+
 Usage: python benchmarks/routing.py [SET ...]
 """
 
@@ -12,10 +14,11 @@ from typing import Any
 from data import rows
 
 from surestep.models.embeddings import Embedder
+from surestep.models.words import keywords, spaced
 from surestep.tools.contract import Tool, tool
 from surestep.tools.retrieval import ToolIndex
 
-TARGETS = {"bfcl": 0.94, "acebench-zh": 0.97, "seal-tools": 0.95}
+TARGETS = {"bfcl": 0.94, "acebench-zh": 0.97, "seal-tools": 0.95, "acebench-across": 0.7}
 TARGET_MS = 30
 
 
@@ -30,24 +33,38 @@ def as_tool(row: dict[str, Any]) -> Tool:
     )
 
 
+def names_only(row: dict[str, Any]) -> dict[str, Any]:
+    """The tool without its Chinese: its name as its description, and its parameters' names."""
+    fields = {name: {"type": "string"} for name in (row["parameters"] or {}).get("properties", {})}
+    return row | {"description": spaced(row["name"]), "parameters": {"properties": fields}}
+
+
 def measure(name: str) -> bool:
-    tools = {row["name"]: as_tool(row) for row in rows(f"routing/{name}/tools.jsonl.gz")}
+    folder, shown = ("acebench-zh", names_only) if name == "acebench-across" else (name, dict)
+    tools = {row["name"]: as_tool(shown(row)) for row in rows(f"routing/{folder}/tools.jsonl.gz")}
+    queries = rows(f"routing/{folder}/queries.jsonl.gz")
     index = ToolIndex(list(tools.values()), Embedder())
     began = time.process_time()
-    index.rank("warm up", 10)
+    index.rank(queries[-1]["query"], 10)
     build = time.process_time() - began
-    recalls, times, unsure = [], [], []
-    for row in rows(f"routing/{name}/queries.jsonl.gz"):
+    recalls, times, unsure, in_other_words = [], [], [], []
+    for row in queries:
         began = time.process_time()
         ranking = index.rank(row["query"], 10)
         times.append(1000 * (time.process_time() - began))
         recalls.append(mean(tools[wanted] in ranking.tools for wanted in row["tools"]))
         unsure.append(not ranking.sure)
+        in_other_words += [
+            wanted in ranking.tools
+            for wanted in map(tools.__getitem__, row["tools"])
+            if not keywords(row["query"]) & keywords(f"{wanted.name} {wanted.description}")
+        ]
     recall, slow = mean(recalls), quantiles(times, n=20)[-1]
     print(
         f"{name}: {len(tools)} tools, {len(recalls)} queries, recall@10 {recall:.3f} "
         f"(target {TARGETS.get(name)}), unsure {mean(unsure):.1%}; CPU: median "
-        f"{median(times):.1f} ms, p95 {slow:.1f} ms, first indexing {build:.0f} s"
+        f"{median(times):.1f} ms, p95 {slow:.1f} ms, first indexing {build:.0f} s; found "
+        f"{sum(in_other_words)} of the {len(in_other_words)} that share no word with their query"
     )
     return recall >= TARGETS.get(name, 0) and slow < TARGET_MS
 

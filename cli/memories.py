@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
@@ -16,6 +16,9 @@ from surestep.state.errors import UsageError
 from surestep.state.memories import Kind, Memory, Status
 from surestep.state.settings import load_settings
 
+if TYPE_CHECKING:
+    from surestep.nodes.hosting.setup import Setup
+
 _NOT_PLAIN = (".doc", ".docx", ".htm", ".html", ".odt", ".pdf", ".pptx", ".rtf", ".xlsx")
 
 
@@ -23,7 +26,10 @@ def open_memory(common: Common) -> Memories:
     """The data folder's memory or, if an agent is named, the one on its database and model."""
     if common.agent is None:
         return Memories(load_settings(home=common.home))
-    setup = locating.load_agent(common.agent, common.home).setup
+    return of_agent(locating.load_agent(common.agent, common.home).setup)
+
+
+def of_agent(setup: "Setup") -> Memories:
     return Memories(database=setup.database, embedder=setup.embedder)
 
 
@@ -57,19 +63,24 @@ def show(memory: Memories, found: Sequence[Memory], as_json: bool, if_none: str 
         none = if_none or f"There are no such memories{locating.where(memory.database)}."
         tell(memory, none, found, as_json)
         return
-    out = console()
+    out, scores = console(), memory.scores(found)
     for each in found:
+        score = scores.get(each.id)
         about = [
             each.kind,
+            "" if each.status == "active" else each.status,
             f"of {each.owner}" if each.owner else "shared",
             f"tenant {each.tenant}" if each.tenant else "",
             f"source {each.source}",
             f"{each.at.astimezone():%Y-%m-%d}",
             f"until {each.expires.astimezone():%Y-%m-%d}" if each.expires else "",
             "free text" if each.free_text else "",
+            f"helped in {score.helped} of {sum(score)} runs" if score and any(score) else "",
         ]
         say(out, line(", ".join(filter(None, about)), "dim"), Text(f"{each.id}  ", "bold"))
         say(out, prose(str(each)), "  ")
+        for case in each.evidence:
+            say(out, line(f"thread {case.thread_id}, run {case.run}: {case.what}", "dim"), "    ")
     _warn(memory)
 
 

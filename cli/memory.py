@@ -15,6 +15,7 @@ app = typer.Typer(no_args_is_help=True, help="See, add to, review and erase long
 User = Annotated[str | None, Option("--user", "-u", metavar="NAME", help="Whose memory.")]
 Shared = Annotated[bool, Option("--shared", help="The memory that a tenant's users share.")]
 Id = Annotated[str | None, Argument(metavar="[ID]", help="A memory's id.")]
+OneId = Annotated[str, Argument(metavar="ID", help="A memory's id.")]
 OfKind = Annotated[
     Literal["preference", "fact", "lesson", "recipe", "knowledge"] | None,
     Option(help="Only this kind."),
@@ -27,7 +28,7 @@ def list_(
     user: User = None,
     shared: Shared = False,
     kind: OfKind = None,
-    status: Literal["active", "review", "replaced"] = "active",
+    status: Literal["active", "review", "replaced", "forgotten", "retired"] = "active",
 ) -> None:
     """List memories, oldest first. By default everyone's."""
     from surestep.cli import memories
@@ -122,6 +123,38 @@ def review(
     )
 
 
+def history(common: o.Common, id: OneId, tenant: o.Tenant = None) -> None:
+    """List all versions of a memory, oldest first."""
+    from surestep.cli import memories
+
+    memory = memories.existing(memories.open_memory(common))
+    memories.show(memory, memory.history(id, tenant=tenant), common.as_json)
+
+
+def restore(common: o.Common, id: OneId, tenant: o.Tenant = None) -> None:
+    """Make a replaced, forgotten or retired memory active again."""
+    from surestep.cli import memories
+
+    memory = memories.existing(memories.open_memory(common))
+    memories.tell(memory, f"Restored {id}.", memory.restore(id, tenant=tenant), common.as_json)
+
+
+def learn(
+    common: o.Common,
+    tenant: o.Tenant = None,
+    days: Annotated[int, Option(min=1, max=90, metavar="N", help="Look back N days.")] = 30,
+) -> None:
+    """Draw lessons from an agent's like failures and bad ratings. They wait for review."""
+    from surestep.cli import locating, memories
+    from surestep.runtime.agent import Agent
+
+    if not isinstance(agent := locating.load_agent(common.agent, common.home), Agent):
+        raise UsageError(f"Only an Agent learns lessons, and this is a {type(agent).__name__}.")
+    memory = memories.existing(memories.of_agent(agent.setup))
+    none = "No new lesson: it takes like failures in three threads, or a run rated bad."
+    memories.show(memory, agent.learn(tenant=tenant, days=days), common.as_json, none)
+
+
 def forget(
     common: o.Common,
     id: Id = None,
@@ -168,5 +201,5 @@ def reindex(common: o.Common) -> None:
     memories.tell(memory, f"Memories indexed: {count}.", {"indexed": count}, common.as_json)
 
 
-for command in (list_, search, add, review, forget, export, reindex):
+for command in (list_, search, add, review, history, restore, learn, forget, export, reindex):
     app.command(command.__name__.rstrip("_"))(o.spread(command))

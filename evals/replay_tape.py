@@ -101,6 +101,10 @@ class Tape:
     def recalled(self, thread_id: str) -> list[e.Recalled]:
         return [event for event in self.events.get(thread_id, ()) if isinstance(event, e.Recalled)]
 
+    def remembers(self, thread_id: str) -> bool:
+        calls = (x for x in self.events.get(thread_id, ()) if isinstance(x, e.ModelCalled))
+        return any("remember" in call.tools for call in calls)
+
     def recipe(self, thread_id: str) -> Memory | None:
         """The stored plan that the run reused, if any. A live replay asks its model instead."""
         for event in () if self.live else self.events.get(thread_id, ()):

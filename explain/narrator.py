@@ -34,7 +34,7 @@ _OWN_NODES = {
     "judge",
     "finish",
 }
-_CONTROLS = {"ask_user", "hand_over", "find_tools", "read_result", "pin_fact"}
+_CONTROLS = {"ask_user", "hand_over", "find_tools", "read_result", "pin_fact", "remember"}
 _ACTIONS = {
     "run": "Let it run",
     "send_back": "Sent it back to the model",
@@ -304,6 +304,9 @@ def _notes(event: e.Event) -> Iterator[Line]:
             yield _note("Showed the model text from the state", "plain", ("Free text", seen))
         case e.Forked():
             yield _note(f"Went back to an earlier checkpoint, before {event.node}", "waiting")
+        case e.Remembered(memories=(first, *_)) if first.status in ("forgotten", "retired"):
+            memories = [(memory.kind.capitalize(), str(memory)) for memory in event.memories]
+            yield _note(first.status.capitalize(), "plain", *memories)
         case e.Recalled() | e.Remembered() if event.memories:
             memories = [(memory.kind.capitalize(), str(memory)) for memory in event.memories]
             yield _note(event.kind.capitalize(), "plain", *memories)

@@ -2,61 +2,50 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from itertools import islice
 from typing import TYPE_CHECKING
 
-from surestep.memory import conflicts, topics
-from surestep.memory.statements import touches, turns
+from surestep.memory import profile
 from surestep.state.base import shorten, to_json
-from surestep.state.memories import Memory
+from surestep.state.memories import SEARCHED, Memory
 from surestep.state.owners import Owner
 from surestep.storage import memories as stored
 
 if TYPE_CHECKING:
     from surestep.memory.store import Memories
 
-OWN, SHARED, STANDING, CORRECTIONS = 5, 4, 6, 3
+OWN, SHARED = 5, 4
 INDEXING_SECONDS = 5
 _SHARE_OF_BEST = 0.4
+_NOT_FOR_THE_JOURNAL = {"evidence": (), "value": None}
+"""Other users' threads, and data that no prompt shows."""
 _HEADINGS = {
     "preference": "The user's preferences, newest first. Of two that disagree, the newer holds:",
-    "fact": "Known from earlier:",
+    "fact": "Known from earlier, newest first:",
     "knowledge": "From documents:",
     "lesson": "Warnings from earlier runs, which may not apply now:",
 }
 
 
-def recall(memory: "Memories", task: str, reader: Owner, skip: Sequence[str]) -> list[Memory]:
-    """What bears on the task, and the preferences that bear on every answer."""
-    found: list[Memory] = []
-    now = datetime.now(UTC)
-    for owner, revision in memory.database.read(stored.revisions, [reader, reader.shared]).items():
-        if memory.database.read(stored.has_only, owner, skip):
-            continue
-        corpus = memory.searcher.corpus(owner, revision)
-        most = OWN if owner.user else SHARED
-        hits = memory.searcher.rank(corpus, task, most, None, INDEXING_SECONDS)
-        chosen = [hit.memory for hit in hits if hit.score >= _SHARE_OF_BEST * hits[0].score]
-        preferences = [m for m in corpus.preferences[::-1] if m.usable(now) and m.id not in skip]
-        firm = [m for m in preferences if not m.tentative]
-        chosen += [m for m in firm if topics.of(m) & topics.STANDING][:STANDING]
-        chosen += _later(firm, chosen)
-        remarks = [m for m in preferences if m.tentative]
-        found += chosen + _later(sorted(remarks, key=lambda m: not turns(m.text)), chosen)
-    return [memory for memory in dict.fromkeys(found) if memory.id not in skip]
+def recall(memory: "Memories", task: str, reader: Owner) -> list[Memory]:
+    """The reader's profile, and whatever else of theirs or their tenant's bears on the task."""
+    revisions = memory.database.read(stored.revisions, [reader, reader.shared])
+    found = (each for pair in revisions.items() for each in _of_owner(memory, task, *pair))
+    return [each.model_copy(update=_NOT_FOR_THE_JOURNAL) for each in found]
 
 
-def _later(preferences: Sequence[Memory], chosen: Sequence[Memory]) -> list[Memory]:
-    fitting = (new for new in preferences if any(_may_undo(new, old) for old in chosen))
-    return list(islice(fitting, CORRECTIONS))
-
-
-def _may_undo(new: Memory, old: Memory) -> bool:
-    """Whether a later preference could correct an old one, which is then never shown alone."""
-    if new.kind != "preference" or not (old.kind == "preference" or old.key) or new.at <= old.at:
-        return False
-    unplaced = conflicts.CHANGE.search(new.text) and not topics.mentioned(new.text)
-    return bool(unplaced and not new.tentative) or new.cue == old.text or touches(new.text, old)
+def _of_owner(memory: "Memories", task: str, owner: Owner, revision: str) -> list[Memory]:
+    few = memory.database.read(stored.find, [owner], SEARCHED, "active", limit=profile.MOST + 1)
+    if len(always := profile.always_shown(few)) == len(few):
+        return always
+    corpus, most = memory.searcher.corpus(owner, revision), OWN if owner.user else SHARED
+    chosen = {each.id: each for each in profile.always_shown(corpus.profile.values())}
+    hits = memory.searcher.rank(corpus, task, most + len(chosen), None, INDEXING_SECONDS)
+    good = (hit.memory for hit in hits if hit.score >= _SHARE_OF_BEST * hits[0].score)
+    chosen |= {each.id: each for each in [m for m in good if m.id not in chosen][:most]}
+    # A memory is never shown without a remark that may have corrected it.
+    lineages, now = {each.lineage for each in chosen.values()}, datetime.now(UTC)
+    later = (m for m in corpus.profile.values() if m.first_version in lineages and m.usable(now))
+    return list((chosen | {each.id: each for each in later}).values())
 
 
 def shown(memories: Sequence[Memory]) -> str:
@@ -72,5 +61,5 @@ def shown(memories: Sequence[Memory]) -> str:
 
 def _line(memory: Memory) -> str:
     origin = to_json(memory.source) if memory.kind == "knowledge" else f"{memory.at:%Y-%m-%d}"
-    doubt = ", a remark that may not be meant to last" if memory.tentative else ""
+    doubt = ", a remark that may correct an older one" if memory.tentative else ""
     return f"- {to_json(shorten(str(memory), 1_200))} ({origin}{doubt})"

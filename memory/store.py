@@ -2,7 +2,7 @@
 
 import builtins
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, get_args
@@ -16,10 +16,13 @@ from surestep.state.errors import StorageError, UsageError
 from surestep.state.memories import Kind, Memory, Status
 from surestep.state.owners import Owner
 from surestep.state.settings import Settings, load_settings
+from surestep.storage import lesson_trials
 from surestep.storage import memories as stored
 from surestep.storage.database import Database
+from surestep.storage.lesson_trials import LessonScore
 
 if TYPE_CHECKING:
+    from surestep.memory.corpus import Hit
     from surestep.memory.search import Searcher
 
 QUERY_CHARS = 2_000
@@ -69,9 +72,10 @@ class Memories:
         key: str = "",
         confidence: float = 1.0,
         ttl: timedelta | None = None,
+        replaces: str | None = None,
     ) -> Memory:
-        """Remember something for one `user`, or as `shared` with all. It replaces what it
-        contradicts, and what has the same `key`."""
+        """Remember something for one `user`, or as `shared` with all. It takes the place of the
+        memory with the same `key`, and of the one whose id is `replaces`."""
         if (user is None) != shared:
             raise UsageError("A memory needs a user, or else to be shared with every user.")
         if kind not in ("preference", "fact", "lesson"):
@@ -80,7 +84,12 @@ class Memories:
             raise UsageError("ttl must be a positive timedelta, such as timedelta(days=30).")
         expires = None if ttl is None else datetime.now(UTC) + ttl
         fields = {"kind": kind, "key": key, "confidence": confidence, "expires": expires}
-        return self.store([_memory(_owner(tenant, user), text=text, **fields)])[0]
+        new = _memory(_owner(tenant, user), text=text, **fields)
+        if replaces is None:
+            return self.store([new])[0]
+        if (old := self._get(replaces, tenant)).whose != new.whose:
+            raise UsageError(f"Memory {replaces} has another owner.")
+        return self.database.write(saving.replace, old, new)
 
     def store(self, memories: Sequence[Memory]) -> list[Memory]:
         """Store many at once, such as those of an export."""
@@ -126,20 +135,26 @@ class Memories:
         if k < 0:
             raise UsageError(f"k must not be negative, but is {k}.")
         _check(kind, Kind)
-        hits, reader = [], _owner(tenant, user)
-        for owner, revision in self.database.read(
-            stored.revisions, [reader, reader.shared]
-        ).items():
+        reader = _owner(tenant, user)
+        return [hit.memory for hit in self.rank(query, [reader, reader.shared], k, kind)]
+
+    def rank(
+        self, query: str, owners: Sequence[Owner], k: int, kind: Kind | None = None
+    ) -> builtins.list["Hit"]:
+        """As `search`, among the memories of exactly these owners, and with the scores."""
+        hits = []
+        for owner, revision in self.database.read(stored.revisions, owners).items():
             corpus = self.searcher.corpus(owner, revision)
             hits += self.searcher.rank(corpus, query[:QUERY_CHARS], k, kind)
-        return [hit.memory for hit in sorted(hits, key=lambda hit: -hit.score)[:k]]
+        return sorted(hits, key=lambda hit: -hit.score)[:k]
 
     def profile(self, user: str, *, tenant: str | None = None) -> dict[str, str]:
         """The user's memories that have a key, read exactly."""
         found = self.database.read(
             stored.find, [_owner(tenant, user or "")], None, "active", keyed=True
         )
-        return {memory.key: memory.text for memory in found if memory.usable(datetime.now(UTC))}
+        now = datetime.now(UTC)
+        return {m.key: m.text for m in found if m.usable(now) and m.source != "store"}
 
     def list(
         self,
@@ -175,13 +190,28 @@ class Memories:
         """Make a waiting memory active, or delete it. With `tenant`, no other's is found."""
         return self.database.write(saving.review, id, accept, tenant)
 
+    def history(self, id: str, *, tenant: str | None = None) -> builtins.list[Memory]:
+        """All versions of a memory, oldest first. With `tenant`, no other's is found."""
+        memory = self._get(id, tenant)
+        return self.database.read(saving.versions, memory) or [memory]
+
+    def restore(self, id: str, *, tenant: str | None = None) -> Memory:
+        """Make a replaced, forgotten or retired memory active, in place of any later version."""
+        return self.database.write(saving.restore, self._get(id, tenant))
+
+    def scores(self, lessons: Iterable[Memory]) -> dict[str, LessonScore]:
+        """For the id of each lesson among these: in how many runs it `helped`, and `failed` to."""
+        ids = [memory.id for memory in lessons if memory.kind == "lesson"]
+        return self.database.read(lesson_trials.scores, ids)
+
     def forget(self, id: str, *, tenant: str | None = None) -> None:
         """Delete one memory. With `tenant`, no other's is found."""
-        memory = self.database.read(stored.get, id)
-        if not memory or tenant not in (None, memory.tenant):
-            raise UsageError(f"There is no memory {id}.")
-        self.database.write(stored.delete, id)
-        self._erase(memory.whose, drops=memory.owner is not None)
+        self.erase([self._get(id, tenant)])
+
+    def erase(self, memories: Sequence[Memory]) -> None:
+        """Delete some memories of one owner."""
+        self.database.write(lambda c: [stored.delete(c, memory.id) for memory in memories])
+        self._erase(memories[0].whose, drops=memories[0].owner is not None)
 
     def forget_document(
         self, name: str, *, tenant: str | None = None, user: str | None = None
@@ -215,14 +245,21 @@ class Memories:
             raise StorageError(f"The index is incomplete. {self._embedder.problem}")
         return count
 
+    def _get(self, id: str, tenant: str | None) -> Memory:
+        memory = self.database.read(stored.get, id)
+        if not memory or tenant not in (None, memory.tenant):
+            raise UsageError(f"There is no memory {id}.")
+        return memory
+
     def _sync(self, owner: Owner) -> int:
         revision = self.database.read(stored.revisions, [owner]).get(owner)
         if not revision:
             return 0
         corpus = self.searcher.corpus(owner, revision)
-        if not corpus.memories or not self._embedder.load():
+        reader = self._embedder.reader("", corpus.is_foreign)
+        if not (corpus.memories and reader and reader.load()):
             return 0
-        self.searcher.sync(owner, corpus)
+        self.searcher.sync(corpus, reader)
         return len(corpus.memories)
 
     def _erase(self, owner: Owner, drops: bool) -> None:

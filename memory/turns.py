@@ -1,6 +1,6 @@
 """A conversation's turns, each whole: a call is never parted from its result."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -90,10 +90,12 @@ class Turn:
     def is_empty(self) -> bool:
         return not (self.said or self.note or self.reply or self.given)
 
-    def show(self, sizes: Sizes) -> Rendered:
-        key = sizes, len(self.recalled), [id(state.result) for state in self.calls]
+    def show(self, sizes: Sizes, in_sight: Container[str] = ()) -> Rendered:
+        """`in_sight` has the ids of the memories that an earlier turn shows already."""
+        recalled = [memory for memory in self.recalled if memory.id not in in_sight]
+        key = sizes, recalled, [id(state.result) for state in self.calls]
         if not self._shown or self._shown[0] != key:
-            messages = self._messages(sizes)
+            messages = self._messages(sizes, recalled)
             thoughts = (m.additional_kwargs.get("reasoning_content", "") for m in messages)
             tokens = sum(map(message_tokens, messages)) + sum(map(count_tokens, thoughts))
             carried = (m.additional_kwargs.get("carry", "") for m in messages)
@@ -122,10 +124,10 @@ class Turn:
         ]
         return "\n".join(filter(None, lines))
 
-    def _messages(self, sizes: Sizes) -> list[BaseMessage]:
+    def _messages(self, sizes: Sizes, recalled: Sequence[Memory]) -> list[BaseMessage]:
         if self.given:
             return _as_given(self.given, sizes)
-        noted = "\n".join(filter(None, [self.note, shown(self.recalled)]))
+        noted = "\n".join(filter(None, [self.note, shown(recalled)]))
         messages: list[BaseMessage] = [note(head(noted, sizes.turn))] if noted else []
         if self.said:
             messages.append(HumanMessage(_content(self.said, self.attachments, sizes.message)))

@@ -71,11 +71,12 @@ class Window:
         places = sorted(
             {conversation.goal_at_fold, *range(conversation.folded.start, len(conversation.turns))}
         )
-        return {
-            place: conversation.turns[place].show(sizes)
-            for place in places
-            if place < len(conversation.turns)
-        }
+        shown, in_sight = {}, set[str]()
+        for place in (place for place in places if place < len(conversation.turns)):
+            shown[place] = (turn := conversation.turns[place]).show(sizes, in_sight)
+            if turn.recalled:
+                in_sight.update(memory.id for memory in turn.recalled)
+        return shown
 
     @property
     def _earlier(self) -> str:

@@ -1,7 +1,6 @@
-"""Text to vectors: a small ONNX model from the Hub, or any LangChain `Embeddings`."""
+"""Text to vectors: a small model from the Hub, or any LangChain `Embeddings`."""
 
 import os
-import re
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -10,7 +9,9 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from surestep.state.base import clean, shorten
+from surestep.models.languages import is_foreign
+from surestep.models.model_files import made_once
+from surestep.state.base import clean, digest, shorten
 from surestep.state.errors import UsageError
 
 if TYPE_CHECKING:
@@ -18,30 +19,51 @@ if TYPE_CHECKING:
 
     from surestep.models.ranking import Array
 
-DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
-_WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+ENGLISH_MODEL = "Xenova/all-MiniLM-L6-v2"
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_ONNX = (
+    "onnx/model_quantized.onnx",
+    "onnx/model_quint8_avx2.onnx",
+    "onnx/model.onnx",
+    "model.onnx",
+)
+_WEIGHTS = (*_ONNX, "model.safetensors")
 _TOKENS = 256
 _WAIT_SECONDS = 15
 _RETRY_SECONDS = 60
-_WORD = re.compile(r"([A-Za-z]+)|[^\W\d_]{1,2}")
 
 
 class Embedder:
     """Gives unit vectors, or `None` with the reason in `problem`. Loads nothing until asked.
 
     Args:
-        model: A Hub name or a folder with `tokenizer.json` and ONNX weights, a LangChain
-            `Embeddings`, or `"none"` to rank by words alone.
+        model: A Hub name or a folder with `tokenizer.json` and either ONNX weights or a BERT's
+            safetensors, a LangChain `Embeddings`, or `"none"` to rank by words alone. By default
+            an English model, and a multilingual one for text that calls for it.
     """
 
     def __init__(self, model: "str | Embeddings | None" = None) -> None:
-        self._model = DEFAULT_MODEL if model is None else model
+        self._model = ENGLISH_MODEL if model is None else model
         if not isinstance(self._model, str) and not hasattr(model, "embed_documents"):
             raise UsageError("Embeddings must be a model's name or a LangChain Embeddings.")
         self.name = _name_of(self._model)
-        self.problem = ""
-        self._retry_at = 0.0
+        self._multilingual = Embedder(MULTILINGUAL_MODEL) if model is None else self
+        self._problem, self._retry_at = "", 0.0
         self._query = lru_cache(maxsize=256)(self._embed_query)
+
+    @property
+    def problem(self) -> str:
+        """Why a model could not be used when it was last tried."""
+        return self._problem or self._multilingual._problem
+
+    def reader(self, query: str, among_foreign: bool = False) -> "Embedder | None":
+        """The model that can compare this query with a set of texts, if there is one."""
+        is_english = not is_foreign(query)
+        if is_english and not among_foreign:
+            return self
+        return (
+            self._multilingual if is_english or self._multilingual.name != ENGLISH_MODEL else None
+        )
 
     def documents(self, texts: Sequence[str]) -> "Array | None":
         """The vectors of texts, one row each."""
@@ -58,13 +80,6 @@ class Embedder:
                 _onnx(self._model).wait(patient=True)
         return self.query("ready") is not None
 
-    def grasp(self, text: str) -> float:
-        """The share of a text that the model can read: the default one knows English only."""
-        if self.name != DEFAULT_MODEL:
-            return 1.0
-        words = _WORD.findall(text)
-        return sum(map(bool, words)) / len(words) if words else 0.0
-
     def _embed_query(self, text: str) -> "Array":
         return unit(self._backend().embed_query(text))
 
@@ -78,10 +93,10 @@ class Embedder:
             vectors = embed()
         except Exception as error:  # A user's embeddings may raise anything.
             cause = shorten(" ".join(str(error).split()) or type(error).__name__, 160)
-            self.problem = f"Ranking by words alone: cannot use embeddings {self.name} ({cause})"
+            self._problem = f"Ranking by words alone: cannot use embeddings {self.name} ({cause})"
             self._retry_at = time.monotonic() + _RETRY_SECONDS
             return None
-        self.problem = ""
+        self._problem = ""
         return vectors
 
 
@@ -126,7 +141,9 @@ class _Onnx:
         self._error = None
         try:
             vocabulary, weights = _file(self._name, ["tokenizer.json"]), _file(self._name, _WEIGHTS)
+            config = _file(self._name, ["config.json"]) if weights.endswith("tensors") else ""
             self._on_disk.set()
+            weights = _converted(Path(config), Path(weights)) if config else weights
             self._loaded = _open(vocabulary, weights)
         except Exception as error:
             self._error = error
@@ -141,18 +158,32 @@ def _file(model: str, choices: Sequence[str]) -> str:
         found = [str(folder / name) for name in choices if (folder / name).is_file()]
     else:
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
-        from huggingface_hub.errors import RemoteEntryNotFoundError
+        from huggingface_hub.errors import EntryNotFoundError
 
         cached = (try_to_load_from_cache(model, name) for name in choices)
         found = [path for path in cached if isinstance(path, str)]
         for name in () if found else choices:
             try:
                 return hf_hub_download(model, name)
-            except RemoteEntryNotFoundError:
-                continue
+            except EntryNotFoundError as error:  # A mirror's 404 comes wrapped.
+                response = getattr(error, "response", getattr(error.__cause__, "response", None))
+                if response is None or response.status_code != 404:
+                    raise
     if not found:
         raise FileNotFoundError(f"it has no {' or '.join(choices)}")
     return found[0]
+
+
+def _converted(config: Path, weights: Path) -> str:
+    """The ONNX form of these weights, made the first time."""
+
+    def write(target: Path) -> None:
+        from surestep.models.bert_to_onnx import convert
+
+        convert(config, weights, target)
+
+    source = weights.resolve()
+    return str(made_once(f"encoder-{digest(str(source), source.stat().st_mtime)[:16]}.onnx", write))
 
 
 def _open(vocabulary: str, weights: str) -> tuple[Any, Any]:

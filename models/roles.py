@@ -43,6 +43,8 @@ class Models:
         """`hosted_tools` are run by the provider, and given to the deciding role alone."""
         self._options, self._settings = options or ModelOptions(), settings
         self._hosted = hosted.checked(hosted_tools)
+        self.takes_tools = True
+        """False once the deciding model has refused a tool and then answered without."""
         specs: dict[str, ModelSpec | None] = {}
         specs.update(model if isinstance(model, Mapping) else {"default": model})
         if unknown := [key for key in specs if key not in _KEYS]:

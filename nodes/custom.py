@@ -13,6 +13,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Command
 
 from surestep.kernel import Halt
+from surestep.memory.langgraph_store import running
 from surestep.nodes.deciding.edits import follow_edits, unknown_reply
 from surestep.nodes.deciding.proposals import propose
 from surestep.nodes.hosting.additions import Addition
@@ -67,6 +68,7 @@ def custom_node(own: Addition, ways: Mapping[str, str]) -> Node:
 
 async def _call(action: Any, state: State, ctx: Context) -> Any:
     """Calls a node as LangGraph would, with the run's context in its `runtime`."""
+    running.set((ctx.setup.memory, ctx.run.started.tenant))
     state = state.model_copy()
     if isinstance(action, Runnable):
         shared = getattr(action, "channels", None)

@@ -19,10 +19,12 @@ from surestep.nodes.hosting.binding import GraphNode, Node, bind
 from surestep.nodes.hosting.inputs import valid_input
 from surestep.nodes.hosting.own_fields import check_schema
 from surestep.nodes.hosting.setup import Instructions
+from surestep.runtime import portal
 from surestep.runtime.runner import Accepted, Runner
 from surestep.runtime.setups import set_up, sort_tools
 from surestep.state.errors import UsageError
 from surestep.state.graph import State
+from surestep.state.memories import Memory
 from surestep.state.plan import Strategy
 from surestep.state.usage import Budget
 from surestep.tools.contract import Tool, ToolContext
@@ -53,8 +55,8 @@ class Agent(Runner):
         cache_answers: A user who asks a question again gets the same answer with no model call,
             if it took only reads that declare `cache` and they give the same results.
         memory: Recall and remember across threads. `agent.memory` manages what is kept.
-        embeddings: For memory and for routing: a LangChain `Embeddings`, an ONNX model's Hub name
-            or folder, or `"none"`. By default `SURESTEP_EMBEDDING_MODEL`, or a small English one.
+        embeddings: For memory and for routing: a LangChain `Embeddings`, a model's Hub name or
+            folder, or `"none"`. By default `SURESTEP_EMBEDDING_MODEL`, or small local ones.
         model_options: Timeouts, retries, temperature, rate limit and prices.
         home: The data folder. By default `SURESTEP_HOME`, or `./.surestep`.
         database_url: By default `SURESTEP_DATABASE_URL`, or SQLite in the data folder.
@@ -146,6 +148,15 @@ class Agent(Runner):
         addition.check([node.__name__ for node in WIRING], self.setup.additions)
         self.setup = replace(self.setup, additions=(*self.setup.additions, addition))
         return self
+
+    def learn(self, *, tenant: str | None = None, days: float = 30) -> list[Memory]:
+        """Draw lessons from recent like failures and bad ratings. They wait for review."""
+        return portal.wait_for(self.alearn(tenant=tenant, days=days))
+
+    async def alearn(self, *, tenant: str | None = None, days: float = 30) -> list[Memory]:
+        from surestep.runtime.learning import learn
+
+        return await learn(self.setup, tenant, days)
 
     def bind(self, node: Node) -> GraphNode:
         """One of `surestep.nodes` on this agent's model and tools, for a graph of your own."""

@@ -113,7 +113,8 @@ def _learned(database: Database, ids: list[str], owner: Owner | None) -> list[Me
     if owner and owner.user is None:
         return database.read(stored.find, within=owner)
     found = database.read(stored.find, [whose, whose.shared])
-    return [m for m in found if m.thread_id in chosen or m.whose == owner]
+    sources = ((m, {m.thread_id, *(case.thread_id for case in m.evidence)}) for m in found)
+    return [memory for memory, ids in sources if ids & chosen or memory.whose == owner]
 
 
 def _forget(database: Database, learned: list[Memory], owner: Owner | None) -> None:

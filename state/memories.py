@@ -1,7 +1,7 @@
 """A memory: one thing that is known beyond the thread in which it was learned."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -11,7 +11,9 @@ from surestep.state.owners import Owner
 from surestep.state.plan import Step
 
 Kind = Literal["preference", "fact", "lesson", "recipe", "knowledge"]
-Status = Literal["active", "review", "replaced"]
+Status = Literal["active", "review", "replaced", "forgotten", "retired"]
+PAST: tuple[Status, ...] = ("replaced", "forgotten", "retired")
+"""Kept as history, and never recalled unless restored."""
 SEARCHED: tuple[Kind, ...] = ("preference", "fact", "lesson", "knowledge")
 """A recipe is looked up exactly, by the shape of its goal."""
 TEXT_CHARS = 4_000
@@ -19,6 +21,14 @@ LEAST_CONFIDENCE = 0.5
 
 Text = Annotated[str, AfterValidator(lambda text: clean(text).replace("\0", "").strip())]
 Time = Annotated[datetime, AfterValidator(lambda time: time.astimezone(UTC))]
+
+
+class LessonEvidence(Frozen):
+    """A run that a lesson was drawn from. It holds none of that run's words or values."""
+
+    thread_id: str
+    run: int
+    what: str
 
 
 class Memory(Frozen):
@@ -32,11 +42,15 @@ class Memory(Frozen):
     key: Text = Field(default="", max_length=limits.NAME_CHARS)
     """Its place in the owner's profile, which holds one memory a key."""
     source: Text = "added"
-    """`user`, `run`, `added`, or the name of a document."""
+    """`user`, `run`, `distilled`, `added`, `store`, or the name of a document."""
     free_text: bool = False
     """Text that anyone could have written may have shaped it. Review does not change this."""
     tentative: bool = False
     """It may correct an older preference, or may have been meant for once. It replaces nothing."""
+    standing: bool = False
+    """It bears on every answer, so it is the last to give way in a prompt."""
+    first_version: str = ""
+    """The id of the oldest memory that it descends from, by replacing or correcting it."""
     thread_id: str = ""
     run: int = 0
     place: int = 0
@@ -49,6 +63,11 @@ class Memory(Frozen):
     """What else it is found by. For a recipe, the shape of its goal."""
     steps: tuple[Step, ...] = ()
     """A recipe's plan."""
+    tool: str = ""
+    """The tool whose failures a lesson warns of."""
+    evidence: tuple[LessonEvidence, ...] = ()
+    value: dict[str, Any] | None = None
+    """What was put in through the LangGraph store."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -69,9 +88,18 @@ class Memory(Frozen):
     def whose(self) -> Owner:
         return Owner(self.tenant, self.owner)
 
+    @property
+    def lineage(self) -> str:
+        """What all versions of one memory have in common."""
+        return self.first_version or self.id
+
     def usable(self, now: datetime) -> bool:
         fresh = self.expires is None or now < self.expires
         return fresh and self.status == "active" and self.confidence >= LEAST_CONFIDENCE
 
     def __str__(self) -> str:
-        return f"{self.key}: {self.text}" if self.key and self.source != "user" else self.text
+        return (
+            f"{self.key}: {self.text}"
+            if self.key and self.source not in ("user", "store")
+            else self.text
+        )

@@ -1,17 +1,19 @@
 """Memories in the database. Each owner has a revision, by which any process sees a change."""
 
+import json
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sqlalchemy import ColumnElement, Connection, select
 
 from surestep.state.memories import SEARCHED, Kind, Memory, Status
 from surestep.state.owners import Owner
 from surestep.storage.database import insert_if_new
-from surestep.storage.tables import memories, memory_revisions, meta
+from surestep.storage.tables import lesson_trials, memories, memory_revisions, meta
 
 _BATCH = 500
+_LISTED = 32
 
 
 def salt(connection: Connection) -> str:
@@ -32,16 +34,38 @@ def owners(connection: Connection) -> list[Owner]:
     return list(map(Owner.of_key, connection.scalars(select(memory_revisions.c.owner))))
 
 
-def revise(connection: Connection, owner: Owner) -> None:
-    """Mark an owner's memories as changed. Rival writers wait here until this one commits."""
-    revision = uuid.uuid4().hex
-    change = (
-        memory_revisions.update()
-        .where(memory_revisions.c.owner == owner.key)
-        .values(revision=revision)
-    )
-    while not connection.execute(change).rowcount:
-        insert_if_new(connection, memory_revisions, owner=owner.key, revision=revision)
+def lock(connection: Connection, owner: Owner) -> None:
+    """Make rival writers of an owner's memories wait until this one commits."""
+    own = memory_revisions.update().where(memory_revisions.c.owner == owner.key)
+    while not connection.execute(own.values(revision=memory_revisions.c.revision)).rowcount:
+        insert_if_new(connection, memory_revisions, owner=owner.key, revision=uuid.uuid4().hex)
+
+
+def revise(connection: Connection, owner: Owner, changed: Collection[str] | None = None) -> None:
+    """Mark an owner's memories as changed: all of them, or those with these ids.
+
+    A revision lists the latest changes, newest first, so that a reader need load only those.
+    """
+    lock(connection, owner)
+    steps: list[list[str]] = [[uuid.uuid4().hex]]
+    if changed is not None and len(changed) <= _LISTED:
+        steps = [[*steps[0], *changed], *_steps(revisions(connection, [owner])[owner])[:_LISTED]]
+    own = memory_revisions.update().where(memory_revisions.c.owner == owner.key)
+    connection.execute(own.values(revision=json.dumps(steps)))
+
+
+def changed_since(earlier: str, revision: str) -> set[str] | None:
+    """The ids that differ between two revisions, or `None` if the later does not reach back."""
+    mark, changed = _steps(earlier)[0][0], set[str]()
+    for step, *ids in _steps(revision):
+        if step == mark:
+            return changed
+        changed.update(ids)
+    return None
+
+
+def _steps(revision: str) -> list[list[str]]:
+    return json.loads(revision) if revision.startswith("[") else [[revision]]
 
 
 def find(
@@ -51,9 +75,14 @@ def find(
     status: Status | None = None,
     *,
     keyed: bool = False,
+    key: str | None = None,
     within: Owner | None = None,
+    limit: int | None = None,
 ) -> list[Memory]:
-    """Memories that have not expired, oldest first. `None` leaves a column open."""
+    """Memories that have not expired, oldest first. `None` leaves a column open.
+
+    With a `limit` they are any that fit, not the oldest.
+    """
     c = memories.c
     query = select(c.memory).where(c.expires.is_(None) | (c.expires > time.time()))
     if owners is not None:
@@ -66,15 +95,15 @@ def find(
         query = query.where(c.status == status)
     if keyed:
         query = query.where(c.key > "")
-    rows = connection.scalars(query)
+    if key is not None:
+        query = query.where(c.key == key)
+    rows = connection.scalars(query.limit(limit))
     return sorted(map(Memory.model_validate_json, rows), key=lambda m: (m.at, m.place, m.id))
 
 
-def has_only(connection: Connection, owner: Owner, ids: Sequence[str]) -> bool:
-    """Whether there is nothing to search but these."""
-    c = memories.c
-    others = c.owner == owner.key, c.kind.in_(SEARCHED), c.status == "active", c.id.not_in(ids)
-    return connection.scalar(select(c.id).where(*others).limit(1)) is None
+def get_many(connection: Connection, ids: Collection[str]) -> list[Memory]:
+    rows = connection.scalars(select(memories.c.memory).where(memories.c.id.in_(ids)))
+    return list(map(Memory.model_validate_json, rows))
 
 
 def get(connection: Connection, id: str) -> Memory | None:
@@ -107,11 +136,14 @@ def delete(connection: Connection, id: str) -> Memory | None:
     if (memory := get(connection, id)) and memory.kind in SEARCHED:
         revise(connection, memory.whose)
     _delete(connection, memories.c.id == id)
+    connection.execute(lesson_trials.delete().where(lesson_trials.c.lesson == id))
     return memory
 
 
-def delete_expired(connection: Connection, owner: Owner) -> None:
-    _delete(connection, memories.c.owner == owner.key, memories.c.expires <= time.time())
+def delete_expired(connection: Connection, owner: Owner) -> list[str]:
+    """Returns their ids."""
+    expired = memories.c.owner == owner.key, memories.c.expires <= time.time()
+    return list(connection.scalars(memories.delete().where(*expired).returning(memories.c.id)))
 
 
 def delete_document(connection: Connection, owner: Owner, name: str) -> int:

@@ -178,6 +178,15 @@ memory_revisions = Table(
     Column("revision", Text, nullable=False),
 )
 
+lesson_trials = Table(
+    "surestep_lesson_trials",
+    metadata,
+    Column("lesson", Text, primary_key=True),
+    Column("thread_id", Text, primary_key=True, index=True),
+    Column("run", Integer, primary_key=True, autoincrement=False),
+    Column("helped", Boolean),
+)
+
 ratings = Table(
     "surestep_ratings",
     metadata,

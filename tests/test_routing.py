@@ -53,6 +53,26 @@ def test_meaning_finds_a_tool_that_shares_no_word_with_the_query():
     assert names(search(TOOLS, "I need airline tickets", 1)) == ["book_flight"]
 
 
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("明天北京会下雨吗？", "getWeatherForecast"),
+        ("Quiero que me devuelvan el dinero", "refund_order"),
+        ("Ich brauche einen Flug nach Rom", "book_flight"),
+    ],
+)
+def test_a_request_in_another_language_finds_an_english_tool(query, expected):
+    assert names(search(TOOLS[:4], query, 1)) == [expected]
+
+
+@pytest.mark.parametrize(
+    "query", ["refund invoice", "Los Angeles to Zürich", "café price", "de-dupe /en/el/la.csv"]
+)
+def test_terse_english_needs_no_second_model(query):
+    embedder = Embedder()
+    assert embedder.reader(query) is embedder
+
+
 def test_a_tool_that_is_not_allowed_is_never_ranked():
     index = ToolIndex(TOOLS, Embedder("none"))
     ranked = index.rank("refund", 10, lambda tool: tool.name != "refund_order").tools

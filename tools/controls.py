@@ -1,6 +1,6 @@
 """What the model can ask of the graph itself. Each is offered as a tool, and answered by a node."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -30,6 +30,25 @@ def read_result(reference: str, search: str = "", page: Annotated[int, Field(ge=
 @tool(effect="read")
 def pin_fact(fact: Annotated[str, Field(max_length=300)]) -> None:
     """Keep a constraint or value in sight for the rest of a long job."""
+
+
+@tool(effect="read")
+def remember(
+    quote: str,
+    kind: Literal["fact", "preference", "style", "forget"] = "fact",
+    about: str = "",
+    replaces: str = "",
+    answer: str = "",
+) -> None:
+    """Keep a lasting fact or wish of the user's. No questions, complaints or one-off wishes.
+
+    Args:
+        quote: Their exact words.
+        kind: style is how to answer or address them.
+        about: English keywords: when it matters.
+        replaces: The memory it outdates, or to forget.
+        answer: Your whole answer, if no work is left.
+    """
 
 
 QUESTIONS: dict[str, Tool] = {control.name: control for control in (ask_user, hand_over)}

@@ -6,14 +6,15 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
 from surestep.models.embeddings import Embedder, same_model, unit
-from surestep.models.ranking import Array, Lexicon, best, standardized
+from surestep.models.languages import has_foreign_share, is_foreign
+from surestep.models.ranking import Array, Lexicon, best, scaled, standardized
 from surestep.models.words import keywords, spaced, terms
 from surestep.state.base import digest
 from surestep.state.errors import UsageError
@@ -51,7 +52,8 @@ class ToolIndex:
         self.embedder = embedder
         self._home = home if len(self.tools) >= _WORTH_SAVING else None
         self._lexicon: Lexicon | None = None
-        self._vectors: Array | None = None
+        self._vectors: dict[str, Array | None] = {}
+        """By the name of the model."""
         self._building = threading.Lock()
 
     def rank(
@@ -78,23 +80,30 @@ class ToolIndex:
             return [places[n] for n in best(scores[places], count)]
 
         query = query[:_QUERY_CHARS]
-        scores, cosines = self._relevance(query)
+        reader = self.embedder.reader(query, self._is_foreign)
+        scores, cosines = self._relevance(query, reader)
         chosen, close = top(scores, k), cosines >= _CLOSE_IN_MEANING
         sure = close[places].any() or len(places) <= k or _speaks_of(query, self.tools[chosen[0]])
         if (suited := self._suited(trade)).any() or at_hand:
             first = [n for n in chosen[:_CLOSEST] if close[n] or (sure and not cosines.any())]
             seeds = [n for n, tool in enumerate(self.tools) if tool.name in at_hand]
             scores = scores + suited
-            scores += self._kinship([*seeds, *top(scores, _SEEDS)])
+            scores += self._kinship([*seeds, *top(scores, _SEEDS)], reader or self.embedder)
             chosen = list(dict.fromkeys([*first, *top(scores, k)]))[:k]
         return Ranking([self.tools[n] for n in chosen], bool(sure))
 
-    def _relevance(self, query: str) -> tuple[Array, Array]:
+    @cached_property
+    def _is_foreign(self) -> bool:
+        return has_foreign_share(
+            sum(is_foreign(t.description) for t in self.tools), len(self.tools)
+        )
+
+    def _relevance(self, query: str, reader: Embedder | None) -> tuple[Array, Array]:
         """Score each tool, half for the whole query and half for its best clause."""
         clauses = _clauses(query)
-        scores, cosines = self._scores(query, clauses if clauses[1:] else [query])
+        scores, cosines = self._scores(query, clauses if clauses[1:] else [query], reader)
         if clauses[1:]:
-            scores += np.max([self._scores(clause, [clause])[0] for clause in clauses], axis=0)
+            scores += np.max([self._scores(each, [each], reader)[0] for each in clauses], axis=0)
             scores /= 2
         return scores, cosines
 
@@ -102,51 +111,44 @@ class ToolIndex:
         """How well each tool suits the instructions. "Be brief" counts for nothing."""
         if not trade:
             return np.zeros(len(self.tools), np.float32)
-        scores, cosines = self._relevance(trade[:_QUERY_CHARS])
+        reader = self.embedder.reader(trade, self._is_foreign)
+        scores, cosines = self._relevance(trade[:_QUERY_CHARS], reader)
         return scores if cosines.max() >= _OF_ONE_TRADE else np.zeros_like(scores)
 
-    def _kinship(self, seeds: list[int]) -> Array:
-        if self._vectors is None:
+    def _kinship(self, seeds: list[int], reader: Embedder) -> Array:
+        if (vectors := self._vectors.get(reader.name)) is None:
             return np.zeros(len(self.tools), np.float32)
-        middle = self._vectors[seeds].mean(axis=0)
-        scores = standardized(np.einsum("ij,j->i", self._vectors, middle))
-        return scores / max(float(scores.max()), 1e-6)
+        return scaled(standardized(np.einsum("ij,j->i", vectors, vectors[seeds].mean(axis=0))))
 
-    def _scores(self, query: str, parts: list[str]) -> tuple[Array, Array]:
+    def _scores(self, query: str, parts: list[str], reader: Embedder | None) -> tuple[Array, Array]:
         """Each tool's score, the highest being 1, and its cosine with the query."""
         with self._building:
             lexicon = self._lexicon = self._lexicon or Lexicon(map(_words, self.tools), k1=2)
-        scores = standardized(lexicon.scores(terms(query)))
+        scores = standardized(lexicon.scores(words := terms(query)))
         cosines = np.zeros_like(scores)
-        grasp = self.embedder.grasp(query)
-        if grasp > 0.5 and (vector := self._meaning(parts)) is not None:
+        if reader and (vector := _meaning(parts, reader)) is not None:
             with self._building:
-                if self._vectors is None:
-                    self._vectors = self._embed()
-            if self._vectors is not None:
-                cosines = np.einsum("ij,j->i", self._vectors, vector)  # BLAS would spin threads.
-                scores += _MEANING_WEIGHT * grasp * standardized(cosines)
-        return scores / max(float(scores.max()), 1e-6), cosines
+                if (vectors := self._vectors.get(reader.name)) is None:
+                    vectors = self._vectors[reader.name] = self._embed(reader)
+            if vectors is not None:
+                cosines = np.einsum("ij,j->i", vectors, vector)  # BLAS would spin threads.
+                # Words say little when the tools have few of them, as in another language.
+                scores = lexicon.coverage(words) * scores + _MEANING_WEIGHT * standardized(cosines)
+        return scaled(scores), cosines
 
-    def _meaning(self, parts: list[str]) -> Array | None:
-        """The mean of the parts' vectors, so that no word goes through the model twice."""
-        vectors = ((self.embedder.query(part), len(part)) for part in parts)
-        weighted = [vector * length for vector, length in vectors if vector is not None]
-        return unit(np.sum(weighted, axis=0)) if weighted else None
-
-    def _embed(self) -> Array | None:
+    def _embed(self, reader: Embedder) -> Array | None:
         """Embed the tools, each as the mean of two vectors: with its parameters and without."""
         gists = [f"{spaced(tool.name)}: {tool.description}" for tool in self.tools]
         details = [spaced(" ".join(_prose(tool.parameters.schema))) for tool in self.tools]
         texts = [*gists, *map(" ".join, zip(gists, details, strict=True))]
-        saved = self._home and self._home / "tools" / f"{digest(self.embedder.name, texts)}.npy"
+        saved = self._home and self._home / "tools" / f"{digest(reader.name, texts)}.npy"
         if saved:
             with suppress(OSError, ValueError, EOFError):
                 kept = cast(Array, np.load(saved))
-                first = self.embedder.documents([texts[0], texts[len(gists)]])
+                first = reader.documents([texts[0], texts[len(gists)]])
                 if first is not None and same_model(kept[0], unit(first.sum(axis=0))):
                     return kept
-        if (both := self.embedder.documents(texts)) is None:
+        if (both := reader.documents(texts)) is None:
             return None
         vectors = unit(both[: len(gists)] + both[len(gists) :])
         if saved:
@@ -170,6 +172,13 @@ def search(tools: Sequence[Tool], query: str, k: int) -> list[Tool]:
 @lru_cache(maxsize=4)
 def _index(tools: tuple[Tool, ...], model: str | None, home: Path) -> ToolIndex:
     return ToolIndex(tools, Embedder(model), home)
+
+
+def _meaning(parts: list[str], reader: Embedder) -> Array | None:
+    """The mean of the parts' vectors, so that no word goes through the model twice."""
+    vectors = ((reader.query(part), len(part)) for part in parts)
+    weighted = [vector * length for vector, length in vectors if vector is not None]
+    return unit(np.sum(weighted, axis=0)) if weighted else None
 
 
 def _save(path: Path, vectors: Array) -> None:

@@ -50,6 +50,8 @@ def model(request: dict[str, Any], latency: float) -> Say:
         return Say(str(verdict).replace("'", '"'), delay=latency)
     orders = list(dict.fromkeys(re.findall(r"A-\d+", said)))
     turns = sum(m["role"] == "assistant" for m in messages)
+    if said.startswith("I prefer") and request.get("tools") and not turns:
+        return Say(calls=[call("remember", quote=said, answer="Noted.")], delay=latency)
     if not (tool and orders and request.get("tools")) or turns > 1:
         return Say("That is all.", delay=latency)
     email = {"email": found[0]} if (found := re.search(r"\w+@[\w.]+", said)) else {}

@@ -1,17 +1,18 @@
 """Finds a GGUF file: on disk, on the Hub, or by converting a SmolLM model."""
 
-import os
 import re
 import sys
+from functools import partial
 from pathlib import Path
 
-from filelock import FileLock
 from huggingface_hub import (
     hf_hub_download,
     list_repo_files,
     snapshot_download,
     try_to_load_from_cache,
 )
+
+from surestep.models.model_files import made_once
 
 _DEFAULT = "HuggingFaceTB/SmolLM3-3B"
 _SMOLLM = re.compile(r"HuggingFaceTB/(SmolLM2-[\d.]+[MB](?=-Instruct)|SmolLM3-3B$)(?:-Instruct)?")
@@ -21,9 +22,8 @@ _PREFERRED = ("q4_k_m", "q8_0", "")
 def find_weights(source: str) -> tuple[Path, str]:
     """The file, and a chat template if the file's own is not to be used."""
     if small := _SMOLLM.fullmatch(source or _DEFAULT):
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        target = cache / "surestep" / f"{small[1].lower()}-q8.gguf"
-        return _converted(small[0], target), _template(small[0], small[1].partition("-")[0])
+        converted = made_once(f"{small[1].lower()}-q8.gguf", partial(_convert, small[0]))
+        return converted, _template(small[0], small[1].partition("-")[0])
     path = Path(source).expanduser()
     if path.is_file():
         return path, ""
@@ -60,18 +60,9 @@ def _download(repo: str, name: str) -> Path:
     return Path(hf_hub_download(repo, name))
 
 
-def _converted(repo: str, target: Path) -> Path:
-    """Converts a model once. Other processes wait, and the file appears whole or not at all."""
-    if target.exists():
-        return target
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(target.with_suffix(".lock")):
-        if not target.exists():
-            from surestep.models.local.convert import write_gguf
+def _convert(repo: str, target: Path) -> None:
+    from surestep.models.local.convert import write_gguf
 
-            print(f"The first run makes {target} from {repo}.", file=sys.stderr)
-            needed = ["config.json", "tokenizer.json", "model*.safetensors"]
-            partial = target.with_suffix(".partial")
-            write_gguf(repo, Path(snapshot_download(repo, allow_patterns=needed)), partial)
-            partial.replace(target)
-    return target
+    print(f"The first run makes {target.with_suffix('.gguf')} from {repo}.", file=sys.stderr)
+    needed = ["config.json", "tokenizer.json", "model*.safetensors"]
+    write_gguf(repo, Path(snapshot_download(repo, allow_patterns=needed)), target)

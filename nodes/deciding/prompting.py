@@ -4,6 +4,7 @@ from surestep.memory.history import History
 from surestep.memory.window import Window
 from surestep.nodes.deciding.difficulty import is_an_easy_turn
 from surestep.nodes.deciding.folding import fold
+from surestep.nodes.deciding.memorizing import chat, may_remember
 from surestep.nodes.hosting.context import Context
 from surestep.nodes.hosting.reading import conversation
 from surestep.nodes.planning.constraining import (
@@ -17,7 +18,7 @@ from surestep.state.errors import ModelError
 from surestep.state.events import Routed, Started
 from surestep.state.plan import ready_steps
 from surestep.tools.contract import Tool
-from surestep.tools.controls import QUESTIONS, find_tools, pin_fact, read_result
+from surestep.tools.controls import QUESTIONS, find_tools, pin_fact, read_result, remember
 
 PROMPT = """\
 Use the tools to do what the user asks, then answer in the user's language. Take ids and amounts \
@@ -39,7 +40,8 @@ async def next_reply(ctx: Context) -> Reply:
         if calls := reads_for_rules(ctx) or await constrained_calls(ctx, window):
             return Reply(calls=calls)
         try:
-            return await ctx.chat(
+            return await chat(
+                ctx,
                 window.messages(_next_step(ctx)),
                 tools,
                 is_an_easy_turn(ctx),
@@ -66,6 +68,8 @@ def _window(ctx: Context) -> tuple[Window, list[Tool]]:
     # Tools come first in a prompt, so one that joined later would change all that follows.
     controls = [*QUESTIONS.values(), read_result, pin_fact] if own and not routed.narrow else []
     controls += [find_tools] if routed.tools and may_ask_for_more(ctx) else []
+    if may_remember(ctx) and not (routed.narrow and routed.tools):
+        controls.append(remember)
     if window.leaves_out and read_result not in controls:
         controls.append(read_result)
     tools = [usable[name] for name in routed.tools if name in usable]

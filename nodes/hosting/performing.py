@@ -20,6 +20,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from surestep.kernel import Perform
+from surestep.memory.langgraph_store import running
 from surestep.nodes.hosting.context import BaseContext, Context
 from surestep.nodes.hosting.own_fields import checked
 from surestep.state.base import digest, require_storable, shorten, to_json
@@ -127,6 +128,7 @@ def _function_for(ctx: Context, tool: Tool, call: CallState) -> Hook:
     def function(**arguments: Any) -> Any:
         config, injected = for_one_try()
         var_child_runnable_config.set(config)  # The call's thread has a context of its own.
+        running.set((ctx.setup.memory, ctx.run.started.tenant))
         with interrupts_as_questions(tool):
             value = tool.function(**arguments | injected)
         return awaited(value) if inspect.isawaitable(value) else ended(value)

@@ -24,6 +24,9 @@ class Recording(Protocol):
 
     def recalled(self, thread_id: str) -> list[Recalled]: ...
 
+    def remembers(self, thread_id: str) -> bool:
+        """Whether the model was offered `remember`."""
+
     def recipe(self, thread_id: str) -> Memory | None: ...
 
     def cached(self, thread_id: str, turn: int) -> Reply | None: ...

@@ -6,7 +6,9 @@ from surestep.memory.history import goal_text
 from surestep.memory.recall import shown
 from surestep.memory.results import head
 from surestep.nodes import judge as agents
+from surestep.nodes.deciding.memorizing import answer_alone
 from surestep.nodes.deciding.prompting import prompt_limit
+from surestep.nodes.deciding.remarks import keep_remarks
 from surestep.nodes.finish import can_end, end_run
 from surestep.nodes.hosting.context import Context, always
 from surestep.nodes.hosting.reading import background
@@ -26,8 +28,7 @@ async def decide(state: State, ctx: Context) -> Update:
     if not ctx.is_models_turn:
         return {}
     ctx.require_a_turn()
-    reply = await ctx.chat(await _prompt(ctx), [], easy=False)
-    ctx.thread.propose(reply.model_copy(update={"calls": ()}))
+    ctx.thread.propose(await answer_alone(ctx, await _prompt(ctx)))
     return ctx.update()
 
 
@@ -43,6 +44,7 @@ async def judge(state: State, ctx: Context) -> Update:
 async def finish(state: State, ctx: Context) -> Update:
     """Ends the run. Workers learn recipes and lessons of their own, so the team keeps none."""
     if can_end(state, ctx):
+        await keep_remarks(ctx)
         await end_run(state, ctx)
     return ctx.update()
 

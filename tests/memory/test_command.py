@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from desk import write_agent
 
-from surestep import Agent, ScriptedModel
+from surestep import Agent, ScriptedModel, call
 from surestep.cli.main import main
 
 
@@ -47,7 +47,8 @@ def test_what_is_added_is_listed_found_exported_and_forgotten(surestep, database
 
 
 def test_a_reviewed_memory_reaches_the_next_run(surestep):
-    model = ScriptedModel(["Fine."] * 2)
+    proposed = [call("remember", quote=f"I prefer {what}.") for what in ("trains", "cheap trains")]
+    model = ScriptedModel([proposed, "Fine.", "Fine."])
     agent = Agent(model, embeddings="none")
     agent.run("Summarize this:\nI prefer trains.\nI prefer cheap trains.", user="li")
     kept, dropped = json.loads(surestep("memory", "review", "--json"))
@@ -55,9 +56,18 @@ def test_a_reviewed_memory_reaches_the_next_run(surestep):
     surestep("memory", "review", kept["id"], "--accept")
     surestep("memory", "review", dropped["id"], "--reject")
     agent.run("Book a train", user="li")
-    assert "I prefer trains" in model.prompts[1].text
-    assert "cheap" not in model.prompts[1].text
+    assert "I prefer trains" in model.prompts[-1].text
+    assert "cheap" not in model.prompts[-1].text
     assert "No memory waits" in surestep("memory", "review")
+
+
+def test_an_earlier_version_is_listed_and_restored(surestep):
+    for tier in ("silver", "gold"):
+        surestep("memory", "add", tier, "--user", "li", "--key", "tier")
+    [old] = json.loads(surestep("memory", "list", "--status", "replaced", "--json"))
+    assert "gold" in surestep("memory", "history", old["id"])
+    surestep("memory", "restore", old["id"])
+    assert [row["text"] for row in json.loads(surestep("memory", "list", "--json"))] == ["silver"]
 
 
 def test_a_file_replaces_itself_and_not_its_namesake(surestep):

@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 import pytest
+from langchain_core.embeddings import DeterministicFakeEmbedding
 from tenacity import Retrying, stop_after_delay, wait_fixed
 from trials.world import ended, fork
 
@@ -58,16 +59,55 @@ def test_a_memory_is_found_by_meaning_and_nothing_else_comes_with_it(memory):
     assert memory.search("Refund order A-1042", user="li") == []
 
 
-def test_chinese_is_found_by_its_words(memory):
+def test_chinese_is_found_by_its_words():
+    memory = Memories(embedder=Embedder("none"))
     memory.add("我女儿在实验小学读书。", user="li")
     assert texts(memory.search("我女儿的学校是哪个？", user="li")) == ["我女儿在实验小学读书。"]
     assert memory.search("我的订单在哪里？", user="li") == []
 
 
-@pytest.mark.parametrize("task", ["Book a flight to Paris", "订一张去北京的机票"])
-def test_a_task_calls_up_a_preference_that_shares_no_word_with_it(memory, task):
-    memory.add("I prefer window seats.", user="li", kind="preference")
-    assert texts(memory.search(task, user="li")) == ["I prefer window seats."]
+@pytest.mark.parametrize("query", ["我的狗是什么品种？", "Welche Rasse ist mein Hund?"])
+def test_a_memory_is_found_from_another_language(memory, query):
+    assert texts(memory.search(query, user="li", k=1)) == [DOG]
+    memory.add("Mi hermana trabaja en un hospital.", user="li")
+    assert "hermana" in memory.search("What is my sister's job?", user="li")[0].text
+
+
+def test_a_change_has_only_the_changed_memories_embedded(memory):
+    class Counting(DeterministicFakeEmbedding):
+        seen: list = []
+
+        def embed_documents(self, texts):
+            self.seen += texts
+            return super().embed_documents(texts)
+
+    reader = Memories(embedder=Embedder(counting := Counting(size=4096)))
+    reader.search("anything", user="li")
+    counting.seen.clear()
+    old = memory.add("Desk 1.", user="li")
+    assert reader.search("Desk 1.", user="li") == [old]
+    new = memory.add("Desk 2.", user="li", replaces=old.id)
+    assert old not in reader.search("Desk 1.", user="li")
+    assert reader.search(f"{new.text} {new.cue}".strip(), user="li") == [new]
+    assert [text[:7] for text in counting.seen] == ["Desk 1.", "Desk 2."]
+
+
+def test_a_replaced_memory_is_history_and_can_be_restored(database):
+    memory = Memories(embedder=Embedder("none"))
+    first = memory.add("Desk 1.", user="wu")
+    second = memory.add("Desk 2.", user="wu", replaces=first.id)
+    third = memory.add("Desk 3.", user="wu", replaces=second.id)
+    assert texts(memory.search("desk", user="wu")) == ["Desk 3."]
+    assert texts(memory.history(second.id)) == ["Desk 1.", "Desk 2.", "Desk 3."]
+    memory.restore(first.id)
+    assert texts(memory.search("desk", user="wu")) == ["Desk 1."]
+    assert [each.status for each in memory.history(third.id)] == ["active", "replaced", "replaced"]
+    with pytest.raises(UsageError, match="is not replaced"):
+        memory.restore(first.id)
+    with pytest.raises(UsageError, match="no memory"):
+        memory.restore(third.id, tenant="acme")
+    with pytest.raises(UsageError, match="another owner"):
+        memory.add("Desk 4.", user="li", replaces=first.id)
 
 
 @pytest.mark.parametrize("other", ["wang", "Li", "li ", "%", None])
@@ -97,9 +137,10 @@ def test_age_and_confidence_settle_ties_but_do_not_bury_the_answer():
 def test_a_profile_holds_the_newest_value_of_each_key(memory):
     memory.add("silver", user="li", key="tier")
     memory.add("gold", user="li", key="tier")
-    memory.add("Reply in French.", user="li", kind="preference")
-    assert memory.profile("li") == {"tier": "gold", "language": "Reply in French."}
-    assert texts(memory.list(user="li", status="replaced")) == ["silver"]
+    assert memory.profile("li") == {"tier": "gold"}
+    [silver] = memory.list(user="li", status="replaced")
+    memory.restore(silver.id)
+    assert memory.profile("li") == {"tier": "silver"}
 
 
 def test_a_waiting_memory_counts_only_once_accepted(memory):
@@ -114,11 +155,11 @@ def test_a_waiting_memory_counts_only_once_accepted(memory):
 
 
 def test_accepting_an_old_memory_does_not_undo_a_newer_one(memory):
-    waiting = Memory(kind="preference", owner="li", text="Reply in German.", status="review")
+    waiting = Memory(kind="fact", owner="li", key="language", text="German", status="review")
     memory.store([waiting])
-    memory.add("Reply in French.", user="li", kind="preference")
+    memory.add("French", user="li", key="language")
     assert memory.review(waiting.id, accept=True).status == "replaced"
-    assert memory.profile("li") == {"language": "Reply in French."}
+    assert memory.profile("li") == {"language": "French"}
 
 
 def test_forgetting_a_user_leaves_nothing_in_any_file(memory):

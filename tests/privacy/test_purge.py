@@ -22,6 +22,7 @@ from surestep.evals import evaluate
 from surestep.runtime.purging import purge
 from surestep.state.base import digest
 from surestep.state.errors import UsageError
+from surestep.state.memories import Memory
 from surestep.storage.purge import erase
 from surestep.tools.builtin import file_tools
 
@@ -151,6 +152,7 @@ def test_age_takes_only_finished_threads_and_leaves_memories():
     agent = make()
     agent.run(TASK, thread_id="waits", user="li")
     approve(agent, agent.run(TASK, thread_id="ended", user="li").thread_id)
+    agent.memory.store([Memory(kind="fact", text="Likes tea", owner="li", thread_id="old")])
     remembered = agent.memory.list(user="li")
     assert command("--older-than", "30 days").output == "Deleted 0 threads.\n"
     found = json.loads(command("--older-than", "0s", "--yes", "--json").output)

@@ -11,6 +11,7 @@ from langgraph_sdk.errors import NotFoundError, PermissionDeniedError
 from sqlalchemy import text
 from waiting import until
 
+from surestep.memory.store import Memories
 from surestep.storage import journal, purge, requests
 
 pytestmark = pytest.mark.xdist_group("server")
@@ -109,6 +110,8 @@ def test_memory_is_recalled_on_any_instance_and_for_its_own_user_alone(cluster):
         return str(cluster.endpoint.requests[before:])
 
     prompts("zhao", 0, "I prefer parcels wrapped in green paper.")
+    Memories(database=cluster.database).add("Parcels go by rail.", user="zhao")
+    assert "by rail" in prompts("zhao", 0, "How do parcels go?")
     assert "green paper" in prompts("zhao", 1, "How should parcels be wrapped?")
     assert "green paper" not in prompts("li", 1, "How should parcels be wrapped?")
     chroma = f"{cluster.env['SURESTEP_CHROMA_URL']}/api/v2/tenants/default_tenant/databases"

@@ -104,6 +104,9 @@ def test_free_text_from_long_ago_still_counts_but_is_not_copied_to_each_worker(s
 
 
 def test_a_task_is_not_remembered_as_what_the_user_said():
-    made = team([worker("a", "Done.")], tasks(("a", "I prefer to be paid in cash.")))
-    made.run("I prefer short answers.", user="li")
+    said, task = "I prefer short answers.", "I prefer to be paid in cash."
+    merge = [[call("remember", quote=words) for words in (said, task)], "Merged."]
+    helper = worker("a", call("remember", quote=task), "Done.")
+    made = team([helper], tasks(("a", task)), merge=merge)
+    assert made.run(said, user="li").answer == "Merged."
     assert [m.text for m in made.memory.list(user="li")] == ["I prefer short answers."]

@@ -24,12 +24,13 @@ def words_alone(own_folder, monkeypatch):
 
 def furnished(**options):
     """An agent with one thread and three memories in each tenant, all under the same names."""
-    agent = Agent(model := ScriptedModel(["Noted."] * 12), strategy="react", **options)
+    said = [f"I prefer pillows of kind k{number}." for number in range(len(TENANTS))]
+    script = [*(call("remember", quote=each, answer="Noted.") for each in said), *["Noted."] * 8]
+    agent = Agent(model := ScriptedModel(script), strategy="react", **options)
     for number, tenant in enumerate(TENANTS):
         agent.memory.add(f"Pillows are on floor f{number}.", tenant=tenant, shared=True)
         agent.memory.add_document("rules", f"Pillows cost c{number}.", tenant=tenant)
-        said = f"I prefer pillows of kind k{number}."
-        agent.run(said, thread_id=f"t{number}", tenant=tenant, user="li")
+        agent.run(said[number], thread_id=f"t{number}", tenant=tenant, user="li")
     return agent, model
 
 

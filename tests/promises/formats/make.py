@@ -19,8 +19,7 @@ from promises.formats.scenes import AGES, SCENES  # noqa: E402
 from shop import Shop  # noqa: E402
 
 from surestep.explain.search import INDEX  # noqa: E402
-from surestep.memory import lessons, recipes  # noqa: E402
-from surestep.nodes.planning import remembering  # noqa: E402
+from surestep.memory import recipes, saving  # noqa: E402
 from surestep.runtime import setups  # noqa: E402
 from surestep.state.events import Event  # noqa: E402
 from surestep.state.settings import load_settings  # noqa: E402
@@ -41,8 +40,8 @@ def leave_out_the_machine_and_the_date():
     setups.defining_file = lambda: "agent.py"
     processes.this_process = lambda: processes.UNTRACEABLE
     processes.place = lambda: "here"
-    lessons.TTL = recipes.TTL = AGES
-    remembering.TTL = dict.fromkeys(remembering.TTL, AGES)
+    recipes.TTL = AGES
+    saving.LIFETIME = dict.fromkeys(saving.LIFETIME, AGES)
 
 
 def play_the_scenes(database):

@@ -162,13 +162,15 @@ def undone(shop, thread):
 
 @scene("done")
 def remembering(shop, thread):
-    """It recalls a document, and leaves a preference, a lesson and a recipe."""
+    """It recalls a document, and leaves a preference, a lesson that helps, and a recipe."""
     misspelt = call("get_order", order_id="1042")
     options = {"plan": steps("get_order"), "memory": True}
-    agent = desk(shop, LOOK_UP, "It cost 59.", misspelt, LOOK_UP, "It still does.", **options)
+    first = [LOOK_UP, call("remember", quote="I prefer short answers.", kind="style")]
+    agent = desk(shop, first, "It cost 59.", misspelt, *[LOOK_UP, "It still does."] * 2, **options)
     agent.memory.add_document("prices.md", "Orders cost 9 in tax.", user="zhou", trusted=True)
     agent.run("I prefer short answers. What did order A-1042 cost?", thread_id=thread, user="zhou")
-    return agent.run("Look up 1042 again", thread_id=thread, user="zhou")
+    agent.run("Look up 1042 again", thread_id=thread, user="zhou")
+    return agent.run("Look up 1042 once more", thread_id=thread, user="zhou")
 
 
 @scene("done")
