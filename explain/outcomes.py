@@ -13,8 +13,8 @@ from surestep.state.writes import Write
 from surestep.storage import journal, ledger, threads
 
 Stage = Literal[
-    "due", "running", "asked_again", "taken", "not_run", "refused", "sent_back", "repeat",
-    "done", "failed", "unknown", "undone",
+    "due", "running", "asked_again", "asking", "taken", "not_run", "refused", "sent_back",
+    "repeat", "done", "failed", "unknown", "undone",
 ]  # fmt: skip
 _KINDS = ("requested", "decided", "gated", "claiming", "answered", "finished")
 _BY_ACTION: dict[str, Stage] = {"refuse": "refused", "send_back": "sent_back", "repeat": "repeat"}
@@ -86,12 +86,14 @@ class _Story:
             return Fate(stage="due")
         if write:
             fate = self._of_write(write)
-        elif request.kind == "approval" and request.call:
+        elif request.call and (request.kind == "approval" or request.is_from_a_write):
             fate = self._of_call(request.call)
         else:
             fate, after = Fate(stage="taken"), after if rejected or request.call else None
         while after and after.id in self.taken and after.id in self.following:
             after = self.following[after.id]
+        if after and after.is_from_a_tool and after.id not in self.taken and fate.stage != "taken":
+            fate = Fate(stage="asking", ran=fate.ran)
         return fate.model_copy(update={"next": after and after.id})
 
     def _of_call(self, call: str) -> Fate:

@@ -10,7 +10,7 @@ from surestep.explain.outcomes import Fate, follow
 from surestep.explain.reasons import retold
 from surestep.runtime.runner import Runner
 from surestep.server.console.backend import Backend, Identity
-from surestep.server.console.edit_form import form_for, text_of
+from surestep.server.console.edit_form import form_for, form_for_answer, text_of
 from surestep.state.approvers import Approver, Grant
 from surestep.state.base import as_number, shorten, to_json
 from surestep.state.batches import Batch
@@ -113,7 +113,7 @@ class Cards:
         runner = self.runner(thread)[0]
         tool = runner and runner.setup.tools.get(request.tool or "")
         return request.model_dump(include={"id", "thread_id", "kind", "tool", "at", "expires"}) | {
-            "why": request.why if request.kind == "question" else retold(request.reasons),
+            "why": _why(request),
             "preview": None if request.preview is None else text_of(request.preview),
             "tenant": thread.tenant,
             "user": thread.owner,
@@ -126,7 +126,7 @@ class Cards:
         card = self._about(request, thread) | {"arguments": _arguments(request, end)}
         if not end or end[1].stage == "due":
             (self._due if end else self._waiting)[thread.id] = thread
-        return card | (_ended(*end) if end else self._offered(request, thread))
+        return card | (_ended(request, *end) if end else self._offered(request, thread))
 
     def _offered(self, request: Request, thread: ThreadRow) -> Card:
         """What this person may do about a request that waits."""
@@ -149,6 +149,9 @@ class Cards:
             card["form"] = form.shown()
             card["values"] = form.draft_of(request.args)
             card["refused_values"] = form.draft_of(refused.args if refused else {})
+        elif request.form is not None:
+            form = form_for_answer(request.form)
+            card |= {"form": form.shown(), "values": form.draft_of(form.default)}
         return card
 
     def _choices(self, request: Request, thread: ThreadRow) -> list[Choice]:
@@ -158,13 +161,21 @@ class Cards:
         return [choice for choice in request.choices if may_approve or choice == "reject"]
 
 
-def _ended(outcome: Outcome, fate: Fate) -> Card:
-    decision = outcome.decision
+def _why(request: Request) -> str:
+    if request.question:  # Its fields are not spelt out, since the card has their form.
+        return request.question.text
+    return request.why if request.kind == "question" else retold(request.reasons)
+
+
+def _ended(request: Request, outcome: Outcome, fate: Fate) -> Card:
+    decision, message = outcome.decision, outcome.decision.message
+    if request.form is not None and isinstance(decision.value, dict):
+        message = form_for_answer(request.form).in_words(decision.value)
     said = {
         "type": outcome.lapsed or decision.type,
         "by": t("the ledger") if outcome.by == "the ledger" else outcome.by,
         "at": outcome.at,
-        "message": retold(decision.message) if outcome.lapsed else decision.message,
+        "message": retold(message) if outcome.lapsed else message,
         "grant": decision.grant,
     }
     return {"decision": said, "fate": fate.model_dump(exclude={"ran"}) | {"why": retold(fate.why)}}

@@ -1,4 +1,4 @@
-"""The form in which a person edits a call: fields made from its tool's schema.
+"""The form in which a person edits a call or answers a server: fields made from a schema.
 
 A draft is what the fields hold: text, `None` for no value, or a list or a dict of drafts. Numbers
 stay text all the way through a browser, which would round them.
@@ -8,6 +8,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from surestep.explain.language import t
 from surestep.state.base import Frozen, to_json
 
 Draft = str | list[Any] | dict[str, Any] | None
@@ -30,6 +31,8 @@ _EXAMPLES = {
 
 class FormField(Frozen):
     type: FieldType
+    title: str = ""
+    """What it is called, if not by its name."""
     description: str = ""
     optional: bool = False
     """It may be left empty."""
@@ -40,6 +43,10 @@ class FormField(Frozen):
     """Its type is the schema's word, and not just that of the value which it has now."""
     choices: dict[str, Any] = {}
     """The values that it takes, by their text."""
+    labels: dict[str, str] = {}
+    """What some of its choices are called, by their text."""
+    ticked: bool = False
+    """It is a set of choices."""
     example: str = ""
     """A value in the format that it takes."""
     long: bool = False
@@ -52,10 +59,19 @@ class FormField(Frozen):
     def shown(self) -> dict[str, Any]:
         """As the page takes it. Names stand in lists, since a browser reorders numeric keys."""
         plain = self.model_dump(
-            include={"type", "description", "optional", "example", "long", "extra"}
+            include={
+                "type",
+                "title",
+                "description",
+                "optional",
+                "ticked",
+                "example",
+                "long",
+                "extra",
+            }
         )
         return plain | {
-            "choices": list(self.choices),
+            "choices": [[text, self.labels.get(text, text)] for text in self.choices],
             "default": self.draft_of(self.default),
             "fields": [[name, field.shown()] for name, field in self.fields.items()],
             "item": self.item and self.item.shown(),
@@ -63,6 +79,15 @@ class FormField(Frozen):
 
     def part(self, key: str) -> "FormField":
         return self.fields.get(key) or self.item or FormField(type="json")
+
+    def in_words(self, value: Any) -> str:
+        """A value by the titles and labels that its form shows."""
+        if isinstance(value, dict):
+            parts = ((self.part(name), name, each) for name, each in value.items())
+            return "\n".join(f"{f.title or name}: {f.in_words(each)}" for f, name, each in parts)
+        if isinstance(value, list):
+            return ", ".join(map(self.part("").in_words, value))
+        return self.labels.get(text_of(value), text_of(value))
 
     def draft_of(self, value: Any) -> Draft:
         if value is None:
@@ -77,6 +102,23 @@ class FormField(Frozen):
 def form_for(schema: Mapping[str, Any], args: dict[str, Any]) -> FormField:
     """The form for a call's arguments, as one object."""
     return _field({**schema, "type": "object"}, [args], schema, ())
+
+
+def form_for_answer(schema: Mapping[str, Any]) -> FormField:
+    """The form for an MCP server's question, which is put in words where a call has its names."""
+    form, fields = form_for(schema, {}), {}
+    for name, field in form.fields.items():
+        own = schema["properties"][name]
+        worded = {
+            "title": str(own.get("title", "")),
+            "optional": field.optional and field.default is None,
+            "ticked": bool(field.item and field.item.choices),
+        }
+        if own.get("type") == "boolean":
+            worded["labels"] = {"true": t("Yes"), "false": t("No")}
+        fields[name] = field.model_copy(update=worded)
+    usual = {name: field.default for name, field in fields.items()}
+    return form.model_copy(update={"fields": fields, "default": usual})
 
 
 def text_of(value: Any) -> str:
@@ -104,7 +146,9 @@ def _field(
     listed = [True, False] if kind == "boolean" else _listed(schema)
     if choices := {text_of(each): each for each in listed if each is not None}:
         empty = {"optional": True, "nullable": True} if None in listed else {}
-        return FormField(type="choice", choices=choices, **about | empty)
+        named = zip(map(text_of, listed), schema.get("enumNames") or (), strict=False)
+        labels = {text: str(label) for text, label in named if label}
+        return FormField(type="choice", choices=choices, labels=labels, **about | empty)
     if kind in ("integer", "number"):
         return FormField(type=kind, **about)
     if kind == "string":
@@ -119,7 +163,8 @@ def _field(
     items = [item for value in values if isinstance(value, list) for item in value]
     if kind == "array" and not (is_endless or "prefixItems" in schema or items[_MOST_ITEMS:]):
         item = _field(schema.get("items"), items, whole, (*above, schema))
-        return FormField(type=kind, item=item, **about)
+        ticked = bool(item.choices and schema.get("uniqueItems"))
+        return FormField(type=kind, item=item, ticked=ticked, **about)
     if kind == "object" and not is_endless:
         return FormField(type=kind, **about | _members(schema, values, whole, (*above, schema)))
     return FormField(type="json", **about)
@@ -157,6 +202,8 @@ def _resolved(given: Any, whole: Mapping[str, Any]) -> tuple[dict[str, Any], boo
             schema = {**real[0], **schema}
         elif real and all(map(_listed, real)):
             schema["enum"] = [choice for option in real for choice in _listed(option)]
+            if all("const" in option for option in real):
+                schema["enumNames"] = [option.get("title") for option in real]
         elif reference := schema.pop("$ref", None):
             *_, group, name = ["", *str(reference).split("/")]
             schema = {**whole.get(group, {}).get(name, {}), **schema}

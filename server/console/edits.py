@@ -1,18 +1,21 @@
-"""Reads what was typed in the edit form as a decision. Each error names its field."""
+"""Reads what was typed in a card's form as a decision. Each error names its field."""
 
 import re
 import unicodedata
 from decimal import Decimal
 from typing import Any
 
+import jsonschema_rs
+
 from surestep.explain.language import t
 from surestep.explain.reasons import retold
-from surestep.server.console.edit_form import FormField, form_for
+from surestep.server.console.edit_form import FormField, form_for, form_for_answer
 from surestep.state import limits
-from surestep.state.base import as_number, depth, shorten
+from surestep.state.base import as_number, depth, shorten, to_json
 from surestep.state.edits import exact_number, read_exact_json, require_no_flag_as_number
 from surestep.state.errors import DecisionError
 from surestep.state.requests import Decision, Request
+from surestep.state.schemas import Json, schema_problem
 from surestep.tools.arguments import ABSENT, Path, at, put
 from surestep.tools.schema import Parameters
 
@@ -55,6 +58,25 @@ def read_edit(parameters: Parameters, request: Request, typed: dict[str, Any]) -
         return reader.checked(parameters, request, Decision(type="edit", args=args, unset=unset))
 
 
+def read_answer(schema: Json, typed: dict[str, Any]) -> Decision:
+    """The answer that the drafts of a question's fields stand for. Raises `DecisionError`."""
+    form, reader, values = form_for_answer(schema), _Reader(), {}
+    for name in form.fields | typed:
+        field = form.part(name).model_copy(update={"declared": False})  # It goes as JSON.
+        draft = typed.get(name, field.draft_of(field.default))
+        if draft in (None, "") and not field.optional and field.default is None:
+            reader.problems[name] = t("{name} must be filled in.", name=field.title or name)
+        elif draft and field.example and not _is_in_format(draft, schema["properties"][name]):
+            reader.problems[name] = f"{_like(field.title or name, field.example)}."
+        elif (value := reader.read(field, draft, ABSENT, (name,))) is not ABSENT:
+            values[name] = value
+    if not reader.problems and (problem := schema_problem(values, schema)):
+        reader.problems = reader.by_field(problem)
+    if reader.problems:
+        raise FormError(reader.problems)
+    return Decision(type="answer", message=to_json(values), value=values)
+
+
 class _Reader:
     """Reads drafts as values, and gathers what is wrong with them."""
 
@@ -85,7 +107,7 @@ class _Reader:
         try:
             if not isinstance(draft, str | None):
                 raise ValueError(t("{name} must be sent as text.", name=name))
-            return self._value(field, draft or "", name, path)
+            return self._value(field, draft or "", field.title or name, path)
         except ValueError as error:
             self.problems[name] = str(error)
             return was
@@ -96,7 +118,7 @@ class _Reader:
             complete = parameters.validate(request.call_args(edit)).complete
             require_no_flag_as_number(edit.args, complete)
         except ValueError as error:
-            raise FormError(self._by_field(str(error))) from None
+            raise FormError(self.by_field(str(error))) from None
         for path, text in self.numbers.items():
             kept = as_number(at(complete, path))
             if kept is not None and kept != Decimal(text) and float(kept) == float(text):
@@ -116,7 +138,7 @@ class _Reader:
 
     def _value(self, field: FormField, text: str, name: str, path: Path) -> Any:
         if field.type == "string":
-            self._examples[name] = field.example
+            self._examples[".".join(map(str, path))] = field.example
             return text
         if field.type == "choice":
             if text not in field.choices:
@@ -143,18 +165,26 @@ class _Reader:
             raise ValueError(_too_exact(name))
         return number
 
-    def _by_field(self, error: str) -> dict[str, str]:
+    def by_field(self, error: str) -> dict[str, str]:
         """A validator's line, which has each problem after its path, taken apart again."""
         found = {}
         for problem in re.split(r"; (?=\S+: )", error):
             named = re.fullmatch(r"(\S+): (.*)", problem, re.DOTALL)
             name, why = named.groups() if named else ("", problem)
             if example := self._examples.get(name):
-                text = t("{name} must be written like {example}", name=name, example=example)
-                found[name] = f"{text} ({retold(why)})."
+                found[name] = f"{_like(name, example)} ({retold(why)})."
             else:
                 found[name] = f"{name}: {retold(why)}".removeprefix(": ").removesuffix(".") + "."
         return found
+
+
+def _is_in_format(text: Any, field: Json) -> bool:
+    """A schema's own check takes a `format` as a mere note."""
+    return jsonschema_rs.is_valid({"format": field.get("format", "")}, text, validate_formats=True)
+
+
+def _like(name: str, example: str) -> str:
+    return t("{name} must be written like {example}", name=name, example=example)
 
 
 def _too_exact(name: str) -> str:

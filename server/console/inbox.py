@@ -17,7 +17,7 @@ from surestep.runtime.control import valid_name
 from surestep.runtime.runner import Runner
 from surestep.server.console.backend import Backend, Identity
 from surestep.server.console.cards import Card, Cards
-from surestep.server.console.edits import read_edit
+from surestep.server.console.edits import read_answer, read_edit
 from surestep.state.approvers import Grant
 from surestep.state.base import digest
 from surestep.state.batches import Batch, batches_of
@@ -94,8 +94,8 @@ async def decide(
 ) -> dict[str, Any]:
     """Record a decision and carry on. The `note` says why the run does not go on, if it does not.
 
-    `typed` has the drafts of the arguments that were changed. The id of a batch comes with its
-    `thread`, and stands for all of its requests `but` some.
+    `typed` has the drafts of the form's fields that were changed. The id of a batch comes with
+    its `thread`, and stands for all of its requests `but` some.
     """
     database, ids = backend.database, [valid_name(id, "A request's id")]
     given = {"type": choice, "message": message, "grant": grant}
@@ -115,6 +115,8 @@ async def decide(
     if choice == "edit":
         decision = await asyncio.to_thread(_edit, runner, request, typed or {})
         decision = request.read(decision.model_dump() | {"message": message})
+    elif choice == "answer" and request.form is not None and typed is not None:
+        decision = request.read(read_answer(request.form, typed))
     else:
         decision = request.read(given)
     decisions = dict.fromkeys(ids, decision)

@@ -1,7 +1,9 @@
 """The cards of the inbox, in Chromium."""
 
 import re
+import sys
 from decimal import Decimal
+from pathlib import Path
 from typing import Literal
 
 from airline import Airline, pay, refund, rules
@@ -12,6 +14,7 @@ from pydantic import BaseModel
 from shop import LOOK_UP, REFUND, TASK, steps
 
 from surestep import Agent, ScriptedModel, ToolError, call, tool
+from surestep.tools.builtin import mcp_tools
 
 
 def test_a_refused_edit_comes_back_and_its_card_follows_what_ran_to_an_undo(shop, serve, tab):
@@ -210,3 +213,22 @@ def test_the_inbox_is_searched_and_paged_by_its_address(serve, tab):
     page.get_by_label("Search requests").fill("k-113")
     expect(cards).to_have_text([re.compile("K-113")])
     expect(page).to_have_url(re.compile(r"#/inbox\?words=k-113$"))
+
+
+def test_a_servers_question_is_answered_in_its_form_and_the_write_is_followed(serve, tab, tmp_path):
+    bank = Path(__file__).parents[1] / "tools/mcp_bank.py"
+    server = {"command": sys.executable, "args": [str(bank), "new"], "cwd": str(tmp_path)}
+    tools = mcp_tools({"mcpServers": {"bank": server}})
+    model = ScriptedModel([call("bank_pay", payee="Ana"), "Paid."])
+    agent = Agent(model, tools, strategy="react", memory=False)
+    agent.run("Pay Ana")
+    approval, question = map(tab(serve(agent).link("wang")).get_by_role("article").nth, range(2))
+    press(approval, "Approve")
+    expect(approval).to_contain_text("It has stopped to ask a question.")
+    press(question, "Answer")
+    expect(question.get_by_role("alert")).to_have_text("Account must be filled in.")
+    question.get_by_label("Account").select_option("savings")
+    press(question, "Answer")
+    expect(question).to_contain_text(re.compile("Account: savings.Express: No.*took effect", re.S))
+    expect(approval).to_contain_text("It took effect.")
+    assert (tmp_path / "bank.txt").read_text() == "paid Ana from savings\n"

@@ -1,4 +1,4 @@
-// The form that edits a call. A draft is text, null, or a list or an object of drafts: never a number.
+// The form made from a schema. A draft is text, null, or a list or an object of drafts: never a number.
 
 import { bound, Button, Form } from "./controls.js";
 import { useFirstFocus } from "./decision-forms.js";
@@ -11,8 +11,16 @@ const t = translator(zh);
 const own = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : null);
 const isGroup = ({ type }) => type === "object" || type === "array";
 
-export function EditForm({ card, decide, others, focus }) {
-  const [typed, setTyped, drop] = useDraft(`edit ${card.id}`, card.refused_values);
+export const EditForm = (props) => h(SchemaForm, { ...props, choice: "edit", label: t("Approve with changes") });
+
+/** The answer to an MCP server's question. With no fields, it asks for a yes. */
+export function QuestionForm(props) {
+  const label = props.card.form.fields.length ? t("Answer") : t("Confirm");
+  return h(SchemaForm, { ...props, choice: "answer", label });
+}
+
+function SchemaForm({ card, decide, choice, label, others, focus }) {
+  const [typed, setTyped, drop] = useDraft(`${choice} ${card.id}`, card.refused_values ?? {});
   const [problems, setProblems] = useState({});
   const [node, draft] = [useFirstFocus(focus), { ...card.values, ...typed }];
 
@@ -23,7 +31,7 @@ export function EditForm({ card, decide, others, focus }) {
   async function onSubmit() {
     setProblems({});
     try {
-      await decide("edit", { typed });
+      await decide(choice, { typed });
       drop();
     } catch (error) {
       const shown = [...node.current.querySelectorAll("[data-path]")].map((each) => each.dataset.path);
@@ -41,7 +49,7 @@ export function EditForm({ card, decide, others, focus }) {
 
   return h(
     Form,
-    { onSubmit, label: t("Approve with changes"), others, class: "edit" },
+    { onSubmit, label, others, class: "edit" },
     h("div", { ref: node }, h(Members, { field: card.form, draft, onChange, path: [], problems })),
   );
 }
@@ -60,7 +68,7 @@ function Part({ name, onRemove, ...props }) {
   const small = (label, onClick) =>
     h(Button, { kind: "quiet", onClick, "aria-label": `${label} ${dotted}` }, label);
   if (!isGroup(field)) {
-    const about = { id, "aria-label": dotted, "aria-invalid": Boolean(problem) };
+    const about = { id, "aria-label": field.title || dotted, "aria-invalid": Boolean(problem) };
     return h(
       `div.field.${field.long || field.type === "json" ? "wide" : ""}`,
       { "data-path": dotted },
@@ -69,6 +77,7 @@ function Part({ name, onRemove, ...props }) {
       notes,
     );
   }
+  if (field.ticked) return h("fieldset.wide", { "data-path": dotted }, h("legend", name), h(Ticks, props), notes);
   const remove = onRemove ?? (field.optional && draft != null && (() => onChange(null)));
   return h(
     "fieldset.wide",
@@ -83,8 +92,10 @@ function Part({ name, onRemove, ...props }) {
 
 function control({ type, choices, optional, long }, props) {
   if (type === "choice") {
-    const values = new Set([...(optional ? [""] : []), ...choices, props.value]);
-    return h("select", props, [...values].map((value) => h("option", { value }, value || t("(none)"))));
+    const labels = new Map([...(optional ? [["", ""]] : []), ...choices]);
+    if (!labels.has(props.value)) labels.set(props.value, props.value);
+    const option = ([value, label]) => h("option", { value }, label || (optional ? t("(none)") : ""));
+    return h("select", props, [...labels].map(option));
   }
   if (type === "json") return h("textarea.code", { rows: 6, spellcheck: false, ...props });
   if (long) return h("textarea", { rows: 6, ...props });
@@ -100,7 +111,7 @@ function Members({ field, draft, onChange, path, problems }) {
   const isOpen = field.item && path.length > 0;
   const member = ([key, inner]) =>
     h(Part, {
-      ...{ key, name: key, field: inner, draft: own(draft, key), onChange: set(key) },
+      ...{ key, name: inner.title || key, field: inner, draft: own(draft, key), onChange: set(key) },
       ...{ path: [...path, key], problems },
       onRemove: isOpen && key in draft ? () => onChange(without(key)) : undefined,
     });
@@ -136,6 +147,15 @@ function Items({ field, draft, onChange, path, problems }) {
     h("div.fields", draft.map(item)),
     h("div.adding", h(Button, { onClick: add }, t("Add to {name}", { name: path.join(".") }))),
   ];
+}
+
+function Ticks({ field, draft, onChange }) {
+  const ticked = draft ?? [];
+  return field.item.choices.map(([value, label]) => {
+    const checked = ticked.includes(value);
+    const toggle = () => onChange(checked ? ticked.filter((each) => each !== value) : [...ticked, value]);
+    return h("label.check", h("input", { type: "checkbox", checked, onChange: toggle }), label);
+  });
 }
 
 /** The draft with which a new value starts. */

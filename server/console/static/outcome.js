@@ -30,6 +30,7 @@ const STAGES = {
   due: ["waiting", t("It has not run yet."), t("{n} not run yet")],
   running: ["running", t("It is running…"), t("{n} running")],
   asked_again: ["waiting", t("It was not run on this decision, and asks again."), t("{n} asked again")],
+  asking: ["waiting", t("It has stopped to ask a question."), t("{n} stopped to ask")],
   not_run: ["plain", t("It was not run."), t("{n} not run")],
   refused: ["bad", t("It was refused, and did not run."), t("{n} refused")],
   sent_back: ["bad", t("It did not run, and went back to the agent."), t("{n} sent back")],

@@ -4,7 +4,7 @@ import { Call, isMe, Meta, Preview, Reasons, useDecision } from "./card-parts.js
 import { Button, exact, Problem } from "./controls.js";
 import { AnswerForm, GrantForm, RejectForm, ReviseForm } from "./decision-forms.js";
 import { useDraft } from "./drafts.js";
-import { EditForm } from "./edit-form.js";
+import { EditForm, QuestionForm } from "./edit-form.js";
 import { translator } from "./language.js";
 import { Outcome } from "./outcome.js";
 import { h, useLayoutEffect, useRef, useState } from "./view.js";
@@ -92,7 +92,9 @@ function Choices({ card, decide, onAct }) {
   const opener = (name) =>
     offers[name] &&
     h(Button, { key: name, kind: name === "grant" ? "quiet" : "", onClick: () => show(name) }, offers[name]);
-  if (choices.includes("answer")) return h(AnswerForm, { card, decide, others: opener("reject") });
+  if (choices.includes("answer")) {
+    return h(card.form ? QuestionForm : AnswerForm, { card, decide, others: opener("reject") });
+  }
   const button = (choice) =>
     h(
       Button,
