@@ -14,7 +14,7 @@ from surestep.nodes.planning.next_change import ask_what_is_next, with_its_condi
 from surestep.nodes.planning.planner import MENU_TOOLS, Steps, ask_for_steps, menu
 from surestep.nodes.planning.remembering import find_recipe
 from surestep.nodes.planning.replanning import is_out_of_date
-from surestep.nodes.route import candidates
+from surestep.nodes.route import steady_candidates
 from surestep.state.base import shorten
 from surestep.state.events import IntentJudged, Noted, Planned
 from surestep.state.graph import State, Update
@@ -57,7 +57,7 @@ async def plan(state: State, ctx: Context) -> Update:
 
 
 async def _from_the_model(ctx: Context) -> Steps | None:
-    tools, models = await candidates(ctx, task(ctx), MENU_TOOLS), ctx.setup.models
+    tools, models = await steady_candidates(ctx, task(ctx), MENU_TOOLS), ctx.setup.models
     is_small = models.is_small() and models.is_small("plan")
     if ctx.run.calls and is_small and await models.constrains("plan"):
         return await ask_what_is_next(ctx, tools)

@@ -29,7 +29,8 @@ Which group of tools does the user's request need?
 Groups:
 {menu}"""
 SHOWN_AT_ONCE = 15
-_BEST_FEW = 5
+_USUAL, _MOST_WITH_THE_USUAL = 20, 30
+_BEST_FEW, _VERY_BEST = 5, 2
 _AT_HAND = 8
 _MOST_GROUPS = 60
 _ONLY_WORDS = {FALSE_CLAIM, "echo", "empty", "cut_off"}
@@ -91,6 +92,22 @@ async def candidates(ctx: BaseContext, query: str, most: int) -> list[Tool]:
     return list(dict.fromkeys([*members.tools, *ranking.tools]))[:most]
 
 
+async def steady_candidates(ctx: BaseContext, query: str, most: int) -> list[Tool]:
+    """As `candidates`, but the same for all queries that the agent's usual tools serve."""
+    ranked, usual = await candidates(ctx, query, most), await _usual(ctx, most)
+    return usual if set(ranked[:_BEST_FEW]) <= set(usual) else ranked
+
+
+async def _usual(ctx: BaseContext, most: int) -> list[Tool]:
+    """The tools of the agent's trade. Threads that start with them share a provider's cache."""
+    names, trade = {tool.name for tool in ctx.tools}, ctx.run.started.instructions
+    if len(names) <= most or not trade or ctx.setup.models.is_small():
+        return []
+    return await ctx.thread.bounded(
+        asyncio.to_thread(lambda: ctx.setup.index.usual(trade, most, lambda t: t.name in names))
+    )
+
+
 def may_ask_for_more(ctx: Context) -> bool:
     return len(ctx.setup.tools) > SHOWN_AT_ONCE and find_tools.name not in ctx.setup.tools
 
@@ -119,6 +136,11 @@ async def _for_the_goal(ctx: Context) -> list[str]:
     ):  # What a run has been offered stays on offer.
         return [*shown, *needed]
     ranked = [tool.name for tool in await candidates(ctx, task(ctx), SHOWN_AT_ONCE)]
+    if usual := [tool.name for tool in await _usual(ctx, _USUAL)]:
+        start = shown or usual
+        best = ranked[: _VERY_BEST if ranked[0] in start else _BEST_FEW]
+        if len(grown := list(dict.fromkeys([*start, *needed, *best]))) <= _MOST_WITH_THE_USUAL:
+            return grown
     if not {*ranked[:_BEST_FEW], *needed} <= set(shown):
         kept = [name for name in before.at_hand if name in usable]
         shown = list(dict.fromkeys([*kept, *ranked]))

@@ -92,6 +92,10 @@ class ToolIndex:
             chosen = list(dict.fromkeys([*first, *top(scores, k)]))[:k]
         return Ranking([self.tools[n] for n in chosen], bool(sure))
 
+    def usual(self, trade: str, k: int, allowed: Callable[[Tool], bool]) -> list[Tool]:
+        """The `k` tools that best suit the instructions, or none if those name no trade."""
+        return self.rank("", k, allowed, trade).tools if self._suited(trade).any() else []
+
     @cached_property
     def _is_foreign(self) -> bool:
         return has_foreign_share(

@@ -102,4 +102,15 @@ def test_instructions_bring_the_tools_of_their_trade_and_a_message_its_own():
     agent.run("How many printers are there?")
     greeted, asked = offered(model)
     assert {"list_invoice", "list_salary", "list_pension"} <= set(greeted)
-    assert "count_printer" in asked[:2]
+    assert "count_printer" in asked
+
+
+def test_threads_of_one_trade_start_with_the_same_tools_and_a_thread_only_adds_to_them():
+    model = ScriptedModel(["Hello."] * 3, plan=lambda _: steps())
+    trade = "You do the payroll. List each salary. List each pension. List each invoice."
+    agent = Agent(model, TOOLS, trade)
+    agent.run("List my pension")
+    agent.run("Which invoices are there?", thread_id="t")
+    agent.run("Count each ferry", thread_id="t")
+    one, other, later = offered(model)
+    assert one == other == later[: len(one)] and "count_ferry" in later[len(one) :]
