@@ -11,6 +11,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from starlette.applications import Starlette
 
 from surestep.explain.search import find_requests
+from surestep.memory.conversation import REFUSAL_ID
 from surestep.server.console import Identity, Job, console_app
 from surestep.server.console.backend import Setback
 from surestep.server.events import Event
@@ -125,10 +126,16 @@ def console(service: Service) -> Starlette:
 
 
 async def _why_failed(thread_id: str) -> Setback | None:
-    """The error of Aegra's last run on a thread, if that ended in one."""
+    """The error of Aegra's last run on a thread, if that ended in one or was refused."""
     query = select(orm.Run).filter_by(thread_id=thread_id).order_by(orm.Run.created_at.desc())
     async with orm.get_session_maker()() as session:
         last = await session.scalar(query.limit(1))
-    if not (last and last.error_message):
+    if not (why := last and (last.error_message or _refusal(last.output or {}))):
         return None
-    return Setback(Owner.of_key(last.user_id), last.error_message, last.updated_at)
+    return Setback(Owner.of_key(last.user_id), why, last.updated_at)
+
+
+def _refusal(state: dict[str, Any]) -> str:
+    """A graph that cannot go on, as when its context fails, says why in the chat and ends well."""
+    ids = (str(message.get("id")) for message in state.get("messages", [])[-1:])
+    return str(state.get("error") or "") if any(id.startswith(REFUSAL_ID) for id in ids) else ""

@@ -64,6 +64,15 @@ def test_the_console_starts_a_run_and_decisions_in_a_row_carry_it_on_one_at_a_ti
     assert not cluster.database.read(journal.events_of, thread, ("forked",))
 
 
+def test_the_inbox_says_why_an_approved_call_has_not_run(cluster):
+    order, thread, request = paused(cluster)
+    (cluster.folder / f"closed-{thread}").touch()
+    with raw(cluster, "wang") as wang:
+        wang.post("/console/api/decide", json={"id": request, "choice": "approve"})
+        until(lambda: "The shop is closed." in wang.get(f"/console/api/inbox?keep={request}").text)
+    assert cluster.effects(order) == []
+
+
 def test_every_route_but_health_needs_a_token_and_only_loopback_is_served(cluster):
     with raw(cluster, "li") as li, raw(cluster) as nobody, raw(cluster, "x" * 32) as stranger:
         paths = li.get("/openapi.json").json()["paths"]

@@ -72,8 +72,13 @@ def flag(order_id: str, ctx: ToolContext) -> str:
     return publish("order.flagged", {"order_id": order_id}, ctx)
 
 
+def _connect(ctx: ToolContext) -> None:
+    if Path(f"closed-{ctx.thread_id}").exists():
+        raise ConnectionError("The shop is closed.")
+
+
 TOOLS = [get_order, refund, ship, forward, flag]
-desk = Agent("openai:scripted", TOOLS, name="desk", embeddings=Letters()).graph
+desk = Agent("openai:scripted", TOOLS, name="desk", context=_connect, embeddings=Letters()).graph
 hasty = Agent("openai:scripted", TOOLS, name="hasty", memory=False, approvals_expire=1).graph
 echo = Agent("openai:scripted", name="echo", memory=False, strategy="react").graph
 
