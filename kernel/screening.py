@@ -218,6 +218,7 @@ def ask_about(session: Session, case: GateCase, verdict: Verdict, ttl: timedelta
     about |= {"origins": case.state.origins, "rules": tuple(case.reasons_to_ask)}
     about |= {"preview": case.preview, "quorums": case.quorums}
     about["proposed"] = case.state.edits[0].args if case.state.edits else None
+    about["edited_by"] = tuple(case.record.outcomes[each.id].by for each in case.state.edits)
     about["asker"] = case.record.run.started.user if case.quorums else None
     return ask(session, kind, verdict.why, ttl, **about)
 

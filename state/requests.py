@@ -117,6 +117,7 @@ class Request(Frozen):
     """The arguments before validation, if they differ."""
     proposed: dict[str, Any] | None = None
     """The arguments as they were first put to a person, if they have been edited since."""
+    edited_by: tuple[str | None, ...] = ()
     value: Any = None
     """For a question that a tool asked: what it gave `interrupt()`, as JSON."""
     form: dict[str, Any] | None = None

@@ -124,6 +124,7 @@ class Cards:
 
     def _card(self, request: Request, thread: ThreadRow, end: tuple[Outcome, Fate] | None) -> Card:
         card = self._about(request, thread) | {"arguments": _arguments(request, end)}
+        card["edited_by"] = list(dict.fromkeys(request.edited_by))
         if not end or end[1].stage == "due":
             (self._due if end else self._waiting)[thread.id] = thread
         return card | (_ended(request, *end) if end else self._offered(request, thread))
@@ -163,7 +164,7 @@ class Cards:
 
 def _why(request: Request) -> str:
     if request.question:  # Its fields are not spelt out, since the card has their form.
-        return request.question.text
+        return retold(request.question.text)
     return request.why if request.kind == "question" else retold(request.reasons)
 
 

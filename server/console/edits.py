@@ -71,7 +71,8 @@ def read_answer(schema: Json, typed: dict[str, Any]) -> Decision:
         elif (value := reader.read(field, draft, ABSENT, (name,))) is not ABSENT:
             values[name] = value
     if not reader.problems and (problem := schema_problem(values, schema)):
-        reader.problems = reader.by_field(problem)
+        name, _, why = problem.partition(": ")
+        reader.problems[name] = f"{form.part(name).title or name}: {retold(why)}".strip(": ") + "."
     if reader.problems:
         raise FormError(reader.problems)
     return Decision(type="answer", message=to_json(values), value=values)
@@ -118,7 +119,7 @@ class _Reader:
             complete = parameters.validate(request.call_args(edit)).complete
             require_no_flag_as_number(edit.args, complete)
         except ValueError as error:
-            raise FormError(self.by_field(str(error))) from None
+            raise FormError(self._by_field(str(error))) from None
         for path, text in self.numbers.items():
             kept = as_number(at(complete, path))
             if kept is not None and kept != Decimal(text) and float(kept) == float(text):
@@ -165,7 +166,7 @@ class _Reader:
             raise ValueError(_too_exact(name))
         return number
 
-    def by_field(self, error: str) -> dict[str, str]:
+    def _by_field(self, error: str) -> dict[str, str]:
         """A validator's line, which has each problem after its path, taken apart again."""
         found = {}
         for problem in re.split(r"; (?=\S+: )", error):

@@ -56,7 +56,7 @@ def test_one_rejection_ends_it(airline, waiting):
 def test_an_edit_by_one_of_two_approves_nothing(airline, waiting):
     (request,) = waiting("wang", decision=Decision(type="edit", args={"amount": 1500})).pending
     assert (request.args["amount"], request.approved_by, airline.done) == (1500, (), [])
-    assert request.proposed["amount"] == 2000
+    assert (request.proposed["amount"], request.edited_by) == (2000, ("wang",))
 
 
 def test_an_edit_cannot_lift_a_call_past_its_approver(airline):

@@ -35,6 +35,7 @@ const AFTER_AN_EDIT = { done: t("Ran"), undone: t("Ran"), running: t("Running") 
 export function RequestCard({ card, act, onAct, onRunPage, standstill }) {
   const [decide, sending] = useDecision({ id: card.id }, onAct);
   const [waits, asks, refused] = [!card.decision, card.kind === "question", card.refused_edit];
+  const editors = card.edited_by.map((name) => name ?? t("someone unnamed")).join(", ");
   const label = AFTER_AN_EDIT[card.fate?.stage] ?? t("Edited to");
   return h(
     `article.card.request.${waits ? "" : "settled"}`,
@@ -42,6 +43,7 @@ export function RequestCard({ card, act, onAct, onRunPage, standstill }) {
     h(Meta, { about: card, label: KINDS[card.kind], onRunPage, waits }),
     asks && h("p.question", card.why),
     !(asks && card.tool === "ask_user") && h(Call, { about: card, label }),
+    editors && h("p.needs", t("Edited by {who}.", { who: editors })),
     card.decision?.type !== "edit" && h(Preview, { label: t("Preview"), text: card.preview }),
     h(Reasons, { about: card, waits, standstill }),
     waits &&

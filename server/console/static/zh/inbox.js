@@ -83,6 +83,7 @@ export default {
   "Give up": "放弃",
   "Ran": "实际执行",
   "Running": "正在执行",
+  "Edited by {who}.": "已由 {who} 修改。",
   "Edited to": "改为",
   "Preview": "预览",
   "The edit by {who} was refused, and nothing ran.": "{who} 的修改被驳回，没有执行任何操作。",
