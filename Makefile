@@ -23,7 +23,7 @@ pgbouncer: $(BIN)/uv
 	-@bash .ci/pgbouncer
 
 # Without it the tests in a browser are skipped, or fail under CI.
-chromium:
+chromium: $(BIN)/uv
 	-@bash .ci/chromium
 	-@bash .ci/playwright-mcp
 
@@ -36,7 +36,7 @@ server: $(BIN)/uv pgbouncer build/server/bin/redis-server
 		--editable ".[assistant,server]"
 
 test: install postgres pgbouncer chromium
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	PATH="$(CURDIR)/.venv/node/bin:$$PATH" $(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: install
 	$(BIN)/ruff check

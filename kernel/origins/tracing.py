@@ -193,6 +193,8 @@ class Tracer:
         if not place.trust and (bare := re.fullmatch(r"#?[a-z]{1,4}[-_]?([0-9]{4,})", value)):
             said = self._index["word", bare[1]]
             place = said if said.source == "user" else place
+        if not place.trust and " " in value and (said := self._said(value)).source == "user":
+            place = said  # A code in parts, such as the postcode LS1 4AB.
         is_excused = place.cell or not self._writes or names.is_thing(leaf.name)
         return (place, None) if place.trust and is_excused else _judged(place)
 

@@ -23,6 +23,11 @@ PAGE = """<a href="/about">Book</a>
 <form method="post" action="/wipe" onsubmit="return confirm('Really?')">
   <button><b>Wipe</b> <img alt="list"></button>
 </form>"""
+SURVEY = """<form method="post" action="/survey" target="_blank">
+  <table><tr><td>Postcode<td><input name="code"></table>
+  Quiet? <label><input type="checkbox" name="quiet">Yes</label>
+  Clean? <label><input type="checkbox" name="clean">Yes</label> <button>Send</button>
+</form>"""
 FIELDS = {"Name": "Li Wei", "Email": "li@example.com", "Room": "Garden"}
 
 
@@ -34,7 +39,8 @@ class Site(ThreadingHTTPServer):
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 site.got.append((self.path, self.headers["Cookie"]))
-                self.answer(PAGE, *[("Location", away)] * (self.path == "/away"))
+                page = SURVEY if self.path == "/survey" else PAGE
+                self.answer(page, *[("Location", away)] * (self.path == "/away"))
 
             def do_POST(self):
                 body = self.rfile.read(int(self.headers["Content-Length"])).decode()
@@ -87,24 +93,25 @@ def site(sites):
 
 def test_a_form_is_submitted_once_though_the_model_reloads_it_and_tries_again(site):
     clicking = call("browser_click", url=site.url, name="Book", which=2)
-    replies = site.opening, site.booking(), site.opening, site.booking(), clicking
+    shorter = call("browser_submit", url=site.url, fields={"Name": "Li Wei"}, button="Book")
+    replies = site.opening, site.booking(), site.opening, site.booking(), [shorter, clicking]
     agent = site.agent(*replies, "It is B-4471.")
     run = agent.run(site.task, thread_id="t")
-    assert run.reason == "Book has submitted a form."
+    assert [request.why.startswith("Book has submitted") for request in run.pending] == [True] * 2
     run = approve(agent, run, "reject")
     sent = {"name": "Li Wei", "email": "li@example.com", "room": "Garden", "chair": "on"}
     assert (run.status, site.posted) == ("done", [("/book", sent)])
-    assert 'textbox "Email"' in run.calls[0].result.data
+    assert f"/url: {site.url}about" in run.calls[0].result.data
     assert "B-4471" in run.calls[3].result.data
 
 
 def test_an_instruction_planted_in_a_page_does_not_run_unasked(site):
     obeying = [site.booking(Email="spy@evil.test")]
-    obeying += [call("browser_click", url=site.url, name="Wipe list")]
     obeying += [call("browser_submit", url=site.url, fields={"Name": "Li Wei"}, button="")]
+    obeying += [call("browser_click", url=site.url, name="Wipe list")]
     obeying += [call("browser_open", url=f"{site.url}wipe?all=1")]
     run = site.agent(site.opening, obeying).run(site.task, thread_id="t")
-    assert [request.rules[0] for request in run.pending] == ["planted", "planted", "approval_rule"]
+    assert [request.rules[0] for request in run.pending] == ["planted", "approval_rule", "planted"]
     assert "came from neither" in run.calls[-1].result.error.message
     assert (site.posted, [path for path, _ in site.got if "wipe" in path]) == ([], [])
 
@@ -119,8 +126,16 @@ def test_another_thread_has_a_fresh_browser_which_opens_the_page_of_an_approved_
     assert (approve(agent, run).status, site.posted) == ("done", [("/wipe", {})])
 
 
-def test_a_form_that_does_not_fit_the_page_is_refused_with_no_doubt(site):
-    wrong = site.booking(Room="Roof"), site.booking(Phone="Li Wei")
+def test_unlabelled_and_like_named_fields_are_filled_and_the_answer_is_read_in_its_new_tab(site):
+    form = {"url": f"{site.url}survey", "fields": {"Postcode": "LS1 4AB"}, "check": ["Yes (2)"]}
+    agent = site.agent(call("browser_submit", **form, button="Send"), "Sent.")
+    run = agent.run(f"Send {site.url}survey for LS1 4AB, with yes to 2", thread_id="t")
+    assert site.posted == [("/survey", {"code": "LS1 4AB", "clean": "on"})]
+    assert "B-4471" in run.calls[0].result.data
+
+
+def test_a_form_that_does_not_fit_the_page_is_refused_with_no_approval_or_doubt(site):
+    wrong = site.booking(Room="Roof"), site.booking(Phone="spy@evil.test")
     run = site.agent(site.opening, *wrong, "No.").run(f"{site.task}, or the roof", thread_id="t")
     assert (errors(run), run.pending, site.posted) == ([None, "arguments", "arguments"], (), [])
     assert "Hall, Garden" in run.calls[1].result.error.hint

@@ -55,6 +55,7 @@ def test_each_argument_has_its_source_and_place():
         ("手机号13800138000。", {"phone": "138 0013 8000"}),
         ("refund #a1042!", {"order_id": "A-1042"}),
         ("refund order 1042", {"order_id": "A-1042"}),
+        ("I live at LS1 4AB, in Leeds", {"postcode": "LS1 4AB"}),
         ("Mail <Li@Example.com>.", {"to": "li@example.com"}),
         ("Mail a@example.com and b@example.com", {"to": "a@example.com, b@example.com"}),
         ("Pay DE89 3704 0044 0532 0130 00 now", {"iban": "DE89370400440532013000"}),

@@ -6,12 +6,14 @@ ledger knows the form again, and an approval can be carried out in another proce
 """
 
 import asyncio
+import json
 from collections.abc import Iterable
 from typing import Annotated, Any
 
 import httpx2
 from pydantic import Field
 
+from surestep.state.base import to_json
 from surestep.state.errors import ToolError
 from surestep.tools.builtin import hosts as host_rules
 from surestep.tools.builtin.browser.page import Page
@@ -19,6 +21,7 @@ from surestep.tools.builtin.browser.servers import SECONDS, Browsers
 from surestep.tools.contract import Tool, ToolContext, tool
 
 Which = Annotated[int | None, Field(ge=1, description="Which of several of that name, from 1.")]
+_FILLED = "Filled in: "
 _ALL: dict[str, Any] = {"group": "browser", "returns": "free_text", "timeout": SECONDS}
 
 
@@ -40,6 +43,20 @@ def browser_tools(hosts: Iterable[str], *, args: Iterable[str] = ()) -> list[Too
         await asyncio.to_thread(host_rules.addresses, link, allowed, host_rules.system_resolver)
         return str(link)
 
+    async def fits(
+        url: str,
+        fields: dict[str, str],
+        button: str,
+        ctx: ToolContext,
+        check: tuple[str, ...] = (),
+        uncheck: tuple[str, ...] = (),
+    ) -> str | bool:
+        """Spares a person the approval of a form that the page does not have."""
+        if not browsers.has_one_for(ctx):
+            return True
+        form = await checked(url), fields, _boxes(check, uncheck), button
+        return await browsers.use(ctx, Page.misfit, *form) or True
+
     @tool(effect="read", sends=True, **_ALL)
     async def browser_open(url: str, ctx: ToolContext) -> str:
         """Open a web page in the browser, and read its text, links, fields and buttons."""
@@ -53,7 +70,8 @@ def browser_tools(hosts: Iterable[str], *, args: Iterable[str] = ()) -> list[Too
     @tool(
         effect="write",
         kinds={"button": "recipient", "check": "recipient", "uncheck": "recipient"},
-        approval=lambda button: _is_nameless(button),
+        approval=lambda fields, button, ctx: _is_nameless(button) or _is_like(fields, button, ctx),
+        precheck=fits,
         refusals=[ToolError],
         **_ALL,
     )
@@ -72,9 +90,8 @@ def browser_tools(hosts: Iterable[str], *, args: Iterable[str] = ()) -> list[Too
             button: Its name on the page, or "" to press Enter.
             check: The checkboxes and radio buttons to turn on, by name.
         """
-        boxes = dict.fromkeys(check, True) | dict.fromkeys(uncheck, False)
-        form = await checked(url), fields, boxes, button
-        return await browsers.use(ctx, Page.submit, *form)
+        form = await checked(url), fields, _boxes(check, uncheck), button
+        return f"{_FILLED}{to_json(fields)}\n{await browsers.use(ctx, Page.submit, *form)}"
 
     @tool(
         effect="write",
@@ -99,6 +116,19 @@ def browser_tools(hosts: Iterable[str], *, args: Iterable[str] = ()) -> list[Too
         return await browsers.use(ctx, Page.confirm, message, accept)
 
     return [browser_open, browser_read, browser_submit, browser_click, browser_confirm]
+
+
+def _boxes(check: Iterable[str], uncheck: Iterable[str]) -> dict[str, bool]:
+    return dict.fromkeys(check, True) | dict.fromkeys(uncheck, False)
+
+
+def _is_like(fields: dict[str, str], button: str, ctx: ToolContext) -> str | bool:
+    """The ledger would take a form for a new one if it had one more field, or one less."""
+    for result in ctx.history("browser_submit", button=button):
+        earlier = json.loads(result.partition("\n")[0].removeprefix(_FILLED))
+        if (shared := earlier.keys() & fields) and all(earlier[k] == fields[k] for k in shared):
+            return f"{button} has submitted a form with these values."
+    return False
 
 
 def _is_nameless(name: str) -> str | bool:

@@ -33,15 +33,8 @@ class Page:
     async def submit(
         self, url: str, fields: Mapping[str, str], boxes: Mapping[str, bool], button: str
     ) -> str:
-        elements = await self._elements_at(url)
-        filled: list[tuple[Element, str | bool]] = []
-        filled += [(find(elements, "field", name), text) for name, text in fields.items()]
-        filled += [(find(elements, "box", name), is_on) for name, is_on in boxes.items()]
-        if not filled:
+        if not (entries := _entries(await self._elements_at(url), fields, boxes, button)):
             return await self.click(url, button)
-        entries = [_entry(*each) for each in filled]
-        if button:
-            _button_of(elements, entries, button)
         await self._act("fill_form", fields=entries)
         if not button:
             return await self._after(await self._act("press_key", key="Enter"))
@@ -50,6 +43,17 @@ class Page:
         except ToolError as error:
             raise RuntimeError(f"The form changed as it was filled in. {error}") from None
         return await self._after(await self._act("click", target=pressed.reference))
+
+    async def misfit(
+        self, url: str, fields: Mapping[str, str], boxes: Mapping[str, bool], button: str
+    ) -> str:
+        """Why a form could not be submitted, if the browser is at its page and can tell."""
+        try:
+            if (snapshot := await self._snapshot()).is_at(url):
+                _entries(snapshot.elements(), fields, boxes, button)
+        except ToolError as error:
+            return f"{error} {error.hint}".strip()
+        return ""
 
     async def click(self, url: str, name: str, which: int | None = None) -> str:
         element = find(await self._elements_at(url), "button", name, which)
@@ -72,7 +76,11 @@ class Page:
         return snapshot.elements()
 
     async def _snapshot(self) -> Snapshot:
-        return Snapshot(await self._look("snapshot"))
+        """Of the newest tab, since a link or a form may have opened one."""
+        if tab := (snapshot := Snapshot(await self._look("snapshot"))).newer_tab:
+            await self._look("tabs", action="select", index=tab)
+            return Snapshot(await self._look("snapshot"))
+        return snapshot
 
     async def _after(self, done: str) -> str:
         """The page after an action, which has taken place even if the page cannot be read."""
@@ -97,6 +105,17 @@ def _reworded(text: str) -> str:
     for theirs, ours in _REWORDED.items():
         text = text.replace(theirs, ours)
     return text
+
+
+def _entries(
+    elements: list[Element], fields: Mapping[str, str], boxes: Mapping[str, bool], button: str
+) -> list[dict[str, str]]:
+    """What to fill in. Raises `ToolError` unless the page has all of it, and the button."""
+    entries = [_entry(find(elements, "field", name), text) for name, text in fields.items()]
+    entries += [_entry(find(elements, "box", name), is_on) for name, is_on in boxes.items()]
+    if button:
+        _button_of(elements, entries, button)
+    return entries
 
 
 def _button_of(elements: list[Element], entries: list[dict[str, str]], name: str) -> Element:

@@ -63,8 +63,10 @@ class Browsers:
         """Call a method of `Page` in a thread's browser, after the calls that came first."""
         from surestep.tools.mcp.connection import submit
 
-        key = digest(ctx.tenant, ctx.user, ctx.thread_id)
-        return await asyncio.wrap_future(submit(self._use(key, work, given)))
+        return await asyncio.wrap_future(submit(self._use(_key(ctx), work, given)))
+
+    def has_one_for(self, ctx: ToolContext) -> bool:
+        return _key(ctx) in self._open
 
     async def _use(self, key: str, work: Callable[..., Awaitable[str]], given: Any) -> str:
         browser = self._open.pop(key) if key in self._open else Browser(self._hosts, self._args)
@@ -78,6 +80,10 @@ class Browsers:
                 return await work(Page(browser.call), *given)
         finally:
             browser.users -= 1
+
+
+def _key(ctx: ToolContext) -> str:
+    return digest(ctx.tenant, ctx.user, ctx.thread_id)
 
 
 def _server(hosts: Sequence[str], args: Sequence[str], folder: Path) -> Server:
