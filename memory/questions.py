@@ -9,11 +9,13 @@ import re
 import unicodedata
 
 _HAN = "\u3400-\u9fff"
-_QUOTED = re.compile(r"\"[^\"]*\"|“[^”]*”|《[^》]*》|「[^」]*」|(?<!\w)'[^']*'(?!\w)")
-_FIRST_WORD = re.compile(r"(?:^|(?<=[.!?:] ))[A-Z][a-z']+\b|\bI\b")
+_QUOTED = re.compile(r"\"[^\"]*\"|“[^”]*”|《[^》]*》|「[^」]*」|(?<!\w)'[^']*'(?!\w)|:\D.*")
+_FIRST_WORD = re.compile(r"(?:^|(?<=[.!?] ))[A-Z][a-z']+\b|\bI\b")
 _LONGEST = 300
 
-_STOP = "[,.:!?。]"
+_STOP = "[,.!?。]"
+_FULL_STOP = rf"(?<=[\w)])\.|(?<=[a-z]{{2}})!|(?<=[{_HAN}?])!"
+"""Not the sign in `cd ..` or `n!`."""
 _OPENING = r"(?:wh\w+|how|is|are|can|could|tell|show|list|check|give) |请问"
 _TELL = "(?:tell|show|give|get) me|let me know|find out"
 _ITEM = r"[^\s']+ \S*\d[^\s']*|today|tomorrow"
@@ -23,9 +25,11 @@ _REWRITES = [
     # Courtesies and signs at either end.
     (rf"^(?:(?:hi|hello|hey|please|excuse me|[你您]好)(?:{_STOP} ?| ?(?={_OPENING})))+", ""),
     ("^(?:请问|麻烦你?(?=[帮告查]))[, ]*", ""),
-    (rf"(?:{_STOP} ?(?:please|thanks|thank you|谢谢你?)|[呢呀啊 ,.?。]|(?<!\d)!)+$", ""),
+    (rf"(?:{_STOP} ?(?:please|thanks|thank you|谢谢你?)|[呢呀啊 ,?。]|{_FULL_STOP})+$", ""),
     # English. "Can you tell me if it is open" asks what "is it open" does.
-    (r"\b(what|where|when|who|how|there|it)'s\b", r"\1 is"),
+    (r"^if ", "supposing "),
+    (r"\b(where|when|how|there)'s\b", r"\1 is"),
+    (rf"\b(what|who|it)'s(?= (?:the|my|y?our|an?|[io]n|at|(?:{_ITEM})'s)\b)", r"\1 is"),
     (r"\b(is|are|was|were|do|does|did|has|have)n't\b", r"\1 not"),
     (r",? (?:right now|at the moment)$| currently\b", ""),
     (rf"^(?:can|could|would) you (?:please )?(?=(?:{_TELL}|check|find|look up|list|show) )", ""),
@@ -59,7 +63,7 @@ _REWRITES = [
     ("这个?(?=[周月])", "本"),
     ("可不可以|能否", "能不能"),
     ("可以", "能"),
-    (r"^(.*?)(?:是否|是不是|(.)[不没](?=\2))(.+)$", r"\1\3吗"),
+    (r"^(.*?)(?:是否|是不是|有没(?=有)|(.)不(?=\2))(.+)$", r"\1\3吗"),
     ("了没有?$", "了吗"),
     ("^谁是(.+)", r"\1是谁"),
     (f"的(?={_ATTRIBUTE})|(?<=[我你们0-9天周月])的(?=[{_HAN}])", ""),
@@ -70,7 +74,10 @@ _REWRITES = [
 
 
 def canonical(question: str) -> str:
-    """A question without its courtesies, in one of the ways to put it. Quotations stay whole."""
+    """A question without its courtesies, in one of the ways to put it.
+
+    Quotations stay whole, and so does what follows a colon.
+    """
     if len(question) > _LONGEST:
         return question
     widths = (unicodedata.normalize("NFKC", c) if c >= "\uff00" else c for c in question)

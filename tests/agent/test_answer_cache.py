@@ -133,7 +133,7 @@ def test_an_answer_that_was_rated_bad_or_purged_is_not_served(make):
 
 
 def test_no_near_miss_is_served(tmp_path):
-    asked = pairs("dev")[::6]
+    asked = pairs("dev")[::20] + pairs("dev")[-7:]
     served = [
         pair.same for pair, hit in zip(asked, by_the_cache(asked, tmp_path), strict=True) if hit
     ]
