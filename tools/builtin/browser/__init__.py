@@ -86,9 +86,9 @@ def browser_tools(hosts: Iterable[str], *, args: Iterable[str] = ()) -> list[Too
         """Submit a form on a web page that you have read: fill it in and press its button.
 
         Args:
-            fields: The text or option for each field, by its name on the page.
+            fields: The text or option for each text box or list to fill in, by its name there.
             button: Its name on the page, or "" to press Enter.
-            check: The checkboxes and radio buttons to turn on, by name.
+            check: The checkboxes and radio buttons that the user wants on, by name.
         """
         form = await checked(url), fields, _boxes(check, uncheck), button
         return f"{_FILLED}{to_json(fields)}\n{await browsers.use(ctx, Page.submit, *form)}"
