@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from surestep import Agent, ScriptedModel, call, tool
-from surestep.models.embeddings import Embedder
+from surestep.models.embeddings import ENGLISH_MODEL, MULTILINGUAL_MODEL, Embedder
 
 
 class Pair(NamedTuple):
@@ -49,10 +49,13 @@ def by_the_cache(asked: list[Pair], home: str) -> list[bool]:
 
 
 def similarities(asked: list[Pair]) -> list[float]:
-    embedder = Embedder()
-    if not embedder.load():
-        raise SystemExit(embedder.problem)
-    return [float(embedder.query(pair.first) @ embedder.query(pair.second)) for pair in asked]
+    """By the English model or the multilingual one, as a memory's would be."""
+    readers = {"English": Embedder(ENGLISH_MODEL), "Chinese": Embedder(MULTILINGUAL_MODEL)}
+    for reader in readers.values():
+        if not reader.load():
+            raise SystemExit(reader.problem)
+    vectors = (map(readers[pair.language].query, pair[:2]) for pair in asked)
+    return [float(first @ second) for first, second in vectors]
 
 
 def report(title: str, asked: list[Pair], served: list[bool]) -> None:
@@ -81,7 +84,7 @@ def main() -> None:
             print("  wrong:" if hit else "  missed:", pair.first, "|", pair.second)
     scores = similarities(asked)
     for least in (0.9, 0.95, 0.98):
-        report(f"{Embedder().name} from {least}", asked, [score >= least for score in scores])
+        report(f"Similarity from {least}", asked, [score >= least for score in scores])
 
 
 if __name__ == "__main__":

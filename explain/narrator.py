@@ -350,6 +350,8 @@ def _started(event: e.Started) -> Line:
 
 def _planned(event: e.Planned, name: str) -> Line:
     facts = [(f"Step {step.number}", str(step)) for step in event.steps]
+    roles = {step.tool: step.role for step in event.steps if step.role}
+    facts += [("Role", f"{n} [{', '.join(r.tools)}] {r.instructions}") for n, r in roles.items()]
     facts += [("Corrected", correction) for correction in event.corrections]
     facts.append(("Memory", "Reused a plan that worked before." if event.recipe else ""))
     facts.append(("State", "It was found in the graph's state." if event.edited else ""))

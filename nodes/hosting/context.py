@@ -24,7 +24,7 @@ from surestep.state.progress import RunProgress, progress_of
 from surestep.state.record import CallState, Record, RunState
 from surestep.storage.session import Session
 from surestep.tools.contract import Tool
-from surestep.tools.controls import QUESTIONS
+from surestep.tools.controls import QUESTIONS, remember
 
 N = TypeVar("N")
 
@@ -124,7 +124,8 @@ class BaseContext:
         specs, on_text = [tool.spec for tool in tools], self.caller.on_text
         how: dict[str, Any] = {"on_text": on_text, "on_retract": self.caller.on_retract}
         if easy:
-            how["too_hard"] = {*QUESTIONS, *(tool.name for tool in tools if tool.writes)}
+            writes = (tool.name for tool in tools if tool.writes or tool is remember)
+            how["too_hard"] = {*QUESTIONS, *writes}
         about: dict[str, Any] = {"role": "decide", "tools": tuple(tool.name for tool in tools)}
         about |= {"tool_tokens": sum(tool.tokens for tool in tools)}
         return await self._recorded(

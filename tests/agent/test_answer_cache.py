@@ -94,6 +94,16 @@ def test_a_write_by_the_user_or_on_the_item_ends_an_answer(make, writer, order, 
     assert bool(agent.run(ASKED, user="li").cached_from) is is_served
 
 
+def test_a_run_that_changes_memory_is_not_cached_and_ends_the_answers_that_it_bears_on(shop):
+    remark = call("remember", quote="I want every total in cents.")
+    model = ScriptedModel([LOOK_UP, "59.", *[[LOOK_UP, remark], "5900."] * 2, LOOK_UP, "5900."])
+    tools = [tool(shop.get_order, effect="read", cache=600)]
+    agent = Agent(model, tools, strategy="react", cache_answers=True, embeddings="none")
+    asked = [ASKED, ASKED, *[f"I want every total in cents. {ASKED}"] * 2, ASKED]
+    runs = [agent.run(text, user="li") for text in asked]
+    assert [bool(run.cached_from) for run in runs] == [False, True, False, False, False]
+
+
 def test_the_model_answers_when_a_read_gives_another_result(make, shop):
     make().run(ASKED)
     shop.orders["A-1042"] = 61

@@ -103,6 +103,13 @@ def test_a_write_or_a_question_of_the_cheap_model_is_dropped_and_the_run_stays_u
     )
 
 
+def test_the_cheap_model_changes_no_memory(shop):
+    cheap = ScriptedModel([call("remember", quote="I hate waiting.", answer="Noted.")])
+    agent = Agent({"default": ScriptedModel(["Sorry."]), "cheap": cheap}, embeddings="none")
+    assert agent.run("I hate waiting.", user="li").answer == "Sorry."
+    assert agent.memory.list_all() == []
+
+
 def test_usage_adds_up_by_role_and_by_step(shop):
     prices = ModelOptions(prices={"scripted": Price(input=1, output=2)})
     run = shop.agent(LOOK_UP, "59.", plan=[steps("get_order")], model_options=prices).run(TASK)

@@ -4,6 +4,7 @@ from shop import LOOK_UP, MOVE, REFUND, TASK, approve, errors
 
 from surestep import Budget, Goal, Policy, ScriptedModel, Team, UsageError, Verdict, call
 from surestep.evals.replay import replay
+from surestep.explain.why import explain
 
 
 def role(name, tools, needs=(), how="Be exact."):
@@ -36,6 +37,8 @@ def test_roles_get_their_instructions_and_tools_and_carry_on_after_an_approval(s
         {"get_order"},
         {"refund"},
     ]
+    told = explain(later.setup.database, run.thread_id).model_dump_json()
+    assert "payer [refund] Pay once." in told
     assert replay(later, run.thread_id).differs_at is None
 
 
