@@ -3,6 +3,7 @@
 A command's file imports what it needs inside the function, so that `--help` stays quick.
 """
 
+import gc
 import io
 import os
 import sys
@@ -69,6 +70,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # Or it would go through the libraries many times as they load.
     if sys.getfilesystemencoding() == "ascii":  # It would spoil Chinese goals and file names.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     for stream in (sys.stdout, sys.stderr):

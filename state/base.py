@@ -21,7 +21,7 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
 class Frozen(BaseModel):
     """An immutable value that refuses fields it does not know."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 def to_json(value: Any) -> str:

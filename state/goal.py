@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import (
     BaseModel,
     BeforeValidator,
+    ConfigDict,
     Field,
     WithJsonSchema,
     field_validator,
@@ -34,6 +35,8 @@ SCOPE = {"scope", "allowed_tools", "forbidden_tools"}
 
 class Goal(Frozen):
     """A task with its scope, its output format and its acceptance criteria."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)  # For Studio's form. It slows import.
 
     task: str = Field(max_length=limits.MESSAGE_CHARS)
     scope: str = ""
