@@ -90,6 +90,46 @@ def test_nothing_is_written_and_no_other_table_is_read(url, sql):
     assert not Path("made.db").exists()
 
 
+@pytest.fixture
+def library():
+    with closing(sqlite3.connect("library.db")) as connection:
+        connection.executescript("""
+            CREATE VIRTUAL TABLE notes USING fts5(body);
+            CREATE VIRTUAL TABLE old USING fts4(body);
+            CREATE VIRTUAL TABLE spots USING rtree(id, west, east);
+            CREATE VIEW broken AS SELECT * FROM gone;
+            INSERT INTO notes VALUES ('late parcel'), ('broken lamp');
+            INSERT INTO old VALUES ('lost parcel');
+            INSERT INTO spots VALUES (1, 0, 2), (2, 5, 7);
+            PRAGMA writable_schema = ON;
+            INSERT INTO sqlite_master
+            VALUES ('table', 'near', 'near', 0, 'CREATE VIRTUAL TABLE near USING vec0(v)');
+        """)
+    return "sqlite:///library.db"
+
+
+@pytest.mark.parametrize("tables", [None, ["notes", "old", "spots"]])
+def test_full_text_and_r_tree_tables_are_read_like_any_other(library, tables):
+    (query,) = database_tools(library, tables)
+    assert query.description.endswith("Tables: notes(body); old(body); spots(id, west, east).")
+    for sql, value in {
+        "SELECT highlight(notes, 0, '[', ']') AS v FROM notes('lamp') ORDER BY rank": "broken [lamp]",
+        "SELECT body AS v FROM old WHERE old MATCH 'parcel'": "lost parcel",
+        "SELECT spots.id AS v FROM spots, json_each('[6]') WHERE value BETWEEN west AND east": 2,
+    }.items():
+        assert query(sql) == {"rows": [{"v": value}]}
+    for sql in ("DELETE FROM spots", "INSERT INTO notes(notes) VALUES ('rebuild')"):
+        with pytest.raises(ToolError, match="only be read"):
+            query(sql)
+
+
+@pytest.mark.parametrize("table", ["old", "old_content", "notes_content", "spots", "dbstat"])
+def test_an_allowed_virtual_table_opens_no_other(library, table):
+    (query,) = database_tools(library, ["notes"])
+    with pytest.raises(ToolError, match=r"not allowed|no such table"):
+        query(f"SELECT 1 FROM notes, {table}")
+
+
 def test_a_query_is_limited_in_time_and_in_rows(url):
     (query,) = database_tools(url, seconds=0.5)
     endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT {} FROM n"

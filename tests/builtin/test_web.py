@@ -23,6 +23,35 @@ def test_a_page_comes_back_as_text_with_whole_links(start_site):
     assert text == f"# 价格\n\n[next](http://{site.host}/b)"
 
 
+CHINESE = "今天的铜价继续上涨，市场认为供应紧张的情况还会持续一段时间。"
+
+
+def test_a_page_is_decoded_as_a_browser_does(start_site):
+    cases = [
+        ("text/html; charset=gb2312", "朱镕基 𠮷".encode("gb18030") + b"\x80", "朱镕基 𠮷€"),
+        ("text/plain; charset=ISO-8859-1", b"\x93\x805\x94", "“€5”"),
+        ("text/plain; charset=us-ascii", b"caf\xe9", "café"),
+        ("text/plain; charset=shift_jis", "①髙".encode("cp932"), "①髙"),
+        ("text/plain; charset=x-euc-jp", b"\xad\xa1\xfc\xe2\xb6\xb6", "①髙橋"),
+        ("text/plain; charset=ks_c_5601-1987", "똠방".encode("cp949"), "똠방"),
+        ("text/plain; charset=latin1", "\ufeff价格".encode(), "价格"),
+        ("text/html; charset=utf-8", "<p>价格".encode("utf-16"), "价格"),
+        ("text/html; charset=utf-8", '<meta charset="gbk">价格'.encode(), "价格"),
+        ("text/html; charset=none", '<meta charset="utf-16">价格'.encode(), "价格"),
+        ("text/html", '<!-- <meta charset="gbk"> --><meta charset=big5>價'.encode("big5"), "價"),
+        ("text/html", b'<meta content="a;charset=cp1251" http-equiv=Content-Type>\xff', "я"),
+        ("text/xml", b"<?xml version='1.0' encoding='koi8-r'?><a>\xd1</a>", "<a>я</a>"),
+        ("text/plain", CHINESE.encode("gbk"), CHINESE),
+        ("application/json; charset=hex", '"价格"'.encode(), '"价格"'),
+        ("", "<!DOCTYPE html><h1>价格</h1>".encode(), "# 价格"),
+        ("text/plain; charset=utf-8", b"5\xff0", "marks a loss.]\n\n5\ufffd0"),
+    ]
+    site = start_site({f"/{n}": (200, {"Content-Type": c[0]}, c[1]) for n, c in enumerate(cases)})
+    for number, (*_, text) in enumerate(cases):
+        page = fetch(f"http://{site.host}/{number}", [site.host])
+        assert page.endswith(text) and ("loss" in page) == ("loss" in text), page
+
+
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "shop.test", "2130706433"])
 def test_a_host_that_is_not_public_is_never_contacted(start_site, host):
     site = start_site({"/": (200, HTML, b"inside")})

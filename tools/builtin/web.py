@@ -10,13 +10,16 @@ import httpx2
 
 from surestep.state.errors import ErrorKind, ToolError
 from surestep.tools.builtin import hosts
+from surestep.tools.builtin.charsets import decode_page
 from surestep.tools.contract import Tool, tool
 from surestep.tools.extras import require
 
 PAGE_BYTES = 5_000_000
 REDIRECTS = 5
 _TIMEOUT = httpx2.Timeout(15, connect=5)
-_TEXT = re.compile(r"^text/|json|xml|^$")
+_TEXT = re.compile(r"^text/|json|xml|yaml|javascript|^$")
+_HTML_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head|body|!--)", re.I)
+_DAMAGED = "[Some bytes of this page are not valid in its encoding. Each \ufffd marks a loss.]"
 _UNSEEN = "script, style, noscript, template, svg, img, iframe, [hidden]"
 
 
@@ -24,7 +27,7 @@ def web_tools(
     allow: Iterable[str] | None = None, *, resolve: hosts.Resolver = hosts.system_resolver
 ) -> list[Tool]:
     """A tool that reads public pages or, given `allow`, pages of those hosts and no others."""
-    require("assistant", "markdownify")
+    require("assistant", "markdownify", "webencodings")
     allowed = None if allow is None else [allow] if isinstance(allow, str) else list(allow)
 
     @tool(effect="read", group="web", returns="free_text", sends=True, timeout=30)
@@ -81,15 +84,25 @@ async def _get_from(link: httpx2.URL, address: str) -> tuple[httpx2.Response, by
 
 
 def _as_text(response: httpx2.Response, body: bytes, link: str) -> str:
-    from bs4 import BeautifulSoup
-    from markdownify import MarkdownConverter
-
     kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     if not _TEXT.search(kind) or "officedocument" in kind:
         raise ToolError(f"{link} is {kind}, not a page of text.")
-    if "html" not in kind:
-        return body.decode(response.encoding or "utf-8", errors="replace")
-    page = BeautifulSoup(body, "html.parser", from_encoding=response.charset_encoding)
+    is_html = "html" in kind or (not kind and bool(_HTML_START.match(body)))
+    text, is_whole = decode_page(body, response.charset_encoding, is_html)
+    if "\0" in text[:1024] and not is_html:
+        raise ToolError(f"{link} is not a page of text.")
+    text = _as_markdown(text, link) if is_html else text
+    return text if is_whole or "\ufffd" not in text else f"{_DAMAGED}\n\n{text}"
+
+
+def _as_markdown(html: str, link: str) -> str:
+    from bs4 import BeautifulSoup
+    from markdownify import MarkdownConverter
+
+    page = BeautifulSoup(html, "html.parser")
+    if base := page.select_one("base[href]"):
+        with suppress(ValueError):
+            link = urljoin(link, str(base["href"]))
     for element in page.select(_UNSEEN):
         element.extract()
     for anchor in page.select("a[href]"):

@@ -1,9 +1,10 @@
 """A SQLite file, opened read-only."""
 
+import logging
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,17 @@ from surestep.state import limits
 from surestep.state.errors import ToolError
 from surestep.tools.builtin.rows import SHOWN, quoted
 
+log = logging.getLogger("surestep")
 _READING = {
     sqlite3.SQLITE_SELECT,
     sqlite3.SQLITE_READ,
     sqlite3.SQLITE_FUNCTION,
     sqlite3.SQLITE_RECURSIVE,
 }
+_HOUSEKEEPING = {(sqlite3.SQLITE_UPDATE, "sqlite_master"), (sqlite3.SQLITE_PRAGMA, "data_version")}
+"""How SQLite reports setting up a function such as json_each, and what FTS5 asks as it reads."""
+_VIRTUAL = "SELECT name FROM sqlite_master WHERE type = 'table' AND NOT rootpage"
+_READING_NO_TABLE = {"json_each('0')": "", "json_tree('0')": ""}
 _TABLES = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB ?"
 
 
@@ -27,30 +33,45 @@ class SQLite:
         self._seconds = seconds
 
     def columns(self) -> dict[str, list[str]]:
+        """Those of the allowed tables, or else of all that can be read."""
+        if self._allowed is not None:
+            return {name: self._columns_of(name) for name in self._allowed}
         with self._connect() as connection:
             present = [name for (name,) in connection.execute(_TABLES, ["sqlite_*"])]
-        tables = present if self._allowed is None else self._allowed
-        return {name: self.query(f"SELECT * FROM {quoted(name)} WHERE 0")[0] for name in tables}
+            listed = connection.execute("PRAGMA table_list")
+            inner = {name for _, name, kind, *_ in listed if kind == "shadow"}
+        found = {}
+        for name in (each for each in present if each not in inner):
+            try:
+                found[name] = self._columns_of(name)
+            except ToolError as error:
+                if error.kind != "arguments":
+                    raise
+                log.warning("The table %s cannot be read, and is left out. %s", name, error)
+        return found
 
     def query(self, sql: str) -> tuple[list[str], list[Any]]:
         with self._connect() as connection:
-            owners = dict(connection.execute("SELECT rootpage, tbl_name FROM sqlite_master"))
+            owners = _owners(connection)
             connection.set_authorizer(_reads_only)
             if self._allowed is not None:
                 self._check(connection.execute(f"EXPLAIN {sql}").fetchall(), owners)
             cursor = connection.execute(sql)
             return [column[0] for column in cursor.description or ()], cursor.fetchmany(SHOWN + 1)
 
-    def _check(self, program: list[Any], owners: dict[int, str]) -> None:
+    def _columns_of(self, table: str) -> list[str]:
+        return self.query(f"SELECT * FROM {quoted(table)} WHERE 0")[0]
+
+    def _check(self, program: list[Any], owners: dict[int | str, str]) -> None:
         """Refuses a compiled query that opens another table. The authorizer misses `USING`."""
         allowed = {name.lower() for name in self._allowed or ()}
         if not program or len(program[0]) != 8:
             raise ToolError("Only a SELECT can be run.", "arguments")
-        for _, opcode, _, page, *_ in program:
-            if opcode == "VOpen":
-                raise ToolError("Virtual tables are not allowed.", "permission")
-            table = owners.get(page, "sqlite_master")
-            if opcode in ("OpenRead", "ReopenIdx") and table.lower() not in allowed:
+        for _, opcode, _, page, _, handle, *_ in program:
+            if opcode not in ("OpenRead", "ReopenIdx", "VOpen"):
+                continue
+            table = owners.get(handle if opcode == "VOpen" else page, "sqlite_master")
+            if table and table.lower() not in allowed:
                 raise ToolError(f"The table {table} is not allowed.", "permission")
 
     @contextmanager
@@ -75,7 +96,20 @@ class SQLite:
             raise ToolError(f"SQLite: {error}", "arguments") from None
 
 
-def _reads_only(action: int, table: str | None, *_: str | None) -> int:
-    # SQLite reports setting up a function such as json_each as an update of its own catalogue.
-    setup = action == sqlite3.SQLITE_UPDATE and table == "sqlite_master"
-    return sqlite3.SQLITE_OK if action in _READING or setup else sqlite3.SQLITE_DENY
+def _owners(connection: sqlite3.Connection) -> dict[int | str, str]:
+    """Each table by what a compiled query opens: its page or, if it is virtual, its handle.
+
+    This also sets the virtual ones up, for which R-tree prepares writes that it never runs.
+    """
+    owners = dict(connection.execute("SELECT rootpage, tbl_name FROM sqlite_master"))
+    virtual = {quoted(name): name for (name,) in connection.execute(_VIRTUAL)}
+    for source, name in (virtual | _READING_NO_TABLE).items():
+        with suppress(sqlite3.OperationalError):  # It needs an extension.
+            program = connection.execute(f"EXPLAIN SELECT * FROM {source}")
+            owners |= {step[5]: name for step in program if step[1] == "VOpen"}
+    return owners
+
+
+def _reads_only(action: int, subject: str | None, *_: str | None) -> int:
+    may = action in _READING or (action, subject) in _HOUSEKEEPING
+    return sqlite3.SQLITE_OK if may else sqlite3.SQLITE_DENY
