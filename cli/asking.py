@@ -12,7 +12,7 @@ from rich.text import Text
 
 from surestep.cli.locating import command
 from surestep.cli.options import readable
-from surestep.cli.terminal import exact, line, prose, say
+from surestep.cli.terminal import discard_typed, exact, line, prose, say
 from surestep.state.base import to_json
 from surestep.state.batches import Batch, batches_of
 from surestep.state.edits import read_exact_json
@@ -52,8 +52,8 @@ class Later(Exception):
 def decider(by: str | None) -> str:
     try:
         return by or getpass.getuser()
-    except (KeyError, OSError):
-        return f"uid {os.getuid()}"
+    except (ImportError, KeyError, OSError):
+        return os.getlogin() if sys.platform == "win32" else f"uid {os.getuid()}"
 
 
 def show_request(out: Console, request: Request) -> None:
@@ -160,10 +160,7 @@ def show_commands(out: Console, request: Request, database: Database, source: st
 
 def ask(out: Console, request: Request) -> dict[str, Any]:
     """Prompts for a decision, with no default. What was typed before the prompt does not count."""
-    with suppress(ImportError):
-        import termios
-
-        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    discard_typed()
     if request.form and len(fields_of(request.form)) > 1:
         return _fill_in(out, request.form)
     if request.kind == "question":

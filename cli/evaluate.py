@@ -1,6 +1,5 @@
 """The `eval` and `case` commands."""
 
-import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -187,7 +186,8 @@ def _show(report: "Report") -> None:
     figures = [[label, *cells] for label, cells in table(report).items() if any(cells)]
     terminal.table(["", *(version.name for version in report.versions)], figures)
     for trial in (trial for each in report.versions for trial in each.trials if trial.home):
-        why = shlex.join(["surestep", "why", THREAD, "--home", locating.short(Path(trial.home))])
+        home = terminal.shell_word(locating.short(Path(trial.home)))
+        why = f"surestep why {THREAD} --home {home}"
         out.print(terminal.line(f"Kept {trial.name}: {why}"), soft_wrap=True)
     for note in report.notes:
         terminal.say(out, terminal.line(note, "yellow"), "Note: ")

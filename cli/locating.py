@@ -1,7 +1,6 @@
 """Finding the database and the agent, and writing commands that will find them again."""
 
 import os
-import shlex
 import shutil
 import sys
 import sysconfig
@@ -10,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from surestep.cli.terminal import visible
+from surestep.cli.terminal import shell_word
 from surestep.runtime import sources
 from surestep.state.errors import UsageError
 from surestep.state.settings import dotenv, load_settings
@@ -106,7 +105,7 @@ def command(database: Database, source: str, name: str, target: str, *options: s
     elif {database.home, open_database(None).home} != {Path(".surestep").absolute()}:
         options = (*options, "--home", short(database.home))
     words = (*options, "--", target) if target.startswith("-") else (target, *options)
-    return " ".join(map(_quoted, (*_program(), name, *words)))
+    return " ".join(map(shell_word, (*_program(), name, *words)))
 
 
 def _moved(runner: "Runner", database: Database) -> "Runner":
@@ -117,7 +116,8 @@ def _moved(runner: "Runner", database: Database) -> "Runner":
 
 
 def _program() -> list[str]:
-    own, found = Path(sysconfig.get_path("scripts"), "surestep"), shutil.which("surestep")
+    own = Path(sysconfig.get_path("scripts"), f"surestep{sysconfig.get_config_var('EXE')}")
+    found = shutil.which("surestep")
     if found and (not own.exists() or own.samefile(found)):
         return ["surestep"]
     return [short(own)] if own.exists() else [sys.executable, "-m", "surestep.cli"]
@@ -126,9 +126,3 @@ def _program() -> list[str]:
 def short(path: Path) -> str:
     inside = path.is_relative_to(Path.cwd()) and path != Path.cwd()
     return str(path.relative_to(Path.cwd()) if inside else path)
-
-
-def _quoted(word: str) -> str:
-    if visible(word) == word and "\n" not in word:
-        return shlex.quote(word)
-    return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(word)) + "'"

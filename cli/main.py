@@ -73,6 +73,10 @@ def main() -> None:
     gc.set_threshold(50_000)  # Or it would go through the libraries many times as they load.
     if sys.getfilesystemencoding() == "ascii":  # It would spoil Chinese goals and file names.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    if sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ:
+        for stream in (sys.stdin, sys.stdout, sys.stderr):  # A pipe would be in the old code page.
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

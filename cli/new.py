@@ -1,6 +1,5 @@
 """`new`: a project to start from."""
 
-import shlex
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
@@ -37,4 +36,6 @@ def new(folder: Annotated[Path, typer.Argument(help="It is made if it is not the
             (folder / name).write_bytes(template.read_bytes().replace(b"$MODEL", DEFAULT.encode()))
     except OSError as error:
         raise UsageError(f"Cannot make a project in {folder}: {error.strerror}.") from None
-    print(_NEXT.format(names=", ".join(sorted(templates)), folder=shlex.quote(str(folder))))
+    from surestep.cli.terminal import shell_word
+
+    print(_NEXT.format(names=", ".join(sorted(templates)), folder=shell_word(str(folder))))

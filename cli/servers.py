@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 import threading
 from collections.abc import Callable
@@ -121,9 +122,10 @@ def dev(
     arguments = ["dev", "--config", str(config), "--port", str(port)]
     arguments += ["--no-browser"] * (not browser) + ["--no-reload"] * (not reload)
     environment = _DEFAULTS | dict(os.environ) | ({"SURESTEP_HOME": str(home)} if home else {})
-    os.execve(
-        sys.executable, [sys.executable, "-P", "-m", "langgraph_cli", *arguments], environment
-    )
+    command = [sys.executable, "-P", "-m", "langgraph_cli", *arguments]
+    if sys.platform == "win32":  # Its `exec` would return to the shell at once.
+        sys.exit(subprocess.call(command, env=environment))
+    os.execve(sys.executable, command, environment)
 
 
 def _write_config(name: str, source: str, home: Path) -> Path:
@@ -146,6 +148,8 @@ def serve(
     It needs SURESTEP_TOKENS (name:token or name:token:approve, with commas between),
     SURESTEP_DATABASE_URL (Postgres) and SURESTEP_REDIS_URL.
     """
+    if sys.platform == "win32":  # Psycopg's async connections fail on its event loop.
+        raise UsageError("The server does not run on Windows. Use WSL or the Docker image.")
     if sys.version_info < (3, 12):
         raise UsageError("The server needs Python 3.12 or later, and the `server` extra.")
     _serve(host, port)

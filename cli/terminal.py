@@ -1,7 +1,9 @@
 """Output. All of it passes through here, so that text from outside stays text."""
 
 import json
+import os
 import re
+import shlex
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -42,6 +44,32 @@ def visible(text: str, allowed: str = "") -> str:
         return found if shows or found in allowed else json.dumps(found)[1:-1]
 
     return _UNUSUAL.sub(shown, text)
+
+
+def shell_word(word: str) -> str:
+    """A word of a command that is shown to be pasted: into a POSIX shell, or PowerShell."""
+    is_plain = visible(word) == word and "\n" not in word
+    if sys.platform == "win32":
+        if not is_plain:
+            return '"' + "".join(f"`u{{{ord(each):x}}}" for each in word) + '"'
+        doubled = re.sub("(['\u2018-\u201b])", r"\1\1", word)
+        return word if re.fullmatch(r"[\w+=:./\\-]+", word) else f"'{doubled}'"
+    if is_plain:
+        return shlex.quote(word)
+    return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(word)) + "'"
+
+
+def discard_typed() -> None:
+    """Drops what has been typed and not yet read."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        while msvcrt.kbhit():
+            msvcrt.getwch()
+    else:
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
 
 def prose(text: str, style: str = "") -> Text:

@@ -139,6 +139,7 @@ class Database:
             reraise=True,
         )(connection.execute, "PRAGMA journal_mode=WAL")
         connection.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
+        connection.execute("PRAGMA fullfsync=ON")  # On macOS, `fsync` stops at the disk's cache.
         return connection
 
     def _connect(self) -> Engine:

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -54,5 +55,9 @@ def _birth(process: psutil.Process) -> float:
 def place() -> str:
     """Where process ids mean the same: one boot of one host, inside one container."""
     namespace, boot = Path("/proc/self/ns/pid"), Path("/proc/sys/kernel/random/boot_id")
-    linux = f"/{boot.read_text()[:8]}/{namespace.stat().st_ino}" if boot.exists() else ""
-    return socket.gethostname().replace(" ", "-") + linux
+    host = socket.gethostname().replace(" ", "-")
+    if boot.exists():
+        return f"{host}/{boot.read_text()[:8]}/{namespace.stat().st_ino}"
+    with suppress(OSError, RuntimeError):  # Laptops often have the same name.
+        return f"{host}/{Path.home().stat().st_ino}"
+    return host

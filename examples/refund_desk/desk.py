@@ -112,7 +112,7 @@ class Desk:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with closing(sqlite3.connect(self.path, timeout=10)) as db, db:
             db.row_factory = sqlite3.Row
-            db.executescript(f"BEGIN IMMEDIATE; {SCHEMA.read_text()}")
+            db.executescript(f"BEGIN IMMEDIATE; {SCHEMA.read_text('utf-8')}")
             if not db.execute("SELECT * FROM orders").fetchone():
                 for items, days in STOCK:
                     _place(db, items, days)

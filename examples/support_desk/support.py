@@ -20,7 +20,7 @@ OWN_ORDER = "tenant = :tenant AND customer = :user AND id = :id"
 
 DATABASE.parent.mkdir(mode=0o700, exist_ok=True)
 with closing(sqlite3.connect(DATABASE)) as connection:
-    connection.executescript(Path(__file__).with_name("shops.sql").read_text())
+    connection.executescript(Path(__file__).with_name("shops.sql").read_text("utf-8"))
 engine = create_engine(f"sqlite:///{DATABASE}")
 
 

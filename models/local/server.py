@@ -16,7 +16,9 @@ from surestep.models.local import WINDOW, cores
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     orders = json.loads(sys.stdin.readline())
-    parent = threading.Thread(target=_end_with_parent, daemon=True)
+    parent = threading.Thread(target=_end_with_parent, args=[os.dup(0)], daemon=True)
+    # On Windows, a read that waits on standard input would hold up the loading of libraries.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     parent.start()
     report = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
@@ -33,9 +35,9 @@ def main() -> None:
     parent.join()
 
 
-def _end_with_parent() -> None:
+def _end_with_parent(pipe: int) -> None:
     """Exits when the pipe closes, which it does however the parent ends."""
-    os.read(0, 1)
+    os.read(pipe, 1)
     os._exit(0)
 
 

@@ -105,8 +105,7 @@ class Changes:
             raise ToolError(f"Nothing was changed: {error}.") from None
 
     def _commit(self, folder: Path, moves: Sequence[FileMove], result: Any) -> Any:
-        root = self.workspace.root
-        record = [[*(os.path.relpath(p, root) for p in m), _digest(m.source)] for m in moves]
+        record = [[*map(self._name, move), _digest(move.source)] for move in moves]
         (folder / "moves.json").write_text(json.dumps(record))
         self._apply(moves)
         (folder / "result.json").write_text(json.dumps(result))
@@ -128,7 +127,8 @@ class Changes:
             done.append(FileMove(source, target))
 
     def _name(self, path: Path) -> str:
-        return os.path.relpath(path, self.workspace.root)
+        root = self.workspace.root
+        return os.path.relpath(path, root) if path.drive == root.drive else str(path)
 
 
 def overwriting(path: str, overwrite: bool) -> str | None:

@@ -2,11 +2,13 @@
 
 import difflib
 import os
+import re
+import sys
 import unicodedata
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from pydantic import AfterValidator
 from sqlalchemy import make_url
@@ -16,6 +18,7 @@ from surestep.state.errors import ToolError, UsageError
 from surestep.state.settings import Settings, load_settings
 
 FILE_BYTES = 50_000_000
+_DEVICE = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[1-9¹²³]) *(\..*)?", re.I)
 Folder = str | os.PathLike[str]
 
 
@@ -51,6 +54,8 @@ class Sandbox:
     def locate(self, name: str) -> Path:
         """Where a name leads, links followed, if the tools may go there."""
         try:
+            if sys.platform == "win32" and not _is_plain_on_windows(self.root, name):
+                raise ValueError
             path = (self.root / name).resolve()
             path.exists()  # Raises if a name is too long.
         except (OSError, RuntimeError, ValueError):
@@ -79,7 +84,7 @@ class Sandbox:
         if path != Path(os.path.normpath(self.root / name)):
             hint = f"Name the file itself: {self.name(path)}."
             raise ToolError(f"{name} leads through a link.", "arguments", hint)
-        if path.is_dir() or name.endswith("/"):
+        if path.is_dir() or name.endswith(("/", os.sep)):
             raise ToolError(f"{name} is a folder.", "arguments", "Give each file's full path.")
         return path
 
@@ -132,6 +137,14 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> tuple[str, st
     except (LookupError, UnicodeError):
         hint = f"Its encoding seems to be {found}." if found else ""
         raise ToolError(f"{name} is not {encoding} text.", "arguments", hint) from None
+
+
+def _is_plain_on_windows(root: Path, name: str) -> bool:
+    """Whether a name is no share, device, stream or second spelling of a file, as `a.env.` is."""
+    path = PureWindowsPath(name)
+    names = [part for part in path.parts[bool(path.anchor) :] if part != ".."]
+    is_odd = (":" in each or each[-1] in ". " or _DEVICE.fullmatch(each) for each in names)
+    return path.drive.lower() in ("", root.drive.lower()) and not any(is_odd)
 
 
 def _private_files(settings: Settings) -> Iterator[Path]:
