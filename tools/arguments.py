@@ -1,5 +1,6 @@
 """Validated arguments as JSON: all that a tool will get, and which of it the call left out."""
 
+import base64
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -82,8 +83,11 @@ def canonical(value: Any) -> Any:
                 return int(number)
             exact = Decimal(str(float(number))) == number
             return float(number) if exact else f"{number:f}".rstrip("0")
-    secret = getattr(value, "get_secret_value", None)
-    return to_jsonable_python(secret() if secret else value, fallback=str)
+    value = value.get_secret_value() if hasattr(value, "get_secret_value") else value
+    try:
+        return to_jsonable_python(value, fallback=str)
+    except UnicodeDecodeError:  # Such as `Base64Bytes` has made.
+        return base64.b64encode(value).decode()
 
 
 class _Member(NamedTuple):

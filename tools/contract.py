@@ -306,6 +306,7 @@ class MethodTool:
     def __init__(self, function: Any, options: dict[str, Any]) -> None:
         self._function, self._options = function, options
         self.__name__, self.__doc__ = function.__name__, function.__doc__
+        self._attribute = f"_tool_{function.__qualname__}"
         self._bound(object(), object)  # A mistake is refused where it is made.
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -314,12 +315,11 @@ class MethodTool:
     def __get__(self, instance: Any, owner: type) -> Any:
         if instance is None and not isinstance(self._function, classmethod):
             return self
-        kept = getattr(instance, "__dict__", {})
+        kept = {} if isinstance(instance, type) else getattr(instance, "__dict__", {})
         made = kept.get(self._attribute)
+        # A copy of an instance has the original's.
         if not made or id(made.function.__self__) not in (id(instance), id(owner)):
-            made = kept[self._attribute] = self._bound(
-                instance, owner
-            )  # A copy has the original's.
+            made = kept[self._attribute] = self._bound(instance, owner)
         return made
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -352,7 +352,9 @@ def _inspect(function: Hook, given: Mapping[str, Any] | None) -> dict[str, Any]:
     return {
         "function": function,
         "name": getattr(plain, "__name__", type(plain).__name__),
-        "description": docstrings.describe(plain)[0],
+        "description": " ".join(
+            [docstrings.describe(plain)[0], *docstrings.on_result(plain)]
+        ).strip(),
         "injected": injected,
         "parameters": (
             schema.from_function(function, injected)

@@ -3,9 +3,13 @@
 import inspect
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Annotated, Any, get_args, get_origin
 
 import docstring_parser
+
+from surestep.state.errors import UsageError
+from surestep.tools.signatures import hint_of
 
 _MOVED = "\0"
 _HEADING = re.compile(rf"^[ \t]*\w+(?: \w+)?(?::|\n[ \t]*-{{3,}})[ \t]*\n(?=\s*{_MOVED})", re.M)
@@ -60,6 +64,15 @@ def notes_in(hint: Any) -> Iterator[str]:
     else:
         for each in get_args(hint):
             yield from notes_in(each)
+
+
+def on_result(function: Callable[..., Any]) -> list[str]:
+    """The text in a function's return annotation, as words for its description."""
+    with suppress(UsageError):  # No call needs that type.
+        hint = hint_of(function, inspect.signature(function).return_annotation)
+        if notes := list(notes_in(hint)):
+            return ["Returns:", *notes]
+    return []
 
 
 def add_notes(field: dict[str, Any], *notes: str | None) -> None:

@@ -58,7 +58,13 @@ def adapt(theirs: BaseTool) -> dict[str, Any]:
     functions = [getattr(theirs, name, None) for name in ("func", "coroutine")]
     whole, injected = theirs.args_schema, dict[str, Injected]()
     for function in filter(None, [theirs._run, theirs._arun, *functions]):
-        injected |= injected_parameters(function)
+        with suppress(UsageError):  # A built-in may have no signature.
+            injected |= injected_parameters(function)
+    if any(map(signatures.is_method, functions)):
+        raise UsageError(
+            f"{theirs.name} is a method with no instance. Put Surestep's @tool on the method, or "
+            "make the LangChain tool of a bound one."
+        )
     # LangChain passes the config by itself.
     injected = {name: each for name, each in injected.items() if each.source != "config"}
     for name, info in getattr(whole, "model_fields", {}).items():

@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from surestep.state import limits
+from surestep.tools.results import rows_of_cursor
 
 MOST_ITEMS = 1_000_000
 
@@ -51,6 +52,8 @@ class Evaluation:
             return value.getvalue()
         if isinstance(value, io.IOBase):
             return value.read()
+        if isinstance(value, Iterator) and (rows := rows_of_cursor(value)) is not None:
+            return rows
         if inspect.isawaitable(value):
             return self._counted(self.of(self._wait(value)))
         if isinstance(value, Future):

@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import inspect
 import io
 import json
 import math
@@ -12,6 +13,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set, ValuesView
 from contextlib import suppress
 from datetime import date
 from enum import Enum
+from functools import cached_property
 from ipaddress import IPv4Network, IPv6Network
 from types import SimpleNamespace
 from typing import Any
@@ -84,6 +86,10 @@ class Conversion:
             return None
         if (simpler := _from_a_library(value)) is not value:
             return self.of(simpler)
+        if isinstance(value, list | dict):  # A page of results may have its `total` beside them.
+            self._leave_out(
+                value, _attributes(value).keys() - set(value if isinstance(value, dict) else ())
+            )
         if (fields := _fields(value)) is not None:
             return self._object(fields)
         if isinstance(value, UserString):
@@ -114,10 +120,14 @@ class Conversion:
             self.notes[f"A {name} is shown as it prints, which may not be all of it."] = None
             return str(value)
         secrets = [key for key, item in attributes.items() if _is_a_secret(key, item)]
-        if secrets:
-            self.notes[f"Of a {name}, these are left out: {', '.join(secrets)}."] = None
+        self._leave_out(value, {*secrets, *_properties(kind)} - (attributes.keys() - set(secrets)))
         fields = [(key, item) for key, item in attributes.items() if key not in secrets]
         return self._object(fields) if fields else self._lose(value, "it is not data")
+
+    def _leave_out(self, value: Any, names: Set[str]) -> None:
+        if names:
+            listed = shorten(", ".join(sorted(names)), 200)
+            self.notes[f"Of a {type(value).__name__}, these are left out: {listed}."] = None
 
     def _object(self, fields: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
         """A name that repeats, as in the rows of a join, is numbered."""
@@ -147,7 +157,7 @@ class Conversion:
 
 def _as_key(key: Any) -> str:
     if isinstance(key, list):
-        return ",".join(map(_as_key, key))
+        return ",".join(filter(None, map(_as_key, key)))
     return key if isinstance(key, str) else json.dumps(key, ensure_ascii=False)
 
 
@@ -192,6 +202,12 @@ def _is_a_secret(name: str, value: Any) -> bool:
     return isinstance(value, str | bytes) and kind_named(name, str(value)) == "secret"
 
 
+def _properties(kind: type) -> list[str]:
+    """Those that are public. They are not read, since any may do work."""
+    members = inspect.getmembers_static(kind, lambda m: isinstance(m, property | cached_property))
+    return [name for name, _ in members if not name.startswith("_")]
+
+
 def _attributes(value: Any) -> dict[str, Any]:
     slots = (name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()))
     names = [*getattr(value, "__dict__", ()), *slots]
@@ -216,15 +232,37 @@ def _from_a_library(value: Any) -> Any:
         return _from_pandas(value)
     if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.ndarray | numpy.generic):
         return _from_numpy(value)
+    if hasattr(type(value), "getroot"):
+        return value.getroot()
+    if hasattr(type(value), "toprettyxml"):
+        return value.toxml()
     if hasattr(type(value), "makeelement"):
         return ElementTree.tostring(value, encoding="unicode")
     if hasattr(type(value), "savefig"):
         value.savefig(image := io.BytesIO(), format="png")
         return image.getvalue()
-    if hasattr(type(value), "fetchall") and hasattr(value, "description"):
-        names = [column[0] for column in value.description]
-        return [_Row(list(zip(names, row, strict=True))) for row in value.fetchall()]
-    return value
+    if all(hasattr(type(value), name) for name in ("raise_for_status", "content", "text")):
+        return _from_response(value)
+    return value if (rows := rows_of_cursor(value)) is None else rows
+
+
+def rows_of_cursor(value: Any) -> list[Any] | None:
+    """A database cursor's rows with their columns' names. `None` for anything else."""
+    if not (hasattr(type(value), "fetchall") and getattr(value, "description", None)):
+        return None
+    names = [column[0] for column in value.description]
+    return [
+        _Row(list(zip(names, row, strict=True))) if type(row) is tuple else row
+        for row in value.fetchall()
+    ]
+
+
+def _from_response(value: Any) -> dict[str, Any]:
+    """One of requests' or HTTPX's, without its headers, which may hold cookies."""
+    body = value.text if "charset" in value.headers.get("content-type", "") else value.content
+    with suppress(ValueError):
+        body = json.loads(body)
+    return {"status_code": value.status_code, "body": body}
 
 
 def _from_pandas(value: Any) -> Any:
@@ -232,11 +270,18 @@ def _from_pandas(value: Any) -> Any:
     is_counted = value.index.names == [None] and list(value.index) == list(range(len(value)))
     if value.ndim == 2 and not is_counted:
         value = value.reset_index(allow_duplicates=True)
-    value = value.astype(object).where(value.notna(), None)
     if value.ndim == 1:
-        return list(value) if is_counted else _Row(list(value.items()))
-    rows = value.itertuples(index=False, name=None)
+        return (
+            _cells(value) if is_counted else _Row([*zip(value.index, _cells(value), strict=True)])
+        )
+    rows = zip(*(_cells(column) for _, column in value.items()), strict=True)
     return [_Row(list(zip(value.columns, row, strict=True))) for row in rows]
+
+
+def _cells(column: Any) -> list[Any]:
+    is_short = str(column.dtype).lower() in ("float16", "float32")  # As objects they gain digits.
+    cells = column.fillna(0).astype(str).astype(float) if is_short else column
+    return list(cells.astype(object).where(column.notna(), None))
 
 
 def _from_numpy(value: Any) -> Any:

@@ -5,10 +5,11 @@ import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from enum import Enum
 from functools import cache, partial
-from typing import Annotated, Any, get_type_hints
+from types import NoneType
+from typing import Annotated, Any, get_args, get_type_hints
 
 from pydantic import (
     BaseModel,
@@ -16,6 +17,7 @@ from pydantic import (
     Field,
     PydanticUserError,
     ValidationError,
+    WrapValidator,
     create_model,
 )
 from pydantic.fields import FieldInfo
@@ -29,7 +31,13 @@ from surestep.state.schemas import Schema
 from surestep.tools.arguments import ABSENT, Arguments, Path, Reader, at, canonical, put
 from surestep.tools.docstrings import add_notes, describe, notes_in
 from surestep.tools.json_schema import as_one_object, defaults_for
-from surestep.tools.signatures import bound_keywords, hint_of, open_parameters, unwrapped
+from surestep.tools.signatures import (
+    bound_keywords,
+    hint_of,
+    open_parameters,
+    require_keywords,
+    unwrapped,
+)
 
 log = logging.getLogger("surestep")
 _STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
@@ -90,22 +98,42 @@ def from_function(function: Callable[..., Any], skip: Collection[str]) -> Parame
         default = ... if parameter.default is parameter.empty else parameter.default
         if isinstance(default, FieldInfo):
             hint, default = Annotated[hint, default], ...
+        elif default is None and NoneType not in get_args(hint):  # As in `limit: int = None`.
+            hint = Annotated[hint, WrapValidator(_or_none)]
         # Aliases let a parameter have a name that BaseModel reserves, such as `schema`.
         hint = Annotated[hint, Field(alias=name, validation_alias=name, serialization_alias=name)]
         fields[f"field_{index}"] = hint if default is ... else (hint, default)
+    require_keywords(function)
     try:
-        model = create_model("Arguments", __config__=_STRICT, **fields)
+        model = _model_of(fields)
         parameters = from_model(model)
     except (PydanticUserError, SchemaError, TypeError) as error:
-        reason = " ".join(str(error).split()).split(". ")[0]
+        reason = " ".join(str(error).partition("For further")[0].split()).split(". ")[0]
         raise UsageError(f"A tool's parameters must be JSON-like types. {reason}.") from None
-    if member := next(_unspellable(model.__pydantic_core_schema__), None):
-        raise UsageError(f"No JSON equals Literal[{member}]. Use its value, or make it a StrEnum.")
+    if advice := next(_unspellable(model.__pydantic_core_schema__), None):
+        raise UsageError(f"No JSON equals {advice}.")
     for info in model.model_fields.values():
         if info.is_required() and info.alias not in parameters.names:
             raise UsageError(f"`{info.alias}` is hidden from the model, so it needs a default.")
     _add_entries(parameters.schema, function)
     return parameters
+
+
+def _or_none(value: Any, validate: Callable[[Any], Any]) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:
+        if value is None:
+            return None
+        raise
+
+
+def _model_of(fields: dict[str, Any]) -> type[BaseModel]:
+    try:
+        return create_model("Arguments", __config__=_STRICT, **fields)
+    except SchemaError:  # The usual engine reads no pattern that looks ahead or refers back.
+        config = _STRICT | ConfigDict(regex_engine="python-re")
+        return create_model("Arguments", __config__=config, **fields)
 
 
 def from_model(model: type[BaseModel], shown: type[BaseModel] | None = None) -> Parameters:
@@ -121,13 +149,7 @@ def from_model(model: type[BaseModel], shown: type[BaseModel] | None = None) -> 
         if shown and (unknown := args.keys() - shown.model_fields.keys()):
             raise ValueError(f"{min(unknown)[:200]}: Extra inputs are not permitted")
         parsed, reader = _parse(model, args, True if shown else None, checker), Reader()
-        # An `Iterable` is validated lazily, and reading it would leave the tool nothing.
-        lazy = {
-            name: list(value)
-            for name, value in parsed
-            if name in parsed.model_fields_set and isinstance(value, Iterator)
-        }
-        parsed = parsed.model_copy(update=lazy) if lazy else parsed
+        parsed = _made_eager(parsed)
         given = parsed.model_dump(
             by_alias=not shown, exclude_unset=True, exclude_defaults=True, warnings=False
         )
@@ -216,10 +238,29 @@ def has_path(schema: Mapping[str, Any], path: str) -> bool:
     return first in schema.get("properties", {}) and all(is_field)
 
 
-def _unspellable(part: Any) -> Iterator[Enum]:
-    """The members of plain enums among a core schema's literals. Pydantic takes only themselves."""
-    if isinstance(part, dict) and part.get("type") == "literal":
-        yield from (e for e in part["expected"] if isinstance(e, Enum) and e != e.value)
+def _made_eager(value: Any) -> Any:
+    """Lists in place of each `Iterable`, which is validated lazily and can be read only once."""
+    if type(value).__name__ == "ValidatorIterator":
+        return [*map(_made_eager, value)]
+    if type(value) is tuple:
+        return tuple(map(_made_eager, value))
+    is_record = isinstance(value, BaseModel) or is_dataclass(type(value))
+    parts = getattr(value, "__dict__", {}) if is_record else value
+    if isinstance(parts, dict | list):
+        for key, old in parts.items() if isinstance(parts, dict) else enumerate(parts):
+            if not isinstance(old, str | int | float) and (new := _made_eager(old)) is not old:
+                parts[key] = new
+    return value
+
+
+def _unspellable(part: Any) -> Iterator[str]:
+    """What a core schema wants that Pydantic makes of no JSON, with advice."""
+    if isinstance(part, dict) and part.get("type") == "is-subclass":
+        yield "a class. Take its name"
+    elif isinstance(part, dict) and part.get("type") == "literal":
+        for each in part["expected"]:
+            if isinstance(each, bytes) or (isinstance(each, Enum) and each != each.value):
+                yield f"Literal[{each!r}]. Use plain values, or a StrEnum"
     elif isinstance(part, dict | list):
         for inner in part.values() if isinstance(part, dict) else part:
             yield from _unspellable(inner)
@@ -295,6 +336,16 @@ def _place(args: Any, location: Path) -> Path:
 
 class _Plain(GenerateJsonSchema):
     """Schemas without what costs tokens and tells a model nothing."""
+
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        field = super().default_schema(schema)
+        try:
+            json.dumps(field.get("default"), allow_nan=False)
+        except ValueError:  # Infinity is not JSON.
+            del field["default"]
+        return field
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False

@@ -36,6 +36,18 @@ def open_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter
     return {name: each for name, each in parameters.items() if name not in bound}
 
 
+def require_keywords(function: Callable[..., Any]) -> None:
+    """Raises `UsageError` if a decorator does not take by name what its function does."""
+    if hasattr(function, "dispatch") and hasattr(function, "registry"):
+        raise UsageError("A tool is called with names, which singledispatch does not go by.")
+    if inspect.isfunction(function):
+        outer = inspect.signature(function, follow_wrapped=False)
+        try:
+            outer.bind(**dict.fromkeys(open_parameters(function)))
+        except TypeError as error:
+            raise UsageError(f"A tool's decorator must take its parameters: {error}.") from None
+
+
 def hint_of(function: Callable[..., Any], annotation: Any) -> Any:
     """One of a function's annotations as a type. Raises `UsageError` for an unknown name."""
     if annotation is inspect.Parameter.empty:

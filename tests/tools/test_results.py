@@ -13,6 +13,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 import duckdb
+import httpx
 import numpy
 import pandas
 import pytest
@@ -89,6 +90,10 @@ def result_of(value):
     ("make", "data"),
     [
         (rows, JOINED),
+        (lambda: sqlite3.connect(":memory:").execute(JOIN), JOINED),
+        (lambda: httpx.Response(404, json={"n": 1}), {"status_code": 404, "body": {"n": 1}}),
+        (lambda: pandas.DataFrame({"x": [0.1, None]}, dtype="float32"), [{"x": 0.1}, {"x": None}]),
+        (lambda: ElementTree.parse(io.StringIO("<a>59</a>")), "<a>59</a>"),
         (lambda: session().execute(sqlalchemy.text(JOIN)), JOINED),
         (lambda: duckdb.connect().sql(JOIN), JOINED),
         (just_committed, {"id": 1, "total": 59}),
@@ -131,6 +136,19 @@ def test_a_client_among_the_results_does_not_give_its_key_away():
     (client := Plain()).api_key = "k-4711-abcdef"
     result = result_of(client)
     assert "4711" not in str(result) and "api_key" in result.note
+
+
+def test_attributes_beside_items_and_properties_are_named_as_left_out():
+    class Page(list):
+        pass
+
+    class Priced(Plain):
+        price = property(lambda self: 1 / 0)
+
+    (page := Page([Priced()])).next_cursor = "p2"
+    result = result_of(page)
+    assert result.data[0]["total"] == 59
+    assert "left out: next_cursor." in result.note and "left out: price." in result.note
 
 
 def test_what_cannot_be_shown_is_named_and_spoils_nothing_else():

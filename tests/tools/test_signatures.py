@@ -5,7 +5,7 @@ import dataclasses
 import enum
 import functools
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -13,9 +13,11 @@ from typing import Annotated, Literal, NamedTuple
 from uuid import UUID
 
 import pytest
+from langchain_core.tools import StructuredTool
 from langchain_core.tools import Tool as SimpleTool
 from pydantic import (
     AliasPath,
+    Base64Bytes,
     BaseModel,
     ConfigDict,
     Field,
@@ -74,6 +76,11 @@ class Fee(BaseModel):
     rate: Annotated[float, "In percent."]
 
 
+class Plain:
+    def find(self, order: str):
+        """Find an order."""
+
+
 def taking(hint, default=...):
     def take(value):
         return value
@@ -110,6 +117,9 @@ def result_of(made, **args):
         (deque[int], [1], deque([1])),
         (dict[Size, int], {"s": 1}, {Size.SMALL: 1}),
         (bytes, "abc", b"abc"),
+        (Base64Bytes, "/w==", b"\xff"),
+        (dict[str, Iterable[int]], {"a": [1, 2]}, {"a": [1, 2]}),
+        (Annotated[str, Field(pattern=r"^(?!test)\w+$")], "live", "live"),
         (complex, "1+2j", 1 + 2j),
     ],
 )
@@ -131,6 +141,13 @@ def test_a_strict_type_still_refuses_other_json(hint, args):
         taking(hint, None).parameters.validate(args)
 
 
+def test_a_default_of_none_may_be_given_and_one_that_is_not_json_is_not_shown():
+    assert taking(int, None).parameters.validate({"value": None}).values == {"value": None}
+    assert taking(float, float("inf")).parameters.schema["properties"] == {
+        "value": {"type": "number"}
+    }
+
+
 def test_a_field_may_stand_as_the_default():
     made = taking(int, Field(5, alias="other", gt=0, description="How many."))
     assert made.parameters.schema["properties"]["value"]["description"] == "How many."
@@ -142,7 +159,10 @@ def test_a_field_may_stand_as_the_default():
     ("declare", "cause"),
     [
         (lambda: taking(Callable[[], int]), "JSON-like"),
-        (lambda: taking(Annotated[str, Field(pattern="(?=a)")]), "JSON-like"),
+        (lambda: taking(Annotated[str, Field(pattern="(")]), "JSON-like"),
+        (lambda: taking(type[int]), "a class"),
+        (lambda: tool(functools.wraps(lambda a: a)(lambda *a: a), effect="read"), "decorator"),
+        (lambda: tool(StructuredTool.from_function(Plain.find), effect="read"), "no instance"),
         (lambda: taking(SkipJsonSchema[int]), "needs a default"),
         (lambda: taking(Literal[Size.LARGE]), "StrEnum"),
         (lambda: taking("Nowhere"), "Nowhere"),
@@ -329,3 +349,10 @@ def test_a_docstring_in_no_known_style_loses_nothing(text):
 )
 def test_text_in_an_annotation_reaches_the_model(hint, note):
     assert str(taking(hint).spec).count(note) == 1
+
+
+def test_text_in_the_return_annotation_reaches_the_model():
+    def balance() -> Annotated[int, "In cents."]:
+        """Look up the balance."""
+
+    assert tool(balance, effect="read").description == "Look up the balance. Returns: In cents."
