@@ -1,6 +1,7 @@
 """JSON schemas of any draft, checked by the specification. No reference is ever fetched."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
@@ -20,9 +21,12 @@ _BY_NAME = {"properties", "patternProperties", "$defs", "definitions", "dependen
 _INNER = {"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contains", "propertyNames"}
 _INNER |= {"items", "prefixItems", "additionalItems", "unevaluatedItems"}
 _INNER |= {"additionalProperties", "unevaluatedProperties"}
+_INNER, _BY_NAME = _INNER | {"components"}, _BY_NAME | {"schemas"}  # Where OpenAPI refers to.
 _ANNOTATIONS = {"title", "description", "examples", "format", "deprecated", "$id", "$comment"}
 _TAG, _LOOSE_PATTERN = "x-surestep-part", "x-surestep-pattern"
 _PATTERN_SECONDS = 1
+_MISREAD = re.compile(r"\[[^\]]*(?:&&|--|~~)|\\u[dD][89abAB]")
+"""What the validator's engine takes for an operation on sets, or does not see as one character."""
 
 
 class Schema:
@@ -109,11 +113,14 @@ class Schema:
 
     def _for_checking(self) -> Json:
         copy = deepcopy(self.document)
-        for number, (_, part) in enumerate(_parts(copy)):
+        for number, (_, part) in enumerate(list(_parts(copy))):
             part.pop("$schema", None)
             part[_TAG] = number
             if _is_loose(part.get("pattern")):
                 part[_LOOSE_PATTERN] = part.pop("pattern")
+            if isinstance(by_pattern := part.get("patternProperties"), dict):
+                for old in list(by_pattern):  # It takes the dash of `[\w-.]` for a range.
+                    by_pattern[re.sub(r"(\\[wds])-", r"\1\\-", old)] = by_pattern.pop(old)
         return copy
 
 
@@ -191,7 +198,7 @@ def _is_a_pattern(pattern: Any) -> bool:
 @lru_cache(maxsize=1024)
 def _is_standard(pattern: str) -> bool:
     with suppress(ValueError):
-        return bool(_compiled("7", {"pattern": pattern}))
+        return not _MISREAD.search(pattern) and bool(_compiled("7", {"pattern": pattern}))
     return False
 
 
@@ -202,8 +209,15 @@ def _is_loose(pattern: Any) -> bool:
     import regex
 
     with suppress(regex.error):
-        return bool(regex.compile(pattern))
+        return bool(regex.compile(_as_pythons(pattern)))
     return False
+
+
+def _as_pythons(pattern: str) -> str:
+    """A pattern without JavaScript's own spellings."""
+    pattern = re.sub(r"\\k<(\w+)>", r"(?P=\1)", pattern).replace("[^]", r"[\s\S]")
+    pair = r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w"
+    return re.sub(pair, lambda found: json.loads(f'"{found[0]}"'), pattern)
 
 
 class _LoosePattern:
@@ -214,7 +228,7 @@ class _LoosePattern:
         import regex
 
         if isinstance(value, str) and not regex.search(
-            self._pattern, value, timeout=_PATTERN_SECONDS
+            _as_pythons(self._pattern), value, timeout=_PATTERN_SECONDS
         ):
             raise ValueError(f"{to_json(value)} does not match {to_json(self._pattern)}")
 

@@ -83,7 +83,8 @@ def _composed(
 
 
 def _named(part: Json) -> list[str]:
-    return [*part.get("properties", ()), *part.get("required", ())]
+    dependent = (name for names in part.get("dependentRequired", {}).values() for name in names)
+    return [*part.get("properties", ()), *part.get("required", ()), *dependent]
 
 
 def _allows_others(part: Json) -> bool:

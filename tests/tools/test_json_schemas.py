@@ -34,6 +34,10 @@ def test_each_drafts_spellings_are_read_whichever_draft_is_named(draft):
         ({"pattern": r"^\d+$"}, "12", "12\n"),
         ({"pattern": r"^[\w-.]+\Z"}, "a-b.c", "a b"),
         ({"pattern": r"^.{2,100000}$"}, "ab", "a"),
+        ({"pattern": r"^[a-z&&\uD83D\uDE00]+$"}, "a&😀", "1"),
+        ({"pattern": r"^(?<year>\d+)-\k<year>$"}, "7-7", "7-8"),
+        ({"patternProperties": {r"^[\w-.]+$": {"type": "string"}}}, {"a-b": ""}, {"a-b": 1}),
+        ({"$ref": "#/components/schemas/Note"}, None, 1),
         ({"minimum": 0, "exclusiveMinimum": True}, 1, 0),
         ({"exclusiveMaximum": 10**30}, 10**30 - 1, 10**30),
         ({"items": [{"type": "string"}], "additionalItems": False}, ["a"], ["a", "b"]),
@@ -50,6 +54,7 @@ def test_each_drafts_spellings_are_read_whichever_draft_is_named(draft):
         ({"$ref": "#/definitions/a~1b%20c"}, {"n": 1}, {"n": 1, "m": 2}),
     ]:
         schema = {"properties": {"x": field}, "definitions": {"a/b c": {"properties": {"n": {}}}}}
+        schema["components"] = {"schemas": {"Note": {"type": "string", "nullable": True}}}
         parameters = declared(schema | ({"$schema": draft} if draft else {}))
         assert (takes(parameters, x=good), takes(parameters, x=bad)) == (True, False), field
 
