@@ -23,6 +23,8 @@ _INNER |= {"items", "prefixItems", "additionalItems", "unevaluatedItems"}
 _INNER |= {"additionalProperties", "unevaluatedProperties"}
 _INNER, _BY_NAME = _INNER | {"components"}, _BY_NAME | {"schemas"}  # Where OpenAPI refers to.
 _ANNOTATIONS = {"title", "description", "examples", "format", "deprecated", "$id", "$comment"}
+_TYPES = {"dict": "object", "list": "array", "tuple": "array", "str": "string"}
+_TYPES |= {"int": "integer", "float": "number", "bool": "boolean"}
 _TAG, _LOOSE_PATTERN = "x-surestep-part", "x-surestep-pattern"
 _PATTERN_SECONDS = 1
 _MISREAD = re.compile(r"\[[^\]]*(?:&&|--|~~)|\\u[dD][89abAB]")
@@ -150,7 +152,7 @@ def _parts(part: Any, place: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, 
 
 
 def _respell(part: Json, has_plain_ids: bool) -> None:
-    """Put what drafts 3 and 4 and OpenAPI say in the words of later drafts."""
+    """Put what drafts 3 and 4, OpenAPI, Python and Gemini say in the words of later drafts."""
     for bound, exclusive in ("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum"):
         if isinstance(part.get(exclusive), bool) and part.pop(exclusive) and bound in part:
             part[exclusive] = part.pop(bound)
@@ -158,6 +160,8 @@ def _respell(part: Json, has_plain_ids: bool) -> None:
     part.update({new: part.pop(old) for old, new in renamed.items() if old in part})
     if "extends" in part and "allOf" not in part:
         part["allOf"] = bases if isinstance(bases := part.pop("extends"), list) else [bases]
+    if isinstance(kind := part.get("type"), str):
+        part["type"] = _TYPES.get(kind.lower(), kind.lower())
     if part.get("type") == "any":
         del part["type"]
     if isinstance(part.get("type"), str) and part.pop("nullable", False) is True:

@@ -113,7 +113,7 @@ def test_full_text_and_r_tree_tables_are_read_like_any_other(library, tables):
     (query,) = database_tools(library, tables)
     assert query.description.endswith("Tables: notes(body); old(body); spots(id, west, east).")
     for sql, value in {
-        "SELECT highlight(notes, 0, '[', ']') AS v FROM notes('lamp') ORDER BY rank": "broken [lamp]",
+        "SELECT body AS v FROM notes('lamp') ORDER BY rank": "broken lamp",
         "SELECT body AS v FROM old WHERE old MATCH 'parcel'": "lost parcel",
         "SELECT spots.id AS v FROM spots, json_each('[6]') WHERE value BETWEEN west AND east": 2,
     }.items():

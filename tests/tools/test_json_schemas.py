@@ -38,6 +38,7 @@ def test_each_drafts_spellings_are_read_whichever_draft_is_named(draft):
         ({"pattern": r"^(?<year>\d+)-\k<year>$"}, "7-7", "7-8"),
         ({"patternProperties": {r"^[\w-.]+$": {"type": "string"}}}, {"a-b": ""}, {"a-b": 1}),
         ({"$ref": "#/components/schemas/Note"}, None, 1),
+        ({"type": "dict", "properties": {"a": {"type": "STRING"}}}, {"a": ""}, {"a": 1}),
         ({"minimum": 0, "exclusiveMinimum": True}, 1, 0),
         ({"exclusiveMaximum": 10**30}, 10**30 - 1, 10**30),
         ({"items": [{"type": "string"}], "additionalItems": False}, ["a"], ["a", "b"]),
@@ -85,7 +86,7 @@ def test_a_fault_is_named_at_its_place():
 
 
 @pytest.mark.parametrize(
-    "field", [{"type": "int"}, {"pattern": "("}, {"$ref": "#/nowhere"}, {"$ref": "other.json"}]
+    "field", [{"type": "text"}, {"pattern": "("}, {"$ref": "#/nowhere"}, {"$ref": "other.json"}]
 )
 def test_a_faulty_schema_of_ones_own_is_refused_and_anothers_is_mended(field, caplog):
     schema = {"type": "object", "properties": {"x": field, "y": {"type": "integer"}}}
