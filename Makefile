@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 # Without compiled modules, each process that a test starts is several times slower.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: chromium install pgbouncer postgres server test lint format demo bench trials agentdojo agentdojo-live constraints preact
+.PHONY: chromium embeddings install pgbouncer postgres server test lint format demo bench trials agentdojo agentdojo-live constraints preact
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -27,6 +27,11 @@ chromium: $(BIN)/uv
 	-@bash .ci/chromium
 	-@bash .ci/playwright-mcp
 
+# A run waits only so long for a download, and then ranks by words. No test should depend on that.
+embeddings: install
+	@$(BIN)/python -c "from surestep.models import embeddings as e; \
+		e.Embedder(e.ENGLISH_MODEL).load(), e.Embedder(e.MULTILINGUAL_MODEL).load()"
+
 # The deployment's own Python, Postgres and Redis. Without them its tests are skipped, or fail under CI.
 build/server/bin/redis-server:
 	bash .ci/server build/server
@@ -35,7 +40,7 @@ server: $(BIN)/uv pgbouncer build/server/bin/redis-server
 	@$(BIN)/uv pip install --quiet --python build/server/bin/python --constraint constraints.txt \
 		--editable ".[assistant,server]"
 
-test: install postgres pgbouncer chromium
+test: install postgres pgbouncer chromium embeddings
 	PATH="$(CURDIR)/.venv/node/bin:$$PATH" $(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: install

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from surestep.models.embeddings import Embedder
+from surestep.models.embeddings import MULTILINGUAL_MODEL, Embedder
 from surestep.state.errors import UsageError
 from surestep.tools import check, search
 from surestep.tools.contract import tool
@@ -62,6 +62,7 @@ def test_meaning_finds_a_tool_that_shares_no_word_with_the_query():
     ],
 )
 def test_a_request_in_another_language_finds_an_english_tool(query, expected):
+    assert Embedder(MULTILINGUAL_MODEL).load()
     assert names(search(TOOLS[:4], query, 1)) == [expected]
 
 
