@@ -1,5 +1,6 @@
 """Searching memories, with the index brought up to the database only when it is needed."""
 
+import logging
 import threading
 import time
 from collections import defaultdict
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 _MEMORIES_KEPT = 200_000
 _BATCH = 128
 _RETRY_SECONDS = 30
+_NO_INDEX = "Ranking by words alone: the memory index cannot be used. The log says why."
+"""A run's user may read this, so it does not say where the index is."""
 _AGE = attrgetter("at", "place")
 
 
@@ -68,7 +71,8 @@ class Searcher:
             try:
                 cosines = self._nearest(corpus, reader, query, patience)
             except StorageError as error:
-                self._failure = f"Ranking by words alone. {error}"
+                logging.getLogger("surestep").warning("%s", error)
+                self._failure = _NO_INDEX
                 self._retry_at = time.monotonic() + _RETRY_SECONDS
         return corpus.rank(query, cosines, k, kind)
 

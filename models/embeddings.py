@@ -1,5 +1,6 @@
 """Text to vectors: a small model from the Hub, or any LangChain `Embeddings`."""
 
+import logging
 import os
 import threading
 import time
@@ -93,6 +94,9 @@ class Embedder:
             vectors = embed()
         except Exception as error:  # A user's embeddings may raise anything.
             cause = shorten(" ".join(str(error).split()) or type(error).__name__, 160)
+            if not isinstance(self._model, str):  # It may name a server, and users see warnings.
+                logging.getLogger("surestep").warning("Embeddings %s failed: %s", self.name, cause)
+                cause = type(error).__name__
             self._problem = f"Ranking by words alone: cannot use embeddings {self.name} ({cause})"
             self._retry_at = time.monotonic() + _RETRY_SECONDS
             return None

@@ -248,7 +248,7 @@ def test_search_goes_on_by_words_if_the_model_cannot_be_loaded(memory, tmp_path)
         broken.reindex()
 
 
-def test_a_chroma_server_holds_the_index_and_its_loss_is_survived(memory):
+def test_a_chroma_server_holds_the_index_and_its_loss_is_survived(memory, caplog):
     port = free_port()
     url, chroma = f"http://127.0.0.1:{port}", Path(sys.executable).with_name("chroma")
     command = [chroma, "run", "--path", "served", "--host", "127.0.0.1", "--port", str(port)]
@@ -266,7 +266,8 @@ def test_a_chroma_server_holds_the_index_and_its_loss_is_survived(memory):
         finally:
             server.kill()
     assert texts(served.search("beagle", user="li")) == [DOG]
-    assert url in served.problem
+    assert "memory index" in served.problem and str(port) not in served.problem
+    assert url in caplog.text
 
 
 def test_storing_and_an_empty_search_load_nothing_heavy():
