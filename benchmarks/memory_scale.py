@@ -65,15 +65,18 @@ def measure_storing(size: int) -> None:
         memory = Memories(load_settings(home=home, database_url=f"sqlite:///{home}/bench.db"))
         memory.store([Memory(kind="fact", text=sentence(dice), owner=user) for _ in range(size)])
         memory.reindex()
-        storing, finding = [], []
+        storing, replacing, finding = [], [], []
         for number in range(50):
             began, text = time.process_time(), sentence(dice)
-            memory.add(text, user=user, key=f"note {number}" * (number % 2))
+            added = memory.add(text, user=user, key=f"note {number}" * (number % 2))
             storing.append(1000 * (time.process_time() - began))
             finding.append(timed(memory, user, text))
+            began = time.process_time()
+            memory.add(sentence(dice), user=user, replaces=added.id)
+            replacing.append(1000 * (time.process_time() - began))
     print(
         f"Among {size:,} of one user's: storing a fact {median(storing):.1f} ms, "
-        f"the search that follows {median(finding):.1f} ms"
+        f"replacing it {median(replacing):.1f} ms, a search in between {median(finding):.1f} ms"
     )
 
 

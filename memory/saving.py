@@ -90,8 +90,7 @@ def versions(connection: Connection, memory: Memory) -> list[Memory]:
     """A memory with those that it replaced and those that replaced it, oldest first."""
     if memory.key:
         return stored.find(connection, [memory.whose], key=memory.key)
-    found = stored.find(connection, [memory.whose], ("preference", "fact", "lesson"))
-    return [each for each in found if each.lineage == memory.lineage]
+    return stored.of_lineage(connection, memory.whose, memory.lineage)
 
 
 def update(connection: Connection, memories: list[Memory]) -> list[Memory]:

@@ -9,7 +9,7 @@ from surestep.storage import journal, requests, seals, tables, threads
 
 def migrate(connection: Connection) -> None:
     tables.metadata.create_all(connection)
-    for table in (tables.threads, tables.requests):
+    for table in (tables.threads, tables.requests, tables.memories):
         _add_what_is_missing(connection, table)
     _fill_threads(connection)
     _fill_requests(connection)

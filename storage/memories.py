@@ -3,7 +3,7 @@
 import json
 import time
 import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from sqlalchemy import ColumnElement, Connection, select
 
@@ -84,7 +84,7 @@ def find(
     With a `limit` they are any that fit, not the oldest.
     """
     c = memories.c
-    query = select(c.memory).where(c.expires.is_(None) | (c.expires > time.time()))
+    query = select(c.memory).where(_is_current())
     if owners is not None:
         query = query.where(c.owner.in_([owner.key for owner in owners]))
     if within is not None:
@@ -97,7 +97,21 @@ def find(
         query = query.where(c.key > "")
     if key is not None:
         query = query.where(c.key == key)
-    rows = connection.scalars(query.limit(limit))
+    return _oldest_first(connection.scalars(query.limit(limit)))
+
+
+def of_lineage(connection: Connection, owner: Owner, first: str) -> list[Memory]:
+    """The memory with this id and those that descend from it, if unexpired. Oldest first."""
+    c = memories.c
+    query = select(c.memory).where((c.id == first) | (c.first_version == first), _is_current())
+    return [memory for memory in _oldest_first(connection.scalars(query)) if memory.whose == owner]
+
+
+def _is_current() -> ColumnElement[bool]:
+    return memories.c.expires.is_(None) | (memories.c.expires > time.time())
+
+
+def _oldest_first(rows: Iterable[str]) -> list[Memory]:
     return sorted(map(Memory.model_validate_json, rows), key=lambda m: (m.at, m.place, m.id))
 
 
@@ -116,6 +130,7 @@ def put(connection: Connection, given: Sequence[Memory]) -> None:
         memory.model_dump(include={"id", "kind", "key", "status", "source"})
         | {
             "owner": memory.whose.key,
+            "first_version": memory.first_version or None,
             "at": memory.at.timestamp(),
             "expires": memory.expires and memory.expires.timestamp(),
             "memory": memory.model_dump_json(exclude_defaults=True),

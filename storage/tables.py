@@ -166,6 +166,8 @@ memories = Table(
     Column("at", Double, nullable=False),
     Column("expires", Double),
     Column("memory", Text, nullable=False),
+    Column("first_version", Text),
+    _partial_index("surestep_memories_versions", "first_version", "first_version IS NOT NULL"),
     Index("surestep_memories_kind", "owner", "kind"),
     Index("surestep_memories_key", "owner", "key"),
     Index("surestep_memories_expires", "owner", "expires"),
