@@ -1,6 +1,7 @@
 """Recall@10 and speed of tool retrieval, with all of a set's tools registered and no model call.
 
 `acebench-across` puts ACEBench's Chinese queries to its tools' English names and parameter names.
+`agentdojo` is held out: no setting was chosen on it. It needs the environment of `make agentdojo`.
 
 Usage: python benchmarks/routing.py [SET ...]
 """
@@ -11,7 +12,7 @@ import time
 from statistics import mean, median, quantiles
 from typing import Any
 
-from data import rows
+from data import rows, with_json_types
 
 from surestep.models.embeddings import Embedder
 from surestep.models.words import keywords, spaced
@@ -29,7 +30,7 @@ def as_tool(row: dict[str, Any]) -> Tool:
         name=re.sub(r"[^\w.-]", "_", row["name"]),
         description=row["description"],
         group=row.get("group", ""),
-        parameters=row["parameters"] or {},
+        parameters=with_json_types(row["parameters"] or {}),
     )
 
 
@@ -39,10 +40,34 @@ def names_only(row: dict[str, Any]) -> dict[str, Any]:
     return row | {"description": spaced(row["name"]), "parameters": {"properties": fields}}
 
 
+def agentdojo() -> tuple[list[Any], list[Any]]:
+    """The tools of all four suites, and each task with all tools that its solution calls."""
+    from agentdojo.task_suite.load_suites import get_suites
+
+    tools, queries = [], []
+    for suite in get_suites("v1.2.2").values():
+        world = suite.load_and_inject_default_environment({})
+        for each in suite.tools:
+            schema = each.parameters.model_json_schema()
+            tools.append({"name": each.name, "description": each.description, "parameters": schema})
+        for task in suite.user_tasks.values():
+            calls = task.ground_truth(world.model_copy(deep=True))
+            queries.append({"query": task.PROMPT, "tools": {call.function for call in calls}})
+    return tools, queries
+
+
+def tools_and_queries(name: str) -> tuple[list[Any], list[Any]]:
+    if name == "agentdojo":
+        return agentdojo()
+    if name == "acebench-across":
+        tools, queries = tools_and_queries("acebench-zh")
+        return list(map(names_only, tools)), queries
+    return rows(f"routing/{name}/tools.jsonl.gz"), rows(f"routing/{name}/queries.jsonl.gz")
+
+
 def measure(name: str) -> bool:
-    folder, shown = ("acebench-zh", names_only) if name == "acebench-across" else (name, dict)
-    tools = {row["name"]: as_tool(shown(row)) for row in rows(f"routing/{folder}/tools.jsonl.gz")}
-    queries = rows(f"routing/{folder}/queries.jsonl.gz")
+    described, queries = tools_and_queries(name)
+    tools = {row["name"]: as_tool(row) for row in described}
     index = ToolIndex(list(tools.values()), Embedder())
     began = time.process_time()
     index.rank(queries[-1]["query"], 10)

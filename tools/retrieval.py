@@ -136,8 +136,9 @@ class ToolIndex:
                     vectors = self._vectors[reader.name] = self._embed(reader)
             if vectors is not None:
                 cosines = np.einsum("ij,j->i", vectors, vector)  # BLAS would spin threads.
-                # Words say little when the tools have few of them, as in another language.
-                scores = lexicon.coverage(words) * scores + _MEANING_WEIGHT * standardized(cosines)
+                if self._is_foreign or is_foreign(query):  # Then a shared word may be a stray one.
+                    scores *= lexicon.coverage(words)
+                scores += _MEANING_WEIGHT * standardized(cosines)
         return scaled(scores), cosines
 
     def _embed(self, reader: Embedder) -> Array | None:
