@@ -20,7 +20,7 @@ from surestep.storage.journal import Entry
 
 _CHARS = 600
 _BY_CODE = {"Argument", "Gate", "Shadow", "Decision", "Doubt", "Ledger", "Undo", "Because", "Next"}
-_BY_CODE |= {"Judged by", "Memory", "State"}
+_BY_CODE |= {"Judged by", "Memory", "State", "Edited", "Corrected", "Missing", "Not verified"}
 
 
 class Point(Frozen):
@@ -124,7 +124,7 @@ def _as_edited(head: Line, call: Call | None) -> Line:
     changes = (
         f"{name}: {_brief(proposed, name)} → {_brief(now, name)}"
         for name in proposed | now
-        if proposed.get(name) != now.get(name)
+        if (name in proposed, proposed.get(name)) != (name in now, now.get(name))
     )
     facts = [("Proposed", describe_call(call.tool, proposed))]
     facts += [("Edited", change) for change in changes]

@@ -20,6 +20,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from surestep.explain.language import speaking, t
+from surestep.explain.reasons import retold
 from surestep.runtime.runner import Runner
 from surestep.server.bodies import read_body
 from surestep.server.console import (
@@ -125,7 +126,8 @@ def _endpoint(
             return _reply({"message": f"Bad request: {problems(error)}."}, 422)
         except (UsageError, ThreadBusy) as error:
             status = 409 if isinstance(error, ThreadBusy) else 422
-            return _reply({"message": t(str(error))} | getattr(error, "details", {}), status)
+            said = retold(t(str(error)))
+            return _reply({"message": said} | getattr(error, "details", {}), status)
         except ClientDisconnect:
             return Response(status_code=400)
         except Exception as error:

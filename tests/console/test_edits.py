@@ -106,6 +106,20 @@ def test_an_error_names_its_field_and_the_format(asked):
     assert asked.got == []
 
 
+def test_why_lists_an_edit_that_clears_a_default(serve):
+    def shipping_by_air(note):
+        @tool(effect="danger")
+        def ship(order: int, by: Literal["air", "sea"] | None = "air"):
+            """Ship an order."""
+            note({"by": by})
+
+        return ship
+
+    asked = Asked(serve, shipping_by_air, order=7)
+    assert asked.ran(by="") == {"by": None}
+    assert "by: its default → null" in asked.console.get("wang", "run", thread="t").text
+
+
 def test_an_optional_choice_that_takes_no_null_is_left_out(serve):
     def ticketing(note):
         fields = {"cost": {"type": "number"}, "urgency": {"enum": ["low", "high"]}}
