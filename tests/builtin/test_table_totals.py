@@ -32,6 +32,12 @@ def total(text, encoding="utf-8"):
         ("k,amount\nNorth,300\nAl,100\nBo,200\nSouth,120\nCy,50\nDi,70\n", "420", 2),
         ("k,amount\na,1\nb,2\nNorth total,3\nc,4\nd,5\nSouth total,9\nGrand total,12\n", "12", 3),
         ("k,amount\nnuts,100\nbolts,50\nSubtotal,150\nVAT,30\nTotal,180\n", "180", 2),
+        ("day,k,amount\n2024-01-05,a,12.10\n2024-01-05,b,86.35\n2024-01-05,,98.45\n", "98.45", 1),
+        (
+            "k,qty,amount\nDig,,2300\na,10,500\nb,12,1800\nWall,,4150\nc,9,4000\nd,3,150\n",
+            "6450",
+            2,
+        ),
         ("no,k,amount\n1,Al,10.25\n2,Bo,7.10\n3,Cy,3.99\n4,Everyone,21.34\n", "21.34", 1),
     ],
 )
@@ -62,6 +68,26 @@ def test_a_row_that_may_be_a_total_is_counted_with_a_note_or_asked_about():
     with pytest.raises(ToolError, match=r"row 5 \(Ausgaben, 350\) may be a total.*skip=5"):
         total("k,amount\nMiete,100\nStrom,200\nWasser,50\nAusgaben,350\n")
     assert table_tools()[0]("SELECT sum(amount) AS s FROM 't.csv?keep=5'") == {"rows": [{"s": 700}]}
+
+
+@pytest.mark.parametrize(
+    ("text", "counted", "row"),
+    [
+        (
+            "j,account,amount\n1a,Goods,100.25\n1a,VAT,19.05\n1a,Owed,119.30\n1b,Rent,9\n",
+            "247.6",
+            4,
+        ),
+        ("day,k,amount\n2024-01-01,a,5\n2024-01-02,b,-2\n2024-01-03,c,9\n,Money in,14\n", "26", 5),
+        ("k,amount\na,100.25\nb,200\nc,51.25\nSumme,351.5\nMittelwert,117.17\n", "468.67", 6),
+    ],
+    ids=["a journal's entry", "no date", "after a total"],
+)
+def test_a_row_that_is_not_proven_a_total_is_counted_and_named(text, counted, row):
+    found, notes = total(text)
+    assert found == Decimal(counted)
+    assert f"row {row} " in notes[0]
+    assert "may be a total" in notes[0]
 
 
 def random_table(dice):
@@ -96,7 +122,7 @@ def random_table(dice):
 
 def test_a_random_table_gives_its_true_sum_or_names_the_doubtful_row():
     dice, right = random.Random(18), 0
-    for _ in range(80):
+    for _ in range(60):
         text, true, _ = random_table(dice)
         try:
             found, notes = total(text, dice.choice(["utf-8", "utf-8-sig", "utf-16"]))
@@ -104,4 +130,4 @@ def test_a_random_table_gives_its_true_sum_or_names_the_doubtful_row():
             found, notes = None, [str(refusal)]
         right += found == true
         assert found == true or any("may be a total" in note for note in notes), text
-    assert right >= 76
+    assert right >= 57

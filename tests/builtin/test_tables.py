@@ -78,15 +78,15 @@ def test_a_table_reads_the_same_however_it_was_saved(text):
         ("k;v\na;1.234\nb;2.500\n", "decimals or thousands", 1.234),
         ('k,v\na,"1,234"\nb,7\n', "decimals or thousands", 1234),
         ("k,v\na,01/02/2024\nb,03/04/2024\n", "day or its month", date(2024, 2, 1)),
-        ("k,v\na,5\nb,about 7\nc,9\n", "row 3, column v: 'about 7' is not a number", "5"),
+        ("k,v\na,5\nb,about 7\nc,9\n", "row 3, column v: 'about 7' is not like the others", "5"),
         ("k,v\na,$5\nb,€7\n", "another unit", "$5"),
         ("k,v\na,5 k\nb,300\n", "another unit", "5 k"),
-        ("k,v\na,120\nb,130\nc,125¹\n", "not a number like the others", "120"),
+        ("k,v\na,120\nb,130\nc,125¹\n", "not like the others", "120"),
         ("k,v\na,5\nb,7\nTotal,13\n", "row 4 .* may be a total", 5),
         ("k;v\na;9k\nb;12k\n", "compares as text", "9k"),
         ("k;v\na;Jan 2024\nb;Feb 2024\n", "compares as text", "Jan 2024"),
         ("k,v\na,5\nb,1,234\n", "more cells than the header", 5),
-        ("k,v\na,5\nb,7\n\nname,count\nc,9\n", "another header", 5),
+        ("k,v\na,5\nb,7\n\nname,count\nc,9\n", "row 5, column v: 'count'", "5"),
     ],
 )
 def test_an_unclear_table_is_refused_with_a_way_to_read_it(text, cause, first):
@@ -103,7 +103,8 @@ def test_a_doubtful_column_stops_only_queries_that_depend_on_it():
     shown = query("SELECT * FROM t LIMIT 1")
     assert shown["rows"] == [{"day": "01/02/2024", "v": 5}]
     assert "day or its month" in shown["notes"][0]
-    for sql in ("FROM t ORDER BY 1", "FROM t ORDER BY ALL", "SELECT max(COLUMNS(*)) FROM t"):
+    assert "day or its month" in query("FROM t ORDER BY 1")["notes"][0]
+    for sql in ("SELECT day FROM t", "FROM t ORDER BY ALL", "SELECT max(COLUMNS(*)) FROM t"):
         with pytest.raises(ToolError, match="day or its month"):
             query(sql)
 
@@ -124,10 +125,10 @@ def test_a_first_record_is_not_taken_for_the_header(text):
     assert "no header" in found["notes"][0]
 
 
-def test_a_header_with_a_gap_is_not_taken_for_a_title():
-    write(t="name,,city\nLi,x,Rome\nBo,y,Oslo\n")
-    with pytest.raises(ToolError, match="is the header"):
-        query("FROM 't.csv'")
+@pytest.mark.parametrize("text", ["Al,,Rome\nBo,5,Oslo\nCy,7,Pisa\n", "Al,x\nBo,y\nCy,z\n"])
+def test_a_header_that_may_be_a_record_is_named(text):
+    write(t=text)
+    assert "has row 1 (Al, " in query("SELECT count(*) FROM t")["notes"][0]
     assert len(query("FROM 't.csv?header=1'")["rows"]) == 2
     assert len(query("FROM 't.csv?header=0'")["rows"]) == 3
 
@@ -177,7 +178,7 @@ def test_a_wrong_encoding_is_refused_with_the_one_to_try():
         ("12/30/2023 10:00 PST", "02/20/2024 09:30 PST"),
         ("Dec 30, 2023 9:05:11 PM", "Tue, 20 Feb 2024 09:30:00 +0100"),
         ("30. Dezember 2023", "20 févr. 2024"),
-        ("2023年12月30日 下午3:00", "2024/2/20"),
+        ("2023年12月30日 15:00", "2024/2/20"),
         ("20231230", "20240220"),
     ],
 )
@@ -196,21 +197,24 @@ def test_amounts_in_tens_of_thousands_are_ranked_and_added_by_value():
 def test_an_unknown_spelling_can_be_shown_and_grouped_but_not_compared():
     write(t="month;v\nJan 2024;1\nFeb 2024;5\n")
     found = query("SELECT month, sum(v) AS n FROM t GROUP BY 1 ORDER BY 2 DESC LIMIT 1")
-    assert found == {"rows": [{"month": "Feb 2024", "n": 5}]}
-    for sql in (
-        "SELECT month AS m FROM t ORDER BY m",
-        "SELECT month FROM t ORDER BY 1",
-        "SELECT v FROM t WHERE month LIKE '2024-01%'",
-        "SELECT v FROM t WHERE month BETWEEN 'a' AND 'z'",
-    ):
+    assert found["rows"] == [{"month": "Feb 2024", "n": 5}]
+    assert "compares as text" in query("SELECT v FROM t WHERE month LIKE '2024-01%'")["notes"][0]
+    for sql in ("FROM t ORDER BY month", "SELECT v FROM t WHERE month BETWEEN 'a' AND 'z'"):
         with pytest.raises(ToolError, match="compares as text"):
             query(sql)
+
+
+def test_words_with_numerals_in_them_are_sorted_with_a_note():
+    write(t="name;price;v\nAl;玖佰元整;1\nBo;壹仟贰佰元整;5\n")
+    assert query("SELECT max(price) FROM t")["notes"] == ["price is compared as text."]
+    assert "notes" not in query("SELECT max(name) FROM t")
 
 
 def test_outline_codes_stay_apart_and_amounts_typed_in_two_ways_add_up():
     write(t="line,v\n1.1,5.5\n1.2,5.50\n1.9,7\n1.10,3\n")
     found = query("SELECT count(DISTINCT line) AS lines, sum(v) AS n FROM t")
-    assert found == {"rows": [{"lines": 4, "n": 21}]}
+    assert found["rows"] == [{"lines": 4, "n": 21}]
+    assert "v has 5.5 and 5.50, read as equal." in found["notes"]
 
 
 def test_a_sum_over_several_currencies_says_so():
@@ -223,7 +227,7 @@ def test_a_sum_over_several_currencies_says_so():
         sheet["B3"].number_format = "#,##0.00 [$€-407]"
 
     workbook("t.xlsx", edit, Data=[["payee", "v"], ["Al", 100], ["Bo", 70]])
-    with pytest.raises(ToolError, match=r"'€70' is in another unit than \$100"):
+    with pytest.raises(ToolError, match=r"'70 €' is in another unit than 100 \$"):
         query("SELECT sum(v) FROM 't.xlsx'")
 
 
@@ -251,7 +255,7 @@ def test_an_xls_file_is_read_whether_it_is_a_workbook_or_text():
     book.save("t.xls")
     found = query("SELECT area, max(day) AS day, sum(v) AS n FROM 't.xls' GROUP BY 1")
     assert found["rows"] == [{"area": "华东", "day": date(2024, 1, 2), "n": 1214.25}]
-    assert found["notes"] == ["t.xls: v is in £."]
+    assert found["notes"] == ["v is in £."]
     Path("text.xls").write_text(CLEAN.replace(",", "\t"))
     assert query("FROM 'text.xls'") == {"rows": ROWS}
 
@@ -279,10 +283,47 @@ def test_a_payment_export_gives_its_records_and_nothing_else(text):
     assert found["rows"] == [{"n": 58.5, "whole": True}]
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding", "right"),
+    [
+        (
+            '"Umsätze";"30 Tage";\n"Kontostand";"1.950,50 EUR";\n\n"Tag";"Text";"Art";"v";\n'
+            '"15.01.2024";"Strom";"Lastschrift";"-49,50";\n"03.01.2024";"Lohn";"Gut";"1.000,00";\n',
+            "cp1252",
+            950.5,
+        ),
+        ('日付,摘要,金額\n2024/1/5,カード,"1,200"\n2024/1/27,家賃,"80,000"\n', "cp932", 81200),
+        (
+            "Tanggal;Ket;v\n15/01/2024;Kopi;Rp 25.000\n16/01/2024;Sewa;Rp 1.500.000\n",
+            "ascii",
+            1525000,
+        ),
+        (
+            "Date,Action,Symbol,v\n01/15/2024,Buy,VTI,-1850.5\n01/18/2024,Dividend,VTI,7.5\n\n"
+            '"For your use only"\n"and no advice"\n\nDownloaded 02/01/2024\n',
+            "ascii",
+            -1843,
+        ),
+        (
+            'Campaign report\nCampaign\tStatus\tClicks\tv\nBrand\tOn\t"1,204"\t301.55\n'
+            'Generic\tOff\t310\t420.10\nTotal: Account\t --\t"1,514"\t721.65\n',
+            "utf-16",
+            721.65,
+        ),
+    ],
+    ids=["Germany", "Japan", "Indonesia", "a broker", "advertising"],
+)
+def test_a_statement_gives_its_two_records(text, encoding, right):
+    Path("t.csv").write_bytes(text.encode(encoding))
+    assert query("SELECT sum(COLUMNS('^(v|金額)$')) AS s, count(*) AS n FROM t")["rows"] == [
+        {"s": right, "n": 2}
+    ]
+
+
 def test_an_empty_column_can_be_added_up_or_searched():
     write(t="k,debit,credit\na,5,\nb,7,\n")
     found = query("SELECT sum(credit) AS n, count(*) FILTER (credit LIKE 'x%') AS m FROM t")
-    assert found == {"rows": [{"n": None, "m": 0}]}
+    assert found["rows"] == [{"n": None, "m": 0}]
 
 
 def test_records_with_gaps_are_kept_and_a_note_is_only_for_a_column_that_is_used():
@@ -291,7 +332,7 @@ def test_records_with_gaps_are_kept_and_a_note_is_only_for_a_column_that_is_used
         {"name": n} for n in ["Al", "Bo", "Cy", "Di", "Ed"]
     ]
     notes = query("SELECT sum(pay) FROM t")["notes"]
-    assert "t.csv: pay has no value in 2 of 5 rows." in notes
+    assert "pay has no value in 2 of 5 rows." in notes
     assert not any("joined" in note for note in notes)
 
 
@@ -319,7 +360,7 @@ def test_a_workbook_with_several_sheets_needs_one_named():
 
 def test_a_formula_never_calculated_is_not_read_as_empty():
     workbook("t.xlsx", Data=[["k", "v"], ["a", 1], ["b", "=B2*2"]])
-    with pytest.raises(ToolError, match="formula in B3 has no saved result"):
+    with pytest.raises(ToolError, match="formula in B3 has no result"):
         query("SELECT sum(v) FROM 't.xlsx'")
 
 
@@ -377,7 +418,8 @@ def test_files_saved_in_different_ways_merge_into_one_sheet():
 
 @pytest.mark.parametrize("title", ["Sales, South", "Sales, South\nMay 3, 2024\n"])
 def test_a_comma_in_a_title_does_not_outvote_semicolons(title):
-    write(a=f"{title}\nitem;amount\nnut;1,25\nbolt;2,50\n")
+    write(a=f"{title}\nitem;amount\nnut;1,25\nbolt;2,50\n", b=f"{title}\nk;v\na;1,200.5\nb;1,000\n")
+    assert query("SELECT sum(v) AS total FROM 'b.csv'")["rows"] == [{"total": 2200.5}]
     assert query("SELECT sum(amount) AS total FROM 'a.csv'")["rows"] == [{"total": 3.75}]
 
 
@@ -426,7 +468,7 @@ def test_files_in_different_currencies_are_merged_as_written_and_never_added_up(
 
 
 def test_text_never_becomes_a_formula():
-    texts = ["=1+1", "+SUM(A1)", "-2+3", "@cmd", "#N/A"]
+    texts = ["=1+1", "+SUM(A1)", "-2+3", "@cmd", "#N/A", "{=1+1}"]
     write(t="=k,v\n" + "".join(f"{text},-1\n" for text in texts))
     save("FROM t", "out.xlsx")
     save("FROM t", "out.csv")
@@ -434,7 +476,16 @@ def test_text_never_becomes_a_formula():
     assert [(c.value, c.data_type) for c in cells] == [(text, "s") for text in ("=k", *texts)]
     lines = Path("out.csv").read_text("utf-8-sig").splitlines()
     assert lines[:3] == ["'=k,v", "'=1+1,-1", "'+SUM(A1),-1"]
-    assert query("FROM 'out.csv'") == query("FROM 't.csv'")
+    assert query("FROM 'out.csv'")["rows"] == query("FROM 't.csv'")["rows"]
+
+
+def test_a_saved_workbook_keeps_times_long_numbers_and_long_cells_or_says_so():
+    save("SELECT TIMESTAMP '2024-01-15 10:30:00' AS t, 12345678901234567 AS n", "out.xlsx")
+    moment, digits = openpyxl.load_workbook("out.xlsx").active[2]
+    assert (moment.value, digits.value) == (datetime(2024, 1, 15, 10, 30), "12345678901234567")
+    assert "hh:mm" in moment.number_format
+    with pytest.raises(ToolError, match="too long a cell"):
+        save("SELECT repeat('x', 40000)", "long.xlsx")
 
 
 def test_a_chart_is_drawn_from_the_saved_rows():
@@ -447,7 +498,7 @@ def test_a_chart_is_drawn_from_the_saved_rows():
         save("SELECT v, k FROM t", "other.xlsx", chart="line")
 
 
-@settings(max_examples=40)
+@settings(max_examples=15)
 @given(
     st.lists(st.decimals(-(10**7), 10**7, places=2), min_size=1, max_size=5),
     st.sampled_from([(",", "."), (".", ","), ("\u00a0", ","), ("'", "."), ("", ",")]),

@@ -1,14 +1,12 @@
 """CSV files and workbooks: query, merge, save and chart."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from surestep.state.errors import ToolError
 from surestep.tools.builtin.changes import Changes, overwriting
 from surestep.tools.builtin.rows import SHOWN, shown
-from surestep.tools.builtin.tables.columns import settle
+from surestep.tools.builtin.tables.columns import NAMED, STARRED
 from surestep.tools.builtin.tables.loading import Table, load, stack
 from surestep.tools.builtin.tables.querying import run_query
 from surestep.tools.builtin.tables.saving import ROWS, Chart, Sheet, render
@@ -21,7 +19,7 @@ def table_tools(
     workspace: Folder = ".", *, home: Folder | None = None, seconds: float = 20
 ) -> list[Tool]:
     """Tools for the tables under `workspace`. A query has `seconds`, once its files are read."""
-    require("assistant", "babel", "duckdb", "openpyxl", "xlrd")
+    require("assistant", "babel", "duckdb", "openpyxl", "xlrd", "xlsxwriter")
     space = Sandbox(workspace, home)
     changes = Changes(space)
     common: Options = {"group": "tables", "timeout": seconds + 160, "concurrency": 2}
@@ -42,8 +40,9 @@ def table_tools(
     ) -> Any:
         """Merge CSV and Excel files into one new file, such as merged.xlsx. Not for totals."""
         tables = load(space, input_paths, but=space.target(path))
-        sheets = [*map(_sheet, tables)] if separate_sheets else [_sheet(stack(tables), strict=True)]
-        return save(ctx, path, sheets, None, overwrite)
+        if separate_sheets:
+            return save(ctx, path, [_sheet(stack([t]), STARRED) for t in tables], None, overwrite)
+        return save(ctx, path, [_sheet(stack(tables, sourced=True), NAMED)], None, overwrite)
 
     @changes.tool("write", approval=overwriting, **common)
     def save_table(
@@ -61,24 +60,23 @@ def table_tools(
         ctx: ToolContext, path: str, sheets: list[Sheet], chart: Chart | None, overwrite: bool
     ) -> Any:
         result = {"written": path, "rows": sum(len(sheet.rows) for sheet in sheets)}
-        result |= {"notes": _few(notes)} if (notes := [n for s in sheets for n in s.notes]) else {}
+        if notes := [note for sheet in sheets for note in sheet.notes]:
+            result["notes"] = _few(notes)
         return changes.write(ctx, path, render(path, sheets, chart), overwrite, result)
 
     return [query_tables, merge_tables, save_table]
 
 
-def _sheet(table: Table, strict: bool = False) -> Sheet:
+def _sheet(table: Table, use: int) -> Sheet:
     """A table as a sheet, with units in the header. Words such as `n/a` stay as they were."""
-    names, columns, notes = [], [], list[str]()
-    for column in map(settle, table.columns):
-        if strict and column.ambiguous:
-            raise ToolError(column.doubt, "arguments")
+    names, columns, notes = [], [], []
+    for column in table.columns:
         names.append(f"{column.name} ({column.unit})" if column.unit else column.name)
         pairs = zip(column.values, column.cells, strict=True)
         columns.append([cell or None if value is None else value for value, cell in pairs])
-        notes += filter(None, (column.doubt, *(f"{column.name} {note}" for note in column.notes)))
-    return Sheet(table.name, names, list(zip(*columns, strict=True)), [*notes, *table.notes])
+        notes += column.check(use)
+    return Sheet(table.name, names, list(zip(*columns, strict=True)), notes + table.notes)
 
 
-def _few(notes: Sequence[str], most: int = 10) -> list[str]:
-    return [*notes[:most], f"And {len(notes) - most} more notes."] if notes[most:] else [*notes]
+def _few(notes: list[str]) -> list[str]:
+    return [*notes[:10], f"And {len(notes) - 10} more notes."] if notes[10:] else notes

@@ -1,4 +1,4 @@
-"""A CSV file or a workbook's sheets as rows of cells, read as they look."""
+"""A CSV file or a workbook's sheets as rows of text, read as they look."""
 
 import csv
 import io
@@ -6,73 +6,68 @@ import re
 import unicodedata
 import warnings
 import zipfile
-from collections.abc import Iterator
-from datetime import datetime
+from collections.abc import Iterable
 from decimal import Decimal
-from itertools import groupby, islice
+from itertools import groupby
 from typing import Any
 
-from surestep.state.base import shorten
 from surestep.state.errors import ToolError
-from surestep.tools.builtin.tables.grids import Cell, Grid, Merged, Number, Source, require_room
-from surestep.tools.builtin.tables.spellings import SYMBOL, kind_of
+from surestep.tools.builtin.tables.grids import Grid, Source, require_room
+from surestep.tools.builtin.tables.spellings import SYMBOL, Merged, Stored
 from surestep.tools.builtin.workspace import FILE_BYTES, decode
 
-XLSX, XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_CURRENCY = re.compile(rf'\[\$([^-\]]+)|(?<![\[_])({SYMBOL})|" ?([A-Z]{{3}}) ?"')
+XLSX, XLS = b"PK\3\4", b"\xd0\xcf\x11\xe0"
+_UNIT = re.compile(rf'\[\$([^-\]]+)|(?<![\[_])({SYMBOL})|(?<!,)" ?([^\W\d万]{{1,4}}) ?"')
 _GUARD = re.compile(r"""^(?:'(?=[-=+@\d])|`(?!.*`)|="(.*)"$)""")
 """What exports put around a cell, so that a spreadsheet takes it for text."""
 
 
-def read_separated(source: Source, data: bytes) -> Iterator[Grid]:
+def read_separated(source: Source, data: bytes) -> list[Grid]:
     text, encoding = decode(data, source.path, source.encoding)
-    if re.match(r"\s*<(!doctype|\?xml|html|head|meta|style|table)", text, re.IGNORECASE):
-        raise ToolError(f"{source} is HTML or XML inside. Open it and save it as .xlsx or .csv.")
-    csv.field_size_limit(max(csv.field_size_limit(), FILE_BYTES))
-    if stated := re.match(r"sep=(.)(?=[\r\n])", text := _as_it_looks(text), re.IGNORECASE):
-        text = text[stated.end() :]
-    separator = stated[1] if stated else max(",;\t|", key=lambda mark: _agreement(text, mark))
+    if re.match(r"(?i)\s*<([!?]|html|meta|table)", text):
+        raise ToolError(f"{source} is HTML or XML inside. Save it as .xlsx or .csv.")
+    csv.field_size_limit(FILE_BYTES)
+    text = re.sub("^sep=.", "", _as_it_looks(text))
+    top = re.sub(r"\d,(?=\d[^,\n]*;)", "", text[:100_000])  # Decimal commas have no say.
+    separator = max(",;\t|", key=lambda mark: _agreement(top, mark))
     require_room(source, text.count(separator) + text.count("\n"))
-    mark = re.escape(separator)  # Some banks put a tab after a closing quote.
-    text = re.sub(rf'"(?:(?!{mark})[ \t])+(?={mark}|[\r\n]|\Z)', '"', text)
-    rows: list[list[Cell]] = []
+    text = re.sub(rf'"[ \t]+(?<![{separator}])(?=[{separator}\r\n]|\Z)', '"', text)
+    rows = []
     try:
-        for row in (map(str.strip, row) for row in _records(text, separator)):
-            rows.append([_GUARD.sub(r"\1", c) if c and c[0] in "'`=" else c for c in row])
-    except csv.Error as error:
-        why = f"{source}, row {len(rows) + 1}: a quote is not closed properly ({error})."
-        raise ToolError(why) from None
-    yield Grid(source, rows, [], separator, "" if source.encoding else encoding)
+        for row in _records(text, separator, strict=True):
+            rows.append([_GUARD.sub(r"\1", cell.strip()) for cell in row])
+    except csv.Error:
+        raise ToolError(f"{source}, row {len(rows) + 1}: a quote is not closed.") from None
+    notes = [f"{source} is read as {encoding}."] if re.match("Win|ISO|iso", encoding) else []
+    return [Grid(source, rows, notes, separator)]
 
 
-def _records(text: str, separator: str, strict: bool = True) -> Iterator[list[str]]:
+def _records(text: str, separator: str, strict: bool) -> Iterable[list[str]]:
     lines = io.StringIO(text, newline="")
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _agreement(text: str, separator: str) -> tuple[int, int, int]:
-    """How many of the first rows a separator cuts into the same number of cells, and how many.
-
-    Rows in an unbroken run count twice, or a comma in a title would side with decimal commas.
-    """
-    widths = [len(row) for row in islice(_records(text[:100_000], separator, False), 100) if row]
+def _agreement(text: str, separator: str) -> tuple[int, ...]:
+    """How many rows a separator cuts alike. A run of them counts twice."""
+    widths = [len(row) for row in _records(text, separator, strict=False)][:100]
     runs = [(len(list(run)), width) for width, run in groupby(widths) if width > 1]
-    return max(((widths.count(width) + run, run, width) for run, width in runs), default=(0, 0, 0))
+    return max(((widths.count(width) + run, run, width) for run, width in runs), default=())
 
 
-def read_sheets(source: Source, data: bytes) -> Iterator[Grid]:
-    # Only `_cells` is sparse: one formatted cell far away makes `iter_rows` walk millions.
+def read_sheets(source: Source, data: bytes) -> Iterable[Grid]:
+    # One formatted cell far away would make `iter_rows` walk millions.
     sheets = _open(source, data, data_only=True).worksheets
     used = {s: sorted({at[1] for at, c in s._cells.items() if c.value is not None}) for s in sheets}
-    if not (filled := [sheet for sheet in sheets if used[sheet]]):
-        raise ToolError(f"{source.path} is empty.")
+    filled = [sheet for sheet in sheets if used[sheet]]
     names = f"{source.path} has the sheets {', '.join(sheet.title for sheet in filled)}."
     chosen = shown = [sheet for sheet in filled if sheet.sheet_state == "visible"]
     if source.sheet is None:  # A sheet of one column is taken for notes.
         chosen = [sheet for sheet in shown if len(used[sheet]) > 1] or shown
     elif source.sheet != "*":
         chosen = [sheet for sheet in filled if sheet.title.lower() == source.sheet.lower()]
-    if not chosen or (len(chosen) > 1 and source.sheet is None):
+    if not filled:
+        raise ToolError(f"{source} is empty.")
+    if not chosen or (chosen[1:] and not source.sheet):
         hint = f"Name one, as in {source.using('sheet', filled[0].title)}, or all with sheet=*."
         raise ToolError(names, "arguments", hint)
     for sheet in chosen:
@@ -92,9 +87,8 @@ def _open(source: Source, data: bytes, **options: Any) -> Any:
             with warnings.catch_warnings(action="ignore"):
                 return openpyxl.load_workbook(io.BytesIO(data), keep_links=False, **options)
     except Exception as error:  # A damaged file can fail in any of the parsers.
-        why = f"{source.path} is damaged, has a password or is not a workbook"
-        raise ToolError(f"{why} ({shorten(str(error), 100)}).") from None
-    raise ToolError(f"{source.path} unpacks to more than {FILE_BYTES // 10**6} MB. Save it as CSV.")
+        raise ToolError(f"{source} is damaged or has a password ({error!s:.100}).") from None
+    raise ToolError(f"{source} unpacks to more than {FILE_BYTES // 10**6} MB. Save it as CSV.")
 
 
 def _copy_xls(data: bytes, book: Any) -> Any:
@@ -118,33 +112,29 @@ def _copy_xls(data: bytes, book: Any) -> Any:
     return book
 
 
-def _rows(source: Source, data: bytes, sheet: Any, columns: list[int]) -> list[list[Cell]]:
-    cells = {at: _cell(cell) for at, cell in sheet._cells.items() if cell.value is not None}
-    blank = {at for at, cell in sheet._cells.items() if at not in cells and cell.data_type == "n"}
-    if blank and data.startswith(XLSX):  # A formula that was never calculated reads as blank.
-        formulas = _open(source, data, read_only=True)[sheet.title]
-        formulas.reset_dimensions()
-        for cell in (cell for row in formulas.iter_rows() for cell in row):
-            if cell.data_type == "f" and (cell.row, cell.column) in blank:
-                why = f"{source}: the formula in {cell.coordinate} has no saved result."
-                raise ToolError(f"{why} Open and save the file in a spreadsheet program.")
+def _rows(source: Source, data: bytes, sheet: Any, columns: list[int]) -> list[list[str]]:
+    cells = {at: _text(cell) for at, cell in sheet._cells.items() if cell.value is not None}
+    blank = [at for at, cell in sheet._cells.items() if at not in cells and cell.data_type == "n"]
+    # A formula that was never calculated reads as blank.
+    written = _open(source, data)[sheet.title] if blank else sheet
+    if lost := [c.coordinate for at in blank if (c := written.cell(*at)).data_type == "f"]:
+        raise ToolError(f"{source}: the formula in {lost[0]} has no result. Save it in Excel.")
     require_room(source, (height := max(cells)[0]) * len(columns))
     for first, *below in (merged.left for merged in sheet.merged_cells.ranges):
-        label = cells.get(first, "")
-        cells.update(dict.fromkeys(below, Merged() if kind_of([label]) is Number else label))
+        cells |= dict.fromkeys(below, Merged(cells.get(first, "")))
     return [[cells.get((row, column), "") for column in columns] for row in range(1, height + 1)]
 
 
-def _cell(cell: Any) -> Cell:
+def _text(cell: Any) -> str:
     if type(value := cell.value) not in (int, float):
-        text = str(value).upper() if isinstance(value, bool) else str(value)
-        return value if isinstance(value, datetime) else _as_it_looks(text).strip()
-    if re.fullmatch("00+", style := cell.number_format) and value % 1 == 0:
-        return str(int(value)).zfill(len(style))
-    unit = "".join(found.groups("")) if (found := _CURRENCY.search(style)) else ""
-    return Number(Decimal(value if type(value) is int else f"{value:.15g}"), unit)
+        return _as_it_looks(str(value)).strip().removesuffix(" 00:00:00")
+    digits = f"{Decimal(value if type(value) is int else f'{value:.15g}'):f}"
+    if re.fullmatch("00+", style := cell.number_format):
+        return digits.zfill(len(style))
+    unit = _UNIT.search(style)
+    return Stored(f"{digits} {''.join(unit.groups(''))}" if unit else digits)
 
 
 def _as_it_looks(text: str) -> str:
-    """Normalizes text, so that names which look the same group and compare as the same."""
-    return unicodedata.normalize("NFC", text).replace("\u00a0", " ").replace("\u202f", " ")
+    """Normalizes text, so that names which look the same are equal."""
+    return re.sub("[\xa0\u202f]", " ", unicodedata.normalize("NFC", text))

@@ -1,34 +1,16 @@
-"""How a table is named, and its rows of cells before anything is made of them."""
+"""How a table is named, and its raw rows of cells."""
 
 import re
-from datetime import datetime
-from decimal import Decimal
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, ValidationError
 
-from surestep.state.base import Frozen, problems, shorten
+from surestep.state.base import Frozen, problems
 from surestep.state.errors import ToolError
 
-_Split = BeforeValidator(lambda text: [part.strip() for part in text.split(",")])
+_Split = BeforeValidator(lambda text: re.split(" *, *", text))
 _Joined = PlainSerializer(lambda items: ",".join(map(str, items)))
 _CELLS = 5_000_000
-
-
-class Number(NamedTuple):
-    value: Decimal
-    unit: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.unit}{self.value:f}"
-
-
-class Merged(str):
-    """An empty cell that the number above it is merged over."""
-
-
-Cell = str | Number | datetime
-"""Text as it was typed, empty for no value, or what a workbook stores as a number or a date."""
 
 
 class Source(Frozen):
@@ -46,20 +28,17 @@ class Source(Frozen):
 
     @classmethod
     def parse(cls, name: str) -> Self:
-        path, _, options = name.rpartition("?")
-        if not path or "=" not in options:
-            return cls(path=name)
-        pairs = (pair.partition("=")[::2] for pair in re.split(r"&(?=\w+=)", options))
+        path, *options = re.split(r"[?&](?=\w+=)", name)
         try:
-            return cls.model_validate(dict(pairs) | {"path": path})
+            return cls.model_validate(dict(each.split("=", 1) for each in options) | {"path": path})
         except ValidationError as error:
             hint = f"The options are: {', '.join(list(cls.model_fields)[1:])}."
             raise ToolError(f"{name}: {problems(error)}", "arguments", hint) from None
 
     def using(self, option: str, value: object) -> str:
-        """The name to give in order to set one more option."""
+        """The file's name with one more option."""
         options = self.model_dump(exclude_defaults=True, exclude={"path"})
-        earlier = options.get(option) if option in ("skip", "keep", "text") else None
+        earlier = options.get(option) if option in ("skip", "text") else None
         options[option] = f"{earlier},{value}" if earlier else value
         return f"'{self.path}?{'&'.join(k + '=' + str(v) for k, v in options.items())}'"
 
@@ -69,32 +48,27 @@ class Source(Frozen):
 
 class Row(NamedTuple):
     number: int
-    cells: list[Cell]
+    cells: list[str]
 
     @property
-    def filled(self) -> list[Cell]:
-        return [cell for cell in self.cells if cell != ""]
+    def filled(self) -> list[str]:
+        return list(filter(None, self.cells))
 
     def __str__(self) -> str:
-        return f"row {self.number} ({shorten(', '.join(map(as_text, self.filled)), 60)})"
+        return f"row {self.number} ({', '.join(self.filled):.60})"
 
 
 class Grid(NamedTuple):
     source: Source
-    rows: list[list[Cell]]
+    rows: list[list[str]]
     notes: list[str]
     separator: str = ""
-    encoding: str = ""
 
     def doubt(self, row: Row, why: str) -> str:
-        fix = f"To leave it out, use {self.source.using('skip', row.number)}"
-        return f"{self.source}: {row} {why}. {fix}; if it is data, keep={row.number}."
+        skip = self.source.using("skip", row.number)
+        return f"{self.source}: {row} {why}. Use {skip}, or keep={row.number} if it is data."
 
 
 def require_room(source: Source, cells: int) -> None:
     if cells > _CELLS:
         raise ToolError(f"{source} makes more than {_CELLS:,} cells.")
-
-
-def as_text(cell: Cell) -> str:
-    return str(cell).removesuffix(" 00:00:00") if isinstance(cell, datetime) else str(cell)

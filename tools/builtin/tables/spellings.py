@@ -1,94 +1,92 @@
-"""Numbers and dates as people type them. Each parser gives `None` for anything else."""
+"""Numbers and dates as people type them. Anything else parses as `None`."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
-
-from surestep.tools.builtin.tables.grids import Cell, Number
+from typing import NamedTuple
 
 MARKS, ORDERS = ("point", "comma"), ("dmy", "mdy", "ymd")
-SYMBOL = "[A-Z]{0,3}[$¢-¥฿₠-⃀￥]|人民币|[美欧日港]?元|円|RMB"
-DATE_NAME = r"(?i)(\b|_)(date|datum|time)|日$|日期|时间"
-ZONE = r" ?(?:(?!am|pm)[a-z]{1,4})? ?(?:[-+]\d\d?(?::?\d\d)?)?"
-_MISSING = frozenset(("", "-", "--", "–", "—", "/", "n/a", "na", "nan", "null", "none", "无"))
-_PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,20})?")
-_CODE = re.compile(r"0\d+|\d+E\d+|\d{16,}|\+\d{10,}|\d+(\.\d\d?){2,}|\S*\d{3}-\d{3}\S*")
+SYMBOL = r"[A-Z]{0,3}[$¢-¥฿₠-⃀￥]|人民币|[美欧日港]?元|円|원|RMB|R[ps]\.?|kr\.?"
+_DATE_NAME = r"(?i)(\b|_)(date|datum|time)|日$|日期|时间"
+MISSING = {"", "-", "--", "–", "—", "/", "n/a", "na", "nan", "null", "none", "无"}
+CODE = re.compile(r"0\d+|\d+E\d+|\d{16,}|\+\d{10,}|\d+(\.\d\d?){2,}|(\w+-)*\d{3,}-\d{3}[-\w]*")
+"""Digits that a number would spoil: `007`, `12E3`, `1.2.3`, a card, a phone number."""
+_PLAIN = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d\d?)?")
 _NUMBER = re.compile(
-    rf"(?P<sign>[-+]?) ?(?P<before>{SYMBOL}|[A-Z]{{3}}(?!0\d))? ?(?P<inner>[-+]?)"
-    r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9])?)(?P<power>[eE][-+]?\d\d?)?(?: ?(?P<scale>[万亿]))?"
-    rf"(?P<after> ?(?:%|{SYMBOL})|kg|km|cm|mm|ml| [^\W\d]{{1,4}})?(?P<trailing>-?)"
+    rf"[-+]? ?(?P<before>{SYMBOL}|[A-Z]{{3}}(?!0\d))? ?[-+]?"
+    r"(?P<digits>[\d.,]([\d.,' ]*\d)?)(?P<power>[eE][-+]?\d\d?)? ?(?P<scale>[万亿]?)"
+    rf"(?P<after> ?(%|{SYMBOL})|k[gm]|[cm]m|ml|(?<= )[^\W\d]{{1,4}})?-?"
 )
 _DIGITS = {
-    "point": re.compile(r"(\d*|[1-9]\d{0,2}(?:[,' ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.(\d+))?"),
-    "comma": re.compile(r"(\d+|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,(\d+))?"),
+    "point": r"(\d*|[1-9]\d{0,2}([,' ]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d+)?",
+    "comma": r"(\d+|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?",
 }
-_CLOCK = re.compile(rf"(?:t|,? at |[ ,]+|日)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?{ZONE}$")
-_WEEKDAY = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(星期|周)."
+_ZONE = r"[a-z]{0,4} ?([-+]\d\d?(:?\d\d)?)?"
+_CLOCK = re.compile(rf"(?:t| at|[ 日]) ?(\d\d?):(\d\d)(?::(\d\d\.?\d*))? ?([ap]m)? ?{_ZONE}$")
+_WEEKDAY = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|星期."
 
 
-def is_missing(cell: Cell) -> bool:
-    return isinstance(cell, str) and cell.lower() in _MISSING
+class Stored(str):
+    """A workbook's number, which has a decimal point in any country."""
 
 
-def is_code(cell: Cell) -> bool:
-    """Digits that a number would spoil: `007`, `12E3`, `1.2.3`, a card, a phone number."""
-    return isinstance(cell, str) and len(cell) < 99 and bool(_CODE.fullmatch(cell))
+class Merged(Stored):
+    """The value of the cell above, which is merged over this one."""
+
+
+class Number(NamedTuple):
+    value: Decimal
+    unit: str = ""
 
 
 def is_currency(unit: str) -> bool:
     from babel import numbers
 
-    return bool(re.fullmatch(SYMBOL, unit)) or numbers.is_currency(unit)
+    return bool(re.fullmatch(SYMBOL, unit)) or numbers.is_currency(unit.upper())
 
 
-def kind_of(cells: Sequence[Cell], name: str = "") -> type:
-    """What most of the cells are. `20240115` is a date only in a column that is named as one."""
+def kind_of(cells: list[str], name: str = "") -> type:
+    """What most of the cells are. `20240115` is a date only in a column named as one."""
     cells = list(dict.fromkeys(cells))
-    present = [cell for cell in cells[:: len(cells) // 200 + 1] if not is_missing(cell)]
+    present = [cell for cell in cells[:: len(cells) // 200 + 1] if cell.lower() not in MISSING]
     others = [cell for cell in present if not any(number(cell, mark) for mark in MARKS)]
-    days = present if re.search(DATE_NAME, name) else others
+    days = present if re.search(_DATE_NAME, name) else others
     if 2 * sum(any(date(cell, order) for order in ORDERS) for cell in days) >= len(present) > 0:
         return str if "code" in name.lower() else datetime
     return Number if present and 2 * len(others) <= len(present) else str
 
 
-def number(cell: Cell, mark: str) -> Number | None:
-    if not isinstance(cell, str):
-        return cell if isinstance(cell, Number) else None
-    if _PLAIN.fullmatch(cell) and (mark == "point" or "." not in cell):
-        return Number(Decimal(cell))
-    # A power or a footnote's mark would be normalized into one more digit.
-    if len(cell) > 40 or is_code(cell) or re.search("[⁰¹²³⁴-⁹①-⑳]", cell):
+def number(cell: str, mark: str) -> Number | None:
+    mark = "point" if isinstance(cell, Stored) else mark
+    if _PLAIN.fullmatch(cell):
+        return Number(Decimal(cell)) if mark == "point" or "." not in cell else None
+    # A footnote's mark would be normalized into one more digit.
+    if len(cell) > 40 or CODE.fullmatch(cell) or re.search("[⁰¹²³⁴-⁹①-⑳]", cell):
         return None
     text = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("’", "'")
-    text, owed = re.subn(r"^(\D{0,4})\((.*)\)", r"\1\2", text)
-    if not (found := _NUMBER.fullmatch(text)) or not _DIGITS[mark].fullmatch(found["digits"]):
+    found = _NUMBER.fullmatch(text := re.sub(r"^(\D{0,4})\((.*)\)", r"-\1\2", text))
+    if not found or not re.fullmatch(_DIGITS[mark], found["digits"]):
         return None
     if found["before"] and not is_currency(found["before"]):
         return None
-    sign = "-" if owed or "-" in (found["sign"], found["inner"], found["trailing"]) else ""
+    sign = "-" if re.search(r"^\D*-|-$", text) else ""
     digits = re.sub(r"[^\d.]" if mark == "point" else r"[^\d,]", "", found["digits"])
-    value = Decimal(f"{sign}{digits.replace(',', '.')}{found['power'] or ''}")
+    value = Decimal(sign + digits.replace(",", ".") + (found["power"] or ""))
     unit = re.sub("^¥?元$", "¥", f"{found['before'] or ''}{found['after'] or ''}".strip())
     return Number(value.scaleb({"万": 4, "亿": 8}.get(found["scale"], 0)), unit)
 
 
-def date(cell: Cell, order: str) -> datetime | None:
+def date(cell: str, order: str) -> datetime | None:
     """A day, and the time as its clock showed it, in whatever zone."""
-    if isinstance(cell, datetime):
-        return cell
-    if order == "excel" and re.fullmatch(r"[1-9]\d{2,5}([.,]\d+)?", days := str(cell)):
-        return datetime(1899, 12, 30) + timedelta(0, round(float(days.replace(",", ".")) * 86400))
+    if order == "excel" and re.fullmatch(r"[1-9]\d{2,5}([.,]\d+)?", cell):
+        return datetime(1899, 12, 30) + timedelta(0, round(float(cell.replace(",", ".")) * 86400))
     with suppress(ValueError):
-        if isinstance(cell, str) and cell[4:5] == cell[7:8] == "-":
+        if cell[4:5] == cell[7:8] == "-":
             return datetime.fromisoformat(cell).replace(tzinfo=None)
-    text = unicodedata.normalize("NFKC", str(cell)[:60]).lower()
-    text = re.sub(r"^(\d{8}) ?(\d\d)(\d\d)(\d\d)$", r"\1 \2:\3:\4", text)
-    text = re.sub(r" ?下午 ?([\d:]+)", r" \1pm", re.sub(r" ?上午 ?([\d:]+)", r" \1am", text))
+    text = unicodedata.normalize("NFKC", cell[:60]).lower()
     if not (clock := _CLOCK.search(text)):
         return _day(text, order)
     hour = int(clock[1]) % 12 + 12 * (clock[4] == "pm") if clock[4] else int(clock[1])
@@ -101,14 +99,14 @@ def _day(text: str, order: str) -> datetime | None:
     """Three parts with any marks between. `order` says which is which, unless they show it."""
     text = re.sub(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", r"\1-\2-\3", text)
     parts = re.findall(r"\d+|[^\W\d年月日]{3,}", re.sub(_WEEKDAY, "", text))
-    if len(parts) != 3 or re.search(r":|\d,\d+[,.]|\.\d+,|\d{5}|\b\d{3}\b", text):
+    if len(parts) != 3 or re.search(r":|\d,\d+[,.]|\.\d+,|\d{5}|\b(25|\d)\d\d\b", text):
         return None
     if re.match(r"\d{4}|\d\d年", text):
         order = "ymd"
     elif not (parts[0] + parts[1]).isdecimal() or re.fullmatch(r"\d+\.\d+\.\d{4}", text):
         order = "dmy" if parts[0].isdecimal() else "mdy"
-    year, month, day = (parts[order.replace("excel", "dmy").index(part)] for part in "ymd")
     with suppress(ValueError):
+        year, month, day = (parts[order.index(part)] for part in "ymd")
         spelled = f"{year} {month if month.isdecimal() else _month(month)} {day}"
         return datetime.strptime(spelled, "%Y %m %d" if len(year) == 4 else "%y %m %d")
     return None
