@@ -1,5 +1,6 @@
 """Real Chromium, behind Playwright's MCP server, on a site on loopback."""
 
+import asyncio
 import os
 import shutil
 import threading
@@ -8,8 +9,9 @@ from urllib.parse import parse_qsl
 
 import pytest
 from shop import approve, errors
+from waiting import until
 
-from surestep import Agent, ScriptedModel, UsageError, call
+from surestep import Agent, ScriptedModel, ToolContext, UsageError, call
 from surestep.tools.builtin import browser_tools
 
 pytestmark = pytest.mark.xdist_group("browser_tools")
@@ -123,15 +125,16 @@ def test_another_thread_has_a_fresh_browser_which_opens_the_page_of_an_approved_
     agent = site.agent(wiping, call("browser_confirm", message="Really?", accept=True), "Wiped.")
     run = agent.run(f"Wipe the list at {site.url}", thread_id="other")
     assert (site.got[0], site.posted) == (("/", None), [])
-    assert (approve(agent, run).status, site.posted) == ("done", [("/wipe", {})])
+    assert (approve(agent, run).status, until(lambda: site.posted)) == ("done", [("/wipe", {})])
 
 
 def test_unlabelled_and_like_named_fields_are_filled_and_the_answer_is_read_in_its_new_tab(site):
     form = {"url": f"{site.url}survey", "fields": {"Postcode": "LS1 4AB"}, "check": ["Yes (2)"]}
     agent = site.agent(call("browser_submit", **form, button="Send"), "Sent.")
-    run = agent.run(f"Send {site.url}survey for LS1 4AB, with yes to 2", thread_id="t")
+    agent.run(f"Send {site.url}survey for LS1 4AB, with yes to 2", thread_id="t")
+    read = agent.setup.tools["browser_read"]
+    until(lambda: "B-4471" in asyncio.run(read(ToolContext(thread_id="t"))))
     assert site.posted == [("/survey", {"code": "LS1 4AB", "clean": "on"})]
-    assert "B-4471" in run.calls[0].result.data
 
 
 def test_a_form_that_does_not_fit_the_page_is_refused_with_no_approval_or_doubt(site):

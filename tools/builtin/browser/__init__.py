@@ -16,7 +16,7 @@ from pydantic import Field
 from surestep.state.base import to_json
 from surestep.state.errors import ToolError
 from surestep.tools.builtin import hosts as host_rules
-from surestep.tools.builtin.browser.page import Page
+from surestep.tools.builtin.browser.page import Form, Page
 from surestep.tools.builtin.browser.servers import SECONDS, Browsers
 from surestep.tools.contract import Tool, ToolContext, tool
 
@@ -43,19 +43,11 @@ def browser_tools(hosts: Iterable[str], *, args: Iterable[str] = ()) -> list[Too
         await asyncio.to_thread(host_rules.addresses, link, allowed, host_rules.system_resolver)
         return str(link)
 
-    async def fits(
-        url: str,
-        fields: dict[str, str],
-        button: str,
-        ctx: ToolContext,
-        check: tuple[str, ...] = (),
-        uncheck: tuple[str, ...] = (),
-    ) -> str | bool:
+    async def fits(url: str, ctx: ToolContext, **form: Any) -> str | bool:
         """Spares a person the approval of a form that the page does not have."""
         if not browsers.has_one_for(ctx):
             return True
-        form = await checked(url), fields, _boxes(check, uncheck), button
-        return await browsers.use(ctx, Page.misfit, *form) or True
+        return await browsers.use(ctx, Page.misfit, await checked(url), Form(**form)) or True
 
     @tool(effect="read", sends=True, **_ALL)
     async def browser_open(url: str, ctx: ToolContext) -> str:
@@ -90,7 +82,7 @@ def browser_tools(hosts: Iterable[str], *, args: Iterable[str] = ()) -> list[Too
             button: Its name on the page, or "" to press Enter.
             check: The checkboxes and radio buttons that the user wants on, by name.
         """
-        form = await checked(url), fields, _boxes(check, uncheck), button
+        form = await checked(url), Form(fields, button, check, uncheck)
         return f"{_FILLED}{to_json(fields)}\n{await browsers.use(ctx, Page.submit, *form)}"
 
     @tool(
@@ -116,10 +108,6 @@ def browser_tools(hosts: Iterable[str], *, args: Iterable[str] = ()) -> list[Too
         return await browsers.use(ctx, Page.confirm, message, accept)
 
     return [browser_open, browser_read, browser_submit, browser_click, browser_confirm]
-
-
-def _boxes(check: Iterable[str], uncheck: Iterable[str]) -> dict[str, bool]:
-    return dict.fromkeys(check, True) | dict.fromkeys(uncheck, False)
 
 
 def _is_like(fields: dict[str, str], button: str, ctx: ToolContext) -> str | bool:

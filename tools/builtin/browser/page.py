@@ -1,9 +1,9 @@
 """A page, by way of the server's tools. A `ToolError` means that nothing on it was touched."""
 
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from surestep.state.base import shorten
 from surestep.state.errors import ToolError
@@ -14,6 +14,13 @@ _REWORDED = {
     "browser_handle_dialog": "browser_confirm",
     "net::ERR_NAME_NOT_RESOLVED": "a host is not allowed, or was not found,",
 }
+
+
+class Form(NamedTuple):
+    fields: Mapping[str, str]
+    button: str
+    check: Sequence[str] = ()
+    uncheck: Sequence[str] = ()
 
 
 class Page:
@@ -27,13 +34,13 @@ class Page:
 
     async def read(self, wait_for: str = "") -> str:
         if wait_for:
+            await self._snapshot()  # To wait in the newest tab.
             await self._look("wait_for", text=wait_for)
         return str(await self._snapshot())
 
-    async def submit(
-        self, url: str, fields: Mapping[str, str], boxes: Mapping[str, bool], button: str
-    ) -> str:
-        if not (entries := _entries(await self._elements_at(url), fields, boxes, button)):
+    async def submit(self, url: str, form: Form) -> str:
+        entries, button = _entries(await self._elements_at(url), form), form.button
+        if not entries:
             return await self.click(url, button)
         await self._act("fill_form", fields=entries)
         if not button:
@@ -44,13 +51,11 @@ class Page:
             raise RuntimeError(f"The form changed as it was filled in. {error}") from None
         return await self._after(await self._act("click", target=pressed.reference))
 
-    async def misfit(
-        self, url: str, fields: Mapping[str, str], boxes: Mapping[str, bool], button: str
-    ) -> str:
+    async def misfit(self, url: str, form: Form) -> str:
         """Why a form could not be submitted, if the browser is at its page and can tell."""
         try:
             if (snapshot := await self._snapshot()).is_at(url):
-                _entries(snapshot.elements(), fields, boxes, button)
+                _entries(snapshot.elements(), form)
         except ToolError as error:
             return f"{error} {error.hint}".strip()
         return ""
@@ -107,14 +112,13 @@ def _reworded(text: str) -> str:
     return text
 
 
-def _entries(
-    elements: list[Element], fields: Mapping[str, str], boxes: Mapping[str, bool], button: str
-) -> list[dict[str, str]]:
+def _entries(elements: list[Element], form: Form) -> list[dict[str, str]]:
     """What to fill in. Raises `ToolError` unless the page has all of it, and the button."""
-    entries = [_entry(find(elements, "field", name), text) for name, text in fields.items()]
+    boxes = dict.fromkeys(form.check, True) | dict.fromkeys(form.uncheck, False)
+    entries = [_entry(find(elements, "field", name), text) for name, text in form.fields.items()]
     entries += [_entry(find(elements, "box", name), is_on) for name, is_on in boxes.items()]
-    if button:
-        _button_of(elements, entries, button)
+    if form.button:
+        _button_of(elements, entries, form.button)
     return entries
 
 

@@ -25,6 +25,7 @@ _PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
 _HOST = re.compile(r"(\*|(?:\*\.)?[a-z0-9.-]+)(?::(\d{1,5}|\*))?")
 _FOR_NPM = re.compile("npm_config_|node_extra_ca_certs|(?:https?|no)_proxy", re.I)
 _OPTIONS = "--headless --isolated --no-webmcp --codegen none --snapshot-mode none"
+_OPTIONS += " --timeout-action 30000"  # A click waits for the site's reply, by default only 5 s.
 
 
 class Browser:
