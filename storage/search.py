@@ -70,9 +70,9 @@ def page_of_requests(
     score, terms = _score(connection, search)
     query = select(_R.id, _R.thread_id, _R.kind, _R.tool, _R.at, score).where(*where, *terms)
     found = _once(query)
-    c, meant = found.c, select(found.c.id).where(*[_is_meant(found)] * bool(terms))
+    c = found.c
     order = (c.at.desc(), c.id) if has_ended else (c.kind != "doubt", c.at, c.id)
-    listed = meant.order_by(*order)
+    listed = meant = select(c.id).where(*[_is_meant(found)] * bool(terms)).order_by(*order)
     if fewest_alike and not has_ended:
         listed = listed.where(~_follows_like_ones(found, fewest_alike))
     page = _paged(connection, listed, meant, search)
@@ -199,10 +199,13 @@ def _paged(
     def count(query: Select[Any]) -> ColumnElement[int]:
         return select(func.count()).select_from(query.order_by(None).subquery()).scalar_subquery()
 
-    length, size = count(listed), search.size
+    if connection.dialect.name != "sqlite":  # Compiling the statement takes longer than running it.
+        connection.exec_driver_sql("SET LOCAL jit = off")
+    length, size = _once(select(count(listed))).select().scalar_subquery(), search.size
+    total = length if counted is listed else count(counted)
     last = case((length == 0, 0), else_=(length - 1) // size)
     before = case((last < search.page - 1, last), else_=search.page - 1)
-    query = listed.add_columns(length, count(counted)).offset(before * size).limit(size)
+    query = listed.add_columns(length, total).offset(before * size).limit(size)
     rows = connection.execute(query).all()
     pages = math.ceil(rows[0][1] / size) if rows else 1
     return Page([row[0] for row in rows], rows[0][2] if rows else 0, min(search.page, pages), pages)
