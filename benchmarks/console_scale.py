@@ -11,9 +11,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from functools import partial
+from statistics import median
+from typing import Any, NamedTuple
 
 import databases
 import psutil
@@ -129,16 +131,46 @@ def build(runs: int) -> Agent:
     return agent
 
 
-def seconds(work: Callable[[], object], tries: int = 3) -> float:
-    def once() -> float:
-        began = time.perf_counter()
-        work()
-        return time.perf_counter() - began
+class Cost(NamedTuple):
+    """In milliseconds. The CPU time is of this process, its commands and the database server."""
 
-    return min(once() for _ in range(tries))
+    cpu: float
+    clock: float
+
+    def __str__(self) -> str:
+        return f"{self.cpu:6,.0f} ms CPU {self.clock:6,.0f} ms"
+
+
+def server_of(database: Database) -> psutil.Process | None:
+    if database.is_sqlite:
+        return None
+    return psutil.Process(database.read(Connection.scalar, select(func.pg_backend_pid()))).parent()
+
+
+def cpu_seconds(server: psutil.Process | None) -> float:
+    """Children that have ended are counted with their parent."""
+    total = sum(os.times()[:4])
+    for process in [server, *server.children()] if server else []:
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
+def cost_of(work: Callable[[], object], server: psutil.Process | None) -> Cost:
+    """The medians of three tries."""
+
+    def once() -> tuple[float, float]:
+        spent, began = cpu_seconds(server), time.perf_counter()
+        work()
+        took = time.perf_counter() - began
+        return cpu_seconds(server) - spent, took
+
+    return Cost(*(median(each) * 1000 for each in zip(once(), once(), once(), strict=True)))
 
 
 def time_endpoints(agent: Agent) -> Iterator[tuple[str, str]]:
+    """Each for the one of three people to whom it costs most."""
+    server = server_of(agent.setup.database)
     app = console_app({"desk": agent}, lambda request: PEOPLE[request.headers["authorization"]])
     order, day = f"A-0{int(MARK) + 42}", datetime.now(UTC) - timedelta(days=9)
     dates = {"since": day.isoformat(), "until": (day + timedelta(days=1)).isoformat()}
@@ -164,24 +196,24 @@ def time_endpoints(agent: Agent) -> Iterator[tuple[str, str]]:
         def get(who: str, name: str, query: dict[str, Any]) -> None:
             reply = client.get(f"/api/{name}", params=query, headers={"authorization": who})
             assert reply.is_success and not reply.json().get("behind"), reply.text
+            assert who == "user" or reply.json().get("total") != 0, f"{query} found nothing."
 
         for title, name, query in asked:
-            took = (seconds(lambda: get(who, name, query)) for who in PEOPLE)  # noqa: B023
-            yield title, f"{max(took) * 1000:,.0f} ms"
+            yield title, str(max(cost_of(partial(get, who, name, query), server) for who in PEOPLE))
 
 
-def time_commands() -> Iterator[tuple[str, str]]:
+def time_commands(server: psutil.Process | None) -> Iterator[tuple[str, str]]:
     def run(*words: str) -> None:
         command = [sys.executable, "-m", "surestep.cli", *words]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
     for words in ("pending", "runs", "runs --search A-07000042", "stats"):
-        yield f"surestep {words}", f"{seconds(lambda: run(*words.split())):.2f} s"  # noqa: B023
+        yield f"surestep {words}", str(cost_of(partial(run, *words.split()), server))
     threads = (f"t3-{int(MARK) + n}" for n in range(1, 4))
     written = _bytes_written()
-    took = seconds(lambda: run("purge", next(threads), "--yes"))
+    cost = cost_of(lambda: run("purge", next(threads), "--yes"), server)
     megabytes = (_bytes_written() - written) / 3e6
-    yield "surestep purge THREAD", f"{took:.2f} s, {megabytes:,.1f} MB written by the command"
+    yield "surestep purge THREAD", f"{cost}, {megabytes:,.1f} MB written by the command"
 
 
 def _bytes_written() -> int:
@@ -218,10 +250,11 @@ def main() -> None:
     for kind in options.database:
         for runs in options.runs:
             with empty_database(kind):
-                began, agent = time.perf_counter(), build(runs)
-                print(f"\n{runs:,} runs on {kind}, built in {time.perf_counter() - began:.0f} s")
+                agent = build(runs)
+                print(f"\n{runs:,} runs on {kind}, at a load of {os.getloadavg()[0]:.1f}")
                 database = agent.setup.database
-                for timed in (time_endpoints(agent), time_commands(), time_catching_up(database)):
+                commands = time_commands(server_of(database))
+                for timed in (time_endpoints(agent), commands, time_catching_up(database)):
                     for title, result in timed:
                         print(f"  {title:<42}{result}", flush=True)
                 database.close()

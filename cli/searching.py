@@ -9,8 +9,10 @@ from typer import Option
 from surestep.state.errors import UsageError
 
 if TYPE_CHECKING:
+    from surestep.state.owners import Owner
     from surestep.state.search import Page, Search
     from surestep.storage.database import Database
+    from surestep.storage.indexing import Index
 
 Words = Annotated[
     str, Option("--search", "-s", metavar="WORDS", help="Each is somewhere in the thread.")
@@ -38,8 +40,13 @@ def warn_of_indexing(database: "Database", search: "Search") -> None:
     """A first search may have many threads to take in."""
     from surestep.explain.search import INDEX
 
-    if (search.terms or search.user) and (behind := database.read(INDEX.behind)) >= _WORTH_A_WORD:
-        print(f"Indexing {behind:,} threads first. Later searches need not.", file=sys.stderr)
+    if search.terms or search.user:
+        warn_if_behind(database, INDEX)
+
+
+def warn_if_behind(database: "Database", index: "Index", owner: "Owner | None" = None) -> None:
+    if (behind := database.read(index.behind, owner)) >= _WORTH_A_WORD:
+        print(f"Reading {behind:,} threads first, which is done only once.", file=sys.stderr)
 
 
 def tell_of_more(found: "Page[Any]", noun: str) -> None:

@@ -29,13 +29,17 @@ def stats(
     tenant: o.Tenant = None,
 ) -> None:
     """Show how well runs go, and what they cost."""
-    from surestep.cli import locating, terminal
+    from surestep.cli import locating, searching, terminal
     from surestep.explain import stats as measuring
     from surestep.state.owners import Owner
+    from surestep.storage.measures import MEASURES
 
     database = common.database()
     owner = None if tenant is None and user is None else Owner.named(tenant, user)
-    found = measuring.stats(database, days, owner) if locating.exists(database) else None
+    found = None
+    if locating.exists(database):
+        searching.warn_if_behind(database, MEASURES, owner)
+        found = measuring.stats(database, days, owner)
     if common.as_json:
         terminal.print_json(found)
     elif found and found.all.runs:

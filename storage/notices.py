@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from surestep.state.requests import Request
 from surestep.storage.database import insert_if_new
@@ -15,10 +15,15 @@ _SENT = 1e18
 
 
 def due(connection: Connection, target: str) -> list[str]:
-    """The ids of waiting requests that a target is to be told of now, most urgent first."""
+    """The ids of waiting requests that a target is to be told of now.
+
+    New ones come first, by urgency, so some that it always refuses cannot keep the others back.
+    """
     c = notices.c
-    later = select(c.due).where(c.request == requests.c.id, c.target == target, c.due > time.time())
-    query = select(requests.c.id).where(is_waiting(), ~later.exists()).order_by(*BY_URGENCY)
+    tried = requests.outerjoin(notices, (c.request == requests.c.id) & (c.target == target))
+    when = func.coalesce(c.due, 0)
+    query = select(requests.c.id).select_from(tried).where(is_waiting(), when <= time.time())
+    query = query.order_by(when, *BY_URGENCY)
     return list(connection.scalars(query.limit(AT_ONCE)))
 
 

@@ -20,6 +20,7 @@ from standardwebhooks import Webhook
 
 from surestep.explain.language import t
 from surestep.state.errors import UsageError
+from surestep.state.mask import Mask
 from surestep.state.requests import Request
 from surestep.storage.notices import AT_ONCE
 
@@ -29,7 +30,7 @@ _LINES = 8
 _tls = cache(httpx2.create_ssl_context)
 _WAITS = {
     "approval": "An approval of {tool} is waiting.",
-    "doubt": "A doubt of {tool} is waiting.",
+    "doubt": "The outcome of {tool} is not known. Someone must check whether it took effect.",
     "question": "A question is waiting.",
     "plan": "A plan is waiting.",
 }
@@ -50,11 +51,15 @@ class Notice(NamedTuple):
     tenant: str | None
     console: str
     """The console's address, if that is known."""
+    mask: Mask
 
     @property
     def link(self) -> str:
-        thread = quote(self.request.thread_id, safe="")
-        return self.console and f"{self.console.rstrip('/')}/#/run/{thread}"
+        """To its run, unless the thread is named after something personal, such as a phone."""
+        thread = self.request.thread_id
+        is_personal = self.mask(thread) != thread
+        page = f"inbox?words={self.request.id}" if is_personal else f"run/{quote(thread, safe='')}"
+        return self.console and f"{self.console.rstrip('/')}/#/{page}"
 
     @property
     def text(self) -> str:
@@ -72,12 +77,13 @@ class WebhookChannel:
         self.url, self.signer = url, signer
 
     async def send(self, notices: Sequence[Notice]) -> None:
-        ((request, tenant, _),), now = notices, datetime.now(UTC)
+        (notice,), now = notices, datetime.now(UTC)
+        request, tenant = notice.request, notice.tenant
         fields = {"id", "thread_id", "kind", "tool", "expires"}
-        data = request.model_dump(mode="json", include=fields) | {"link": notices[0].link}
+        data = request.model_dump(mode="json", include=fields) | {"link": notice.link}
         message = {"type": "request.created", "timestamp": request.at.isoformat()}
         data |= {"tenant": tenant} if tenant else {}
-        body = json.dumps(message | {"text": notices[0].text, "data": data})
+        body = json.dumps(message | {"text": notice.text, "data": data})
         headers = {"content-type": "application/json", "webhook-id": request.id}
         headers["webhook-timestamp"] = str(int(now.timestamp()))
         if self.signer:
@@ -128,6 +134,8 @@ def channel_for(url: str, signer: Webhook | None) -> Channel:
         parts = urlsplit(str(TypeAdapter(HttpUrl).validate_python(url)))
     except ValueError:
         raise UsageError("Bad setting: notify_url: it holds a URL that is not valid.") from None
+    if parts.hostname == "hooks.slack.com" and parts.path.startswith("/services/"):
+        return AppriseChannel(url, _service(url))
     for path, parameter, stand_in, attribute in _BOTS:
         if re.fullmatch(path, parts.path) and (not parameter or parameter in parse_qs(parts.query)):
             # Apprise knows only each maker's own host, and a firm may have another.

@@ -81,6 +81,6 @@ async def _tell(database: Database, channel: Channel, target: str, console: str)
     for at in range(0, len(due), channel.at_once):
         some = due[at : at + channel.at_once]
         if mine := await database.awrite(stored.claim, target, some, RETRY_SECONDS):
-            await channel.send([Notice(request, tenant, console) for request, tenant in mine])
+            await channel.send([Notice(*each, console, database.mask) for each in mine])
             await database.awrite(stored.mark_sent, target, [request.id for request, _ in mine])
     return bool(due)

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field
 from starlette.exceptions import HTTPException
 
+from surestep.explain.search import PATIENCE
 from surestep.explain.stats import Stats, stats
 from surestep.nodes.hosting.callers import Caller
 from surestep.nodes.hosting.surroundings import require_none_needed
@@ -29,7 +30,8 @@ def metrics(
     days: Annotated[int, Field(ge=1, le=366)] = 7,
     minutes_east: Annotated[int, Field(gt=-1440, lt=1440)] = 0,
 ) -> Stats:
-    return stats(backend.database, days, who.only, timezone(timedelta(minutes=minutes_east)))
+    zone = timezone(timedelta(minutes=minutes_east))
+    return stats(backend.database, days, who.only, zone, PATIENCE)
 
 
 async def start(

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socket
+import time
 from email import message_from_bytes, policy
 
 import planted
@@ -11,10 +12,12 @@ from aiosmtpd.controller import Controller
 from apprise.plugins.slack import NotifySlack
 from command import wait_until
 from promises.test_dead_claims import after_a_kill
+from sqlalchemy import Connection, func, select
 from standardwebhooks import Webhook
 
 from surestep import UsageError
 from surestep.server.console import announce, notices
+from surestep.storage import tables
 
 SECRET = "c2VjcmV0IGZvciB0aGUgdGVzdCBhbG9uZSE="
 BOTS = {
@@ -46,7 +49,7 @@ def posts(sink, path):
 
 @pytest.fixture
 def sink(monkeypatch):
-    for name, seconds in {"PAUSE": 0.02, "CHAT_PAUSE": 0.02, "RETRY": 1.0}.items():
+    for name, seconds in {"PAUSE": 0.02, "CHAT_PAUSE": 0.02, "RETRY": 600}.items():
         monkeypatch.setattr(notices, f"{name}_SECONDS", seconds)
     with planted.Sink() as server:
         server.RequestHandlerClass = Receiver
@@ -54,22 +57,33 @@ def sink(monkeypatch):
         yield server
 
 
-def announcing(agent, until, instances=1, and_then=0.1):
+def announcing(agent, until, instances=1):
     async def work():
         database = agent.setup.database
         tasks = [asyncio.create_task(announce(database, "http://desk")) for _ in range(instances)]
         await asyncio.to_thread(wait_until, until)
-        assert not (await asyncio.wait(tasks, timeout=and_then))[0]
+        assert not any(task.done() for task in tasks)
 
     asyncio.run(work())
 
 
-def test_a_request_is_announced_once_signed_and_with_nothing_personal(database, sink, monkeypatch):
+def through_a_refusal(agent, caplog, channels, instances=1):
+    """Each channel refuses once. Then the time to try again comes, and none is left to try."""
+    database, to_try = agent.setup.database, tables.notices.c.due < time.time() + 86_400
+    announcing(agent, lambda: caplog.text.count("not announced") == channels, instances)
+    database.write(Connection.execute, tables.notices.update().where(to_try).values(due=0))
+    left = select(func.count()).where(to_try)
+    announcing(agent, lambda: database.read(Connection.scalar, left) == 0, instances)
+
+
+def test_a_request_is_announced_once_signed_and_with_nothing_personal(
+    database, sink, monkeypatch, caplog
+):
     agent = planted.make(memory=False)
     request = agent.run(planted.TASK, thread_id="t").pending[0]
     monkeypatch.setenv("SURESTEP_NOTIFY_URL", sink.url)
     monkeypatch.setenv("SURESTEP_NOTIFY_SECRET", SECRET)
-    announcing(agent, lambda: sink.bodies[1:], instances=2, and_then=1.2)
+    through_a_refusal(agent, caplog, channels=1, instances=2)
     heard = [Webhook(SECRET).verify(body, headers) for _, body, headers in sink.bodies]
     assert [message["data"]["id"] for message in heard] == [request.id] * 2
     assert heard[1]["text"] == "An approval of refund is waiting. http://desk/#/run/t"
@@ -81,13 +95,12 @@ def test_each_chat_is_told_until_it_takes_the_notice_and_gets_no_markup(sink, mo
     agent.run(f"{planted.TASK} {mention}", thread_id=mention, user=mention, tenant=mention)
     urls, paths = [sink.url + path for path in BOTS], [*BOTS, "/T1/B2/c3"]
     monkeypatch.setenv("SURESTEP_NOTIFY_URL", " ".join([*urls, "slack://T1/B2/c3"]))
-    announcing(agent, lambda: all(posts(sink, path)[1:] for path in paths), and_then=1.2)
+    through_a_refusal(agent, caplog, channels=5)
     assert [len(posts(sink, path)) for path in paths] == [2] * 5
     for path in set(paths) - {"/relay"}:
         said = json.dumps(posts(sink, path)[1], ensure_ascii=False)
         assert "An approval of refund is waiting. http://desk/#/run/%3C%21channel" in said
         assert planted.leaks(said, [*planted.PLANTED, "<!", "@all", "<at", "*", "]("]) == []
-    assert caplog.text.count("not announced") == 5
     assert "access_token" not in caplog.text
 
 
@@ -113,6 +126,24 @@ def test_a_killed_write_is_mailed_first_and_in_the_language_that_is_set(sink, mo
     text = mail.get_body(("plain",)).get_content()
     assert (mail["To"], mail["Subject"]) == ("ops@example.com", "Surestep 有请求待处理")
     assert text.index("pay 是否已生效") < text.index("refund 正在等待审批")
+
+
+def test_refused_notices_hold_no_other_back_and_no_link_names_a_phone(sink, monkeypatch):
+    class Choosy(Receiver):
+        def do_POST(self):
+            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if message["data"]["thread_id"] == "refused":
+                return self.send_error(400)
+            self.server.bodies.append(message["text"])
+            self._reply(b"ok")
+
+    planted.make(memory=False).run(planted.TASK, thread_id="refused")
+    agent, sink.RequestHandlerClass = planted.make(memory=False), Choosy
+    (request,) = agent.run(planted.TASK, thread_id=planted.PHONE).pending
+    monkeypatch.setattr(notices, "RETRY_SECONDS", 0)
+    monkeypatch.setenv("SURESTEP_NOTIFY_URL", sink.url)
+    announcing(agent, lambda: sink.bodies)
+    assert sink.bodies[0].endswith(f"http://desk/#/inbox?words={request.id}")
 
 
 @pytest.mark.parametrize("url", ["hooks.example", "http://", "nosuch://secret-token"])
