@@ -205,7 +205,7 @@ def time_endpoints(agent: Agent) -> Iterator[tuple[str, str]]:
 def time_commands(server: psutil.Process | None) -> Iterator[tuple[str, str]]:
     def run(*words: str) -> None:
         command = [sys.executable, "-m", "surestep.cli", *words]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(command, check=True, capture_output=True)
 
     for words in ("pending", "runs", "runs --search A-07000042", "stats"):
         yield f"surestep {words}", str(cost_of(partial(run, *words.split()), server))
