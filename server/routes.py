@@ -6,6 +6,7 @@ from typing import Any
 from aegra_api.core import orm
 from fastapi import APIRouter, HTTPException, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, Gauge, generate_latest
+from pydantic import ValidationError
 from sqlalchemy import Connection, func, select
 from standardwebhooks import Webhook, WebhookVerificationError
 from starlette.applications import Starlette
@@ -14,14 +15,16 @@ from surestep.explain.search import find_requests
 from surestep.memory.conversation import REFUSAL_ID
 from surestep.server.console import Identity, Job, console_app
 from surestep.server.console.backend import Setback
+from surestep.server.console.run_list import LARGEST_PAGE
 from surestep.server.events import Event
 from surestep.server.guard import WEBHOOK, person_of
 from surestep.server.service import Service
 from surestep.server.settings import Person
+from surestep.state.base import problems
 from surestep.state.errors import UsageError
 from surestep.state.owners import Owner
 from surestep.state.search import Search
-from surestep.storage import browsing, search, tables
+from surestep.storage import search, tables
 
 _SECRET_BYTES = 24
 _THREADS = Gauge("surestep_threads", "Threads, by the status of their latest run.", ["status"])
@@ -33,14 +36,21 @@ def routes(service: Service) -> APIRouter:
 
     @router.get("/requests")
     def waiting(request: Request) -> list[dict[str, Any]]:
-        """The requests that wait: their tenant's for an approver, and anyone else's own."""
+        """The requests that wait: their tenant's for an approver, and anyone else's own.
+
+        The query has the fields of a `Search`. A page after the last is empty.
+        """
         person = person_of(request, service.settings)
         assert person
-        found = find_requests(service.database, person.sees, Search(size=browsing.PAGE)).items
+        try:
+            asked = Search.model_validate({**request.query_params, "size": LARGEST_PAGE})
+        except ValidationError as error:
+            raise HTTPException(422, f"Bad search: {problems(error)}.") from None
+        found = find_requests(service.database, person.sees, asked, patience=None)
         return [
             each.model_dump(mode="json")
             | {"choices": each.choices, "agent": service.agent_at(at.agent), "user": at.owner}
-            for each, at in found
+            for each, at in (found.items if found.page == asked.page else ())
         ]
 
     @router.post(WEBHOOK, status_code=202)

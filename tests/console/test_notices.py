@@ -133,9 +133,10 @@ def test_refused_notices_hold_no_other_back_and_no_link_names_a_phone(sink, monk
         def do_POST(self):
             message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             if message["data"]["thread_id"] == "refused":
-                return self.send_error(400)
-            self.server.bodies.append(message["text"])
-            self._reply(b"ok")
+                self.send_error(400)
+            else:
+                self.server.bodies.append(message["text"])
+                self._reply(b"ok")
 
     planted.make(memory=False).run(planted.TASK, thread_id="refused")
     agent, sink.RequestHandlerClass = planted.make(memory=False), Choosy

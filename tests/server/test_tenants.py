@@ -27,6 +27,7 @@ def test_a_request_is_seen_and_decided_within_its_tenant_alone(cluster):
             client.runs.create(thread, "desk", command=approval, context={"tenant": "ritz.fr"})
     wang = cluster.client("wang@ritz.fr", 1)
     assert [each["id"] for each in wang.http.get("/requests")] == [request]
+    assert [len(wang.http.get(f"/requests?words={request}&page={n}")) for n in (1, 2)] == [1, 0]
     assert run(wang, thread, command=approval)["status"] == "done"
     assert cluster.effects(order) == [f"refund {order} li"]
     assert cluster.database.read(requests.outcomes, [request])[request].by == "wang"
