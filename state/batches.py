@@ -28,6 +28,11 @@ class Batch(Frozen):
     outliers: dict[str, str]
     """By request id, what sets it apart from the others."""
 
+    @property
+    def span(self) -> str:
+        """Its first and last request, by which its members are found once they are decided."""
+        return f"{self.requests[0].id}:{self.requests[-1].id}"
+
 
 def batches_of(pending: Iterable[Request]) -> list[Batch]:
     """Approvals of one tool on one thread, which the same people may give."""

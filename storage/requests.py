@@ -83,9 +83,13 @@ def like_between(connection: Connection, first_id: str, last_id: str) -> list[Re
     first, last = get(connection, first_id), get(connection, last_id)
     if not (first and last):
         return []
-    within = requests.c.at.between(first.at.timestamp(), last.at.timestamp())
-    found = _matching(connection, requests.c.thread_id == first.thread_id, within)
+    found = _matching(connection, *_between(first, last))
     return [request for request in found if batch_key(request) == batch_key(first)]
+
+
+def all_wait_between(connection: Connection, first: Request, last: Request) -> bool:
+    ended = select(requests.c.id).where(*_between(first, last), ~is_waiting())
+    return connection.scalar(ended.limit(1)) is None
 
 
 def pending_on(connection: Connection, thread_ids: Iterable[str]) -> list[Request]:
@@ -197,6 +201,11 @@ def _lapse(
     at = request.expires if how == "expired" and request.expires else _now()
     rejection = Decision(type="reject", message=reason)
     close(connection, request.id, Outcome(decision=rejection, by=None, at=at, lapsed=how))
+
+
+def _between(first: Request, last: Request) -> list[ColumnElement[bool]]:
+    within = requests.c.at.between(first.at.timestamp(), last.at.timestamp())
+    return [requests.c.thread_id == first.thread_id, within]
 
 
 def _matching(connection: Connection, *where: ColumnElement[bool]) -> list[Request]:

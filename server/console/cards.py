@@ -70,7 +70,7 @@ class Cards:
         usual = next((r for r in batch.requests if r.id not in batch.outliers), batch.requests[0])
         return self._about(usual, thread) | {
             "id": batch.id,
-            "span": f"{batch.requests[0].id}:{batch.requests[-1].id}",
+            "span": batch.span,
             "requests": [request.id for request in batch.requests],
             "arguments": [{"name": k, "text": retold(v)} for k, v in batch.summary.items()],
             "outliers": {id: retold(why) for id, why in batch.outliers.items()},

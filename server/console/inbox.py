@@ -174,7 +174,10 @@ def _kept(cards: Cards, ids: list[str], listed: set[str]) -> list[Card]:
 def _tallies(cards: Cards, spans: list[str], waiting: list[Batch]) -> dict[str, Card]:
     """What became of each batch, unless all of it is still among those `waiting`."""
     tallies, live = {}, {request.id for batch in waiting for request in batch.requests}
+    ends = {batch.span: (batch.requests[0], batch.requests[-1]) for batch in waiting}
     for span in spans:
+        if span in ends and cards.backend.database.read(requests.all_wait_between, *ends[span]):
+            continue  # Its hundreds of requests need not be read again.
         members = cards.backend.database.read(requests.like_between, *span.split(":", 1))
         is_live = all(request.id in live for request in members)
         for _, thread in [] if is_live else _with_threads(cards.backend, cards.who, members[:1]):
