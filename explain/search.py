@@ -139,6 +139,8 @@ def _searched(event: e.Event) -> Iterator[Any]:
             yield from (goal.task, goal.scope, goal.criteria, event.occasion.text, event.user)
         case e.Seen():
             yield event.text
+        case e.Planned():
+            yield from ({step.tool: step.purpose} for step in event.steps)
         case e.Proposed(reply=reply):
             yield from (reply.text, *({call.tool: call.args} for call in reply.calls))
         case e.Requested(request=request):
@@ -150,12 +152,12 @@ def _searched(event: e.Event) -> Iterator[Any]:
             yield event.by.name
         case e.Answered(result=result):
             yield from (result.data, result.error and result.error.message)
-        case e.WriteSettled():
+        case e.WriteSettled() | e.NotUndone():
             yield event.by
         case Stepped():
             yield from (event.update, event.error)
         case Sent():
-            yield event.message.instruction
+            yield {event.message.receiver: event.message.instruction}
         case e.Finished():
             yield from (event.answer, event.reason)
 

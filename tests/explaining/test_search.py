@@ -49,6 +49,7 @@ def test_every_part_of_a_thread_is_searched(shop, database):
     made = team([worker("mover", MOVE, "Gone.", tools=shop.tools())], tasks(("mover", "Move it")))
     made.run(TASK, thread_id="team")
     wanted = {"退款": "first message", "ÉMILE fair": "paid", '"R-901",': "paid", "changed": "team"}
+    wanted["mover"] = "team"
     assert {words: found(agent, words) for words in wanted} == {w: [t] for w, t in wanted.items()}
     assert found(agent, "émile 退款") == []
     (hit,) = find_threads(agent.setup.database, None, Search(words="r-901")).items

@@ -5,7 +5,7 @@ import { waits } from "./card-order.js";
 import { Button, Empty, Field, Heading, Problem, Tabs } from "./controls.js";
 import { count } from "./format.js";
 import { translator } from "./language.js";
-import { Behind, Pager, SearchBar, TextFilter, useSearch } from "./search.js";
+import { Pager, SearchBar, TextFilter, Total, useSearch } from "./search.js";
 import { h } from "./view.js";
 import zh from "./zh/inbox.js";
 
@@ -47,8 +47,7 @@ export function InboxPage({ me }) {
       me.operator && h(TextFilter, { search, name: "tenant", label: t("Tenant") }),
     ),
     h(Problem, error?.message),
-    found && h("p.found.soft", t("Requests: {n}", { n: count(found.total) })),
-    found && h(Behind, { found }),
+    found && h("p.found", h(Total, { found }, t("Requests: {n}", { n: count(found.total) }))),
     h(CardList, { cards }),
     found?.total === 0 && h(Nothing, { search }),
     found && h(Pager, { search, found }),

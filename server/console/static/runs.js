@@ -7,7 +7,7 @@ import { useDraft } from "./drafts.js";
 import { count, whose } from "./format.js";
 import { translator } from "./language.js";
 import { useLive } from "./live.js";
-import { Behind, Pager, SearchBar, TextFilter, useSearch } from "./search.js";
+import { Pager, SearchBar, TextFilter, Total, useSearch } from "./search.js";
 import { h, useState } from "./view.js";
 import zh from "./zh/runs.js";
 
@@ -74,14 +74,13 @@ function Found({ found, search }) {
   return [
     h(
       "div.found",
-      h("span.soft", { role: "status" }, t("Threads: {n}", { n: count(found.total) })),
+      h(Total, { found }, t("Threads: {n}", { n: count(found.total) })),
       h(
         "label.soft",
         h("input", { type: "checkbox", checked: Boolean(query.unmasked), onChange }),
         t("Show personal data"),
       ),
     ),
-    h(Behind, { found }),
     found.items.length
       ? h(
           "div.card.rows",

@@ -86,10 +86,10 @@ export function TextFilter({ search, name, label }) {
   return h(Field, { label }, h(SearchBox, { label, value: search.query[name], onChange }));
 }
 
-/** Says so while the server has yet to search every thread. `found` is a `Page`. */
-export function Behind({ found }) {
-  const text = t("Still indexing. Threads not searched yet: {n}", { n: count(found.behind) });
-  return found.behind > 0 && h("p.soft.behind", { role: "status" }, text);
+/** A `Page`'s total, and what it has yet to count. It keeps to one line, so that nothing below moves. */
+export function Total({ found, children }) {
+  const behind = found.behind > 0 && ` · ${t("{n} not searched yet", { n: count(found.behind) })}`;
+  return h("span.soft.total", { role: "status" }, children, behind);
 }
 
 export function Pager({ search, found: { page, pages } }) {

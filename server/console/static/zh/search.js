@@ -5,7 +5,7 @@ export default {
   "To": "结束日期",
   "User": "用户",
   "Clear": "清除",
-  "Still indexing. Threads not searched yet: {n}": "正在建立索引，还有 {n} 个会话尚未搜索。",
+  "{n} not searched yet": "{n} 个会话尚未搜索",
   "Pages": "分页",
   "First": "首页",
   "Previous": "上一页",
