@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from itertools import islice
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from surestep.state.base import to_json
 from surestep.state.memories import Memory
@@ -21,11 +21,12 @@ def memory_owners(connection: Connection, limit: int) -> list[Owner]:
 
 
 def latest_memories(
-    connection: Connection, owners: Sequence[Owner] | None, status: str, words: str
+    connection: Connection, owners: Sequence[Owner] | None, statuses: Sequence[str], words: str
 ) -> list[Memory]:
     """Those whose text or owner holds every word. Recipes and documents, being many, come last."""
     c, wanted = tables.memories.c, words.casefold().split()[:10]
-    conditions = [c.status == status, c.expires.is_(None) | (c.expires > time.time())]
+    conditions: list[ColumnElement[bool]] = [c.status.in_(statuses)]
+    conditions += [c.expires.is_(None) | (c.expires > time.time())]
     conditions += [] if owners is None else [c.owner.in_([owner.key for owner in owners])]
     conditions += [
         c.memory.icontains(to_json(word)[1:-1], autoescape=True)

@@ -43,10 +43,10 @@ log = logging.getLogger("surestep")
 Identify = Callable[[Request], Identity | None]
 QUERY_BYTES = 8_000
 READS: list[Callable[..., Any]] = [runs.me, inbox.inbox, run_list.runs, runs.metrics]
-READS += [run_list.waiting, memory.memories, memory.memory_owners]
+READS += [run_list.waiting, memory.memories, memory.memory_owners, memory.memory_versions]
 READS += [run_page.run, run_page.point, timeline.span, reviews.own_note, reviews.case]
 CHANGES: list[Callable[..., Any]] = [inbox.decide, runs.start, runs.resume, runs.stop]
-CHANGES += [runs.reply, undoing.undo, reviews.rate, memory.review, memory.forget]
+CHANGES += [runs.reply, undoing.undo, reviews.rate, memory.review, memory.forget, memory.restore]
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
     "Content-Security-Policy": (

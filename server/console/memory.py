@@ -1,17 +1,19 @@
 """Memory. A user has their own, an approver their tenant's shared ones too, and an operator all."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from starlette.exceptions import HTTPException
 
+from surestep.explain.reasons import retold
 from surestep.server.console.backend import Backend, Identity
-from surestep.state.memories import Memory
+from surestep.state.memories import PAST, Memory
 from surestep.state.owners import Owner, valid_name
 from surestep.storage import browsing
 from surestep.storage import memories as stored
 
 _SHOWN = {"id", "kind", "owner", "source", "status", "at", "expires", "free_text", "tentative"}
-_SHOWN |= {"tenant"}
+_SHOWN |= {"tenant", "standing", "tool"}
 _ALIKE = 10
 _MOST_OWNERS = 500
 
@@ -21,7 +23,7 @@ def memories(
     who: Identity,
     /,
     words: str = "",
-    status: Literal["active", "review"] = "active",
+    status: Literal["active", "review", "past"] = "active",
     tenant: str | None = None,
     user: str | None = None,
     shared: bool = False,
@@ -34,11 +36,17 @@ def memories(
     if user or shared:
         asking = Owner.named(tenant, user)
         owners = [asking] if owners is None or asking in owners else []
-    found = backend.database.read(browsing.latest_memories, owners, status, words)
+    statuses = PAST if status == "past" else (status,)
+    found = backend.database.read(browsing.latest_memories, owners, statuses, words)
     if words.strip() and status == "active" and owners != []:
         found += backend.memory.search(words, tenant=asking.tenant, user=asking.user, k=_ALIKE)
     own = {memory.id: memory for memory in found if owners is None or memory.whose in owners}
-    return [memory.model_dump(include=_SHOWN) | {"text": str(memory)} for memory in own.values()]
+    return _shown(backend, own.values())
+
+
+def memory_versions(backend: Backend, who: Identity, /, id: str) -> list[dict[str, Any]]:
+    """A memory with those that it replaced and those that replaced it, newest first."""
+    return _shown(backend, reversed(backend.memory.history(_own(backend, who, id))))
 
 
 def memory_owners(backend: Backend, who: Identity, /) -> list[dict[str, str | None]]:
@@ -53,6 +61,26 @@ def review(backend: Backend, who: Identity, /, id: str, accept: bool) -> None:
 
 def forget(backend: Backend, who: Identity, /, id: str) -> None:
     backend.memory.forget(_own(backend, who, id))
+
+
+def restore(backend: Backend, who: Identity, /, id: str) -> None:
+    backend.memory.restore(_own(backend, who, id))
+
+
+def _shown(backend: Backend, memories: Iterable[Memory]) -> list[dict[str, Any]]:
+    scores = backend.memory.scores(memories := list(memories))
+    return [
+        memory.model_dump(include=_SHOWN)
+        | {
+            "text": str(memory),
+            "may_have_versions": bool(memory.first_version or memory.key or memory.status in PAST),
+            "score": scores[memory.id]._asdict() if memory.id in scores else None,
+            "evidence": [
+                each.model_dump() | {"what": retold(each.what)} for each in memory.evidence
+            ],
+        }
+        for memory in memories
+    ]
 
 
 def _owners(who: Identity) -> list[Owner] | None:

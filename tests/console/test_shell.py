@@ -8,7 +8,7 @@ from browsing import go, press
 from playwright.sync_api import expect
 from shop import LOOK_UP, MOVE, REFUND, TASK, approve
 
-from surestep.state.memories import Memory
+from surestep.state.memories import LessonEvidence, Memory
 
 STATIC = files("surestep.server.console") / "static"
 
@@ -43,6 +43,23 @@ def test_a_double_click_decides_one_memory_and_owners_can_be_told_apart(shop, se
     page.get_by_label("Owner").select_option(label="shared")
     page.reload()
     expect(rows.locator(".prose")).to_have_text(["We close at six"])
+
+
+def test_a_replaced_memory_is_restored_and_a_lesson_leads_to_its_runs(shop, serve, tab):
+    agent = shop.agent()
+    six = agent.memory.add("We close at six", shared=True)
+    agent.memory.add("We close at ten", shared=True, replaces=six.id)
+    cases = [LessonEvidence(thread_id="t", run=2, what="rated bad")]
+    agent.memory.store([Memory(kind="lesson", text="Ask first", evidence=cases, status="retired")])
+    console = serve(agent)
+    assert console.post("li", "restore", id=six.id).status_code == 404
+    assert console.get("li", "memory_versions", id=six.id).status_code == 404
+    page = tab(console.link("wang", "/memory?status=past"), phone=True)
+    expect(page.locator(".evidence a")).to_have_attribute("href", "#/run/t?number=2")
+    press(page.locator(".row", has_text="six"), "Versions")
+    press(page.get_by_role("dialog"), "Restore")
+    expect(page.locator(".versions .pill")).to_have_text(["replaced", "In use"])
+    assert [memory.text for memory in agent.memory.list()] == ["We close at six"]
 
 
 def test_metrics_count_as_done_only_what_the_list_of_runs_calls_done(shop, serve, tab):

@@ -1,12 +1,11 @@
-// Memory: search, review and forget.
+// The list of memories: those in use, those to review, and the history.
 
 import { useQuery } from "./address.js";
-import { post } from "./api.js";
-import { Button, Dialog, Empty, exact, Heading, Pill, SearchBox, Tabs, When } from "./controls.js";
-import { whose } from "./format.js";
+import { Empty, Heading, SearchBox, Tabs } from "./controls.js";
 import { translator } from "./language.js";
 import { useLive } from "./live.js";
-import { h, useMemo, useRef, useState } from "./view.js";
+import { MemoryRow, nameOf } from "./memory-row.js";
+import { h, useMemo } from "./view.js";
 import zh from "./zh/memory.js";
 
 const t = translator(zh);
@@ -14,25 +13,15 @@ const [POLL_MS, PAGE] = [15000, 200];
 const STATUSES = [
   ["active", t("In use")],
   ["review", t("To review")],
+  ["past", t("History")],
 ];
-const KINDS = {
-  preference: t("preference"),
-  fact: t("fact"),
-  lesson: t("lesson"),
-  recipe: t("recipe"),
-  knowledge: t("knowledge"),
-};
-const SOURCES = new Map([
-  ["user", t("said by the user")],
-  ["run", t("learned in a run")],
-  ["added", t("added")],
-]);
 const EMPTY = {
   active: [t("Nothing is remembered here"), t("Preferences, facts and lessons appear here.")],
   review: [
     t("Nothing to review"),
     t("What outside text may have shaped waits here before any run uses it."),
   ],
+  past: [t("No history"), t("What was replaced, forgotten or retired can be restored from here.")],
 };
 const ANYONE = { tenant: "", user: "", shared: "" };
 const filterFor = ({ tenant, user }) => ({
@@ -40,7 +29,6 @@ const filterFor = ({ tenant, user }) => ({
   user: user ?? "",
   shared: user ? "" : "true",
 });
-const nameOf = ({ tenant, user }) => whose(tenant, user || t("shared"));
 
 export function MemoryPage() {
   const [query, change] = useQuery({ status: "active", words: "", ...ANYONE });
@@ -93,54 +81,11 @@ function Memories({ query, change }) {
     return h(Empty, { title }, text);
   }
   const listed = new Set(found.map(({ id }) => id));
-  const row = (memory) => h(Row, { memory, change, isGone: !listed.has(memory.id), key: memory.id });
+  const onOwner = (owner) => change(filterFor(owner));
+  const row = (memory) => h(MemoryRow, { memory, onOwner, isGone: !listed.has(memory.id), key: memory.id });
   return [
     h("div.card.rows", [...seen.values()].map(row)),
     found.length >= PAGE &&
       h("p.soft.more", t("These are the latest {n}. Search or filter for others.", { n: PAGE })),
   ];
-}
-
-function Row({ memory, isGone, change }) {
-  const { id, kind, text, tenant, owner: user, source, status, at, free_text } = memory;
-  const [[outcome, setOutcome], [isAsking, setAsking]] = [useState(), useState(false)];
-  const node = useRef();
-  async function settle(name, fields, said) {
-    const minHeight = `${node.current.offsetHeight}px`;
-    await post(name, { id, ...fields });
-    setOutcome({ said, minHeight });
-  }
-  const review = (label, accept, said) =>
-    h(Button, { onClick: () => settle("review", { accept }, said) }, label);
-  const offers =
-    status === "review"
-      ? [review(t("Keep"), true, t("Kept")), review(t("Discard"), false, t("Discarded"))]
-      : h(Button, { kind: "quiet", onClick: () => setAsking(true) }, t("Forget"));
-  const said = outcome?.said ?? (isGone && t("No longer here"));
-  const owner = { tenant, user };
-  const about = [SOURCES.get(source) ?? source, free_text && t("outside text")].filter(Boolean);
-  const forgetting = {
-    title: t("Forget this?"),
-    label: t("Forget"),
-    kind: "danger",
-    onSubmit: () => settle("forget", {}, t("Forgotten")),
-    onClose: () => setAsking(false),
-  };
-  return h(
-    `div.row.memory.${said ? "settled" : ""}`,
-    { ref: node, style: { minHeight: outcome?.minHeight } },
-    h("span.state", h(Pill, { tone: "plain" }, KINDS[kind])),
-    h(
-      "div.what",
-      h("p.prose", exact(text)),
-      h(
-        "small",
-        h(Button, { kind: "link", onClick: () => change(filterFor(owner)) }, h("bdi", nameOf(owner))),
-        ` · ${about.join(" · ")} · `,
-        h(When, { at }),
-      ),
-    ),
-    h("div.buttons", said ? h("strong", { role: "status" }, said) : offers),
-    isAsking && h(Dialog, forgetting, h("p.prose", text)),
-  );
 }
