@@ -101,7 +101,8 @@ class Index:
             raise
         except BaseException as error:  # A panic in Chroma's Rust is not an Exception.
             cause = shorten(" ".join(str(error).split()) or type(error).__name__, 160)
-            raise StorageError(f"Cannot use the memory index at {self._where}: {cause}") from None
+            full = f"Cannot use the memory index at {self._where}: {cause}"
+            raise StorageError(full, "The memory index cannot be used. The log says why.") from None
 
 
 class RemoteIndex(Index):

@@ -37,6 +37,11 @@ class RunStopped(SurestepError):
 class StorageError(SurestepError):
     """The database cannot be opened or written. A run cut short by this can be resumed."""
 
+    def __init__(self, message: str, public: str = "") -> None:
+        super().__init__(message)
+        self.public = public or message
+        """As a run's users and its model may read it: without any server's address."""
+
 
 class ModelError(SurestepError):
     """A model could not be set up, could not be reached or gave no usable reply."""

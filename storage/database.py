@@ -162,7 +162,8 @@ class Database:
         except (DBAPIError, PoolTimeout, OSError, self._driver_error()) as error:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             where = self.url.set(query={}).render_as_string()
-            raise StorageError(f"Cannot use the database at {where}: {cause}") from error
+            public = "The database cannot be reached. The server's log says why."
+            raise StorageError(f"Cannot use the database at {where}: {cause}", public) from error
 
     def _driver_error(self) -> type[Exception]:
         """The checkpointer uses the driver's own connections."""

@@ -15,7 +15,7 @@ from surestep.state import limits
 from surestep.state.base import clean, depth, shorten
 from surestep.state.calls import FailureKind, Result
 from surestep.state.cuts import start_of
-from surestep.state.errors import ErrorKind, ToolError
+from surestep.state.errors import ErrorKind, StorageError, ToolError
 from surestep.state.keys import without_keys
 from surestep.tools import background, dialogue, failures
 from surestep.tools.contract import Hook
@@ -128,7 +128,7 @@ def overdue(seconds: float) -> TimeoutError:
 
 
 def explain(error: BaseException) -> str:
-    text = failures.message_of(error)
+    text = error.public if isinstance(error, StorageError) else failures.message_of(error)
     deliberate = isinstance(error, ToolError | AssertionError) and text
     return clean(shorten(without_keys(deliberate or f"{type(error).__name__}: {text}"), 1000))
 

@@ -197,5 +197,5 @@ class Backend:
 def fit_to_show(error: Exception) -> str:
     """An error as any user may read it. A database's address and a stray error's text are not."""
     if isinstance(error, StorageError):
-        return "The database cannot be reached. The server's log says why."
+        return error.public
     return str(error) if isinstance(error, SurestepError) else UNEXPECTED
