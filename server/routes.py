@@ -146,6 +146,6 @@ async def _why_failed(thread_id: str) -> Setback | None:
 
 
 def _refusal(state: dict[str, Any]) -> str:
-    """A graph that cannot go on, as when its context fails, says why in the chat and ends well."""
+    """A graph that cannot go on, as when its context fails, ends well and says why in any chat."""
     ids = (str(message.get("id")) for message in state.get("messages", [])[-1:])
-    return str(state.get("error") or "") if any(id.startswith(REFUSAL_ID) for id in ids) else ""
+    return str(state.get("error") or "") if all(id.startswith(REFUSAL_ID) for id in ids) else ""

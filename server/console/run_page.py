@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from datetime import datetime
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -20,8 +21,9 @@ from surestep.server.console.timeline import timeline
 from surestep.server.console.undoing import writes_of
 from surestep.state import events as e
 from surestep.state.base import digest, shorten
-from surestep.state.record import RunState
-from surestep.state.standing import standing_of
+from surestep.state.messages import Sent
+from surestep.state.record import Record, RunState
+from surestep.state.standing import RunStanding, standing_of
 from surestep.storage import ratings, requests, threads
 from surestep.storage.threads import ThreadRow
 
@@ -89,7 +91,7 @@ def _told(backend: Backend, about: ThreadRow, family: Family, number: int | None
     own = [entry for entry in entries if entry.run == told.run]
     is_cut_off = state is record.run and about.status == "interrupted"
     ends = [entry.at for entry in own if state.finished and isinstance(entry.event, e.Finished)]
-    tools = runner.setup.tools if runner else {}
+    writes = writes_of(backend.database, family, told.run, runner.setup.tools if runner else {})
     return told.model_dump() | {
         "standing": "interrupted" if is_cut_off else standing_of(record, state),
         "reason": retold(told.reason),
@@ -101,10 +103,11 @@ def _told(backend: Backend, about: ThreadRow, family: Family, number: int | None
         "runs": [shorten(each.goal.task, _TITLE_CHARS) for each in record.runs],
         "agent": runner.name if runner else about.agent_name,
         "works_for": state.started.parent,
-        "workers": _workers(family, state, is_cut_off),
-        "writes": writes_of(backend.database, family, told.run, tools),
+        "workers": _workers(family, state, writes, is_cut_off),
+        "writes": writes,
         "graph": path_of(runner, own),
         "timeline": timeline(backend.database, family, state),
+        "decided_at": _decided_at(family),
     }
 
 
@@ -146,17 +149,35 @@ def _rich_answer(run: RunState) -> list[Node] | None:
     return [{"tag": "pre", "children": [answer]}] if is_data else markdown_tree(answer)
 
 
-def _workers(family: Family, run: RunState, is_cut_off: bool) -> list[dict[str, Any]]:
-    """Each as its own journal has it, which is ahead of what it has reported."""
-    names = {child.thread: child.worker for child in run.children.values()}
+def _workers(
+    family: Family, run: RunState, writes: list[dict[str, Any]], is_cut_off: bool
+) -> list[dict[str, Any]]:
+    """Each as its own journal has it, which is ahead of what it has reported, but for an undo."""
+    sent = (event.message for event in family[0][0].events if isinstance(event, Sent))
+    instructions = {message.id: message.instruction for message in sent}
+    children = {child.thread: (key, child.worker) for key, child in run.children.items()}
+    undone = {write["thread"] for write in writes if write["state"] == "undone"}
+
+    def standing(record: Record) -> RunStanding:
+        if record.status == "done" and record.thread_id in undone:
+            return "undone"
+        return "interrupted" if is_cut_off and record.status == "running" else standing_of(record)
+
     return [
         {
             "thread": record.thread_id,
-            "name": names[record.thread_id],
-            "task": shorten(record.run.goal.task, _TITLE_CHARS),
-            "status": "interrupted" if is_cut_off and record.status == "running" else record.status,
+            "name": name,
+            "task": shorten(instructions.get(key, record.run.goal.task), _TITLE_CHARS),
+            "status": standing(record),
             "usage": record.run.usage,
         }
         for record, _ in family[1:]
-        if record.thread_id in names and record.runs
+        if record.thread_id in children and record.runs
+        for key, name in [children[record.thread_id]]
     ]
+
+
+def _decided_at(family: Family) -> list[datetime]:
+    """When each request ended. Why gives these in UTC, and the page in local time."""
+    events = (event for record, _ in family for event in record.events)
+    return [event.outcome.at for event in events if isinstance(event, e.Decided)]

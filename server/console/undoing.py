@@ -31,6 +31,7 @@ def writes_of(database: Database, family: Family, run: int, tools: Tools) -> lis
     return [
         {
             "call": describe_call(write.tool, call.args if call else {}),
+            "thread": write.thread_id,
             "state": write.state,
             "tried": tries.get(write.key),
             "obstacle": retold(obstacles.get(write.key, "")),

@@ -1,3 +1,4 @@
+import re
 import socket
 import threading
 
@@ -44,7 +45,11 @@ class Console:
         return f"{self.url}#token={who}{to and f'#{to}'}"
 
     def get(self, who, name, /, **query):
-        return self.client.get(name, params=query, headers={"Authorization": f"Bearer {who}"})
+        """Asks again, as a page does, while the reply says that threads are yet to be indexed."""
+        while True:
+            reply = self.client.get(name, params=query, headers={"Authorization": f"Bearer {who}"})
+            if not re.search(r'"behind":[1-9]', reply.text):
+                return reply
 
     def post(self, who, name, **body):
         return self.client.post(name, json=body, headers={"Authorization": f"Bearer {who}"})

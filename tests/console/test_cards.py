@@ -125,7 +125,7 @@ def test_nested_fields_are_edited_in_chinese_with_the_error_in_view(serve, tab):
     expect(page.locator(".outcome")).to_contain_text("已生效")
     page.get_by_role("link", name="查看运行").click()
     expect(page.locator(".points")).to_contain_text(
-        re.compile("由 wang 于 .* UTC 修改并批准.*已生效")
+        re.compile("由 wang 于 .*年.*[0-9] 修改并批准.*已生效")
     )
     assert sent == [(Address(street="Elm", floor=3), None, [*range(2, 9)])]
 

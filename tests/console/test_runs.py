@@ -9,11 +9,12 @@ from pathlib import Path
 import httpx2
 import planted
 from command import Terminal, surestep, wait_until
+from crew import tasks, team, worker
 from desk import effects, write_agent
-from shop import LOOK_UP, REFUND, TASK
+from shop import LOOK_UP, MOVE, REFUND, TASK
 from waiting import raising
 
-from surestep import Agent, ScriptedModel
+from surestep import Agent, ScriptedModel, call, tool
 from surestep.server.console.markdown import markdown_tree
 
 
@@ -88,6 +89,29 @@ def test_a_database_that_is_down_is_not_named(serve, caplog):
         "message": "The database cannot be reached. The server's log says why."
     }
     assert "Cannot use the database at" in caplog.text
+
+
+def test_a_run_is_not_told_the_address_of_a_database_that_is_down():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"postgresql://clerk@127.0.0.1:{closed.getsockname()[1]}/desk"
+
+        @tool(effect="read")
+        def waiting() -> int:
+            """Count the other desk's requests."""
+            return len(Agent(ScriptedModel([]), database_url=url).pending())
+
+        model = ScriptedModel([call("waiting"), "I cannot tell."])
+        Agent(model, [waiting], strategy="react", memory=False).run("How many wait?")
+    assert "cannot be reached" in model.prompts[-1].text and "clerk" not in model.prompts[-1].text
+
+
+def test_a_worker_whose_write_was_undone_is_not_called_done(shop, serve):
+    mover = worker("mover", MOVE, "Moved.", tools=shop.tools(address={"undo": lambda: None}))
+    (crew := team([mover], tasks(("mover", "Move it")))).run(TASK, thread_id="t")
+    crew.undo("t")
+    page = serve(crew).get("wang", "run", thread="t").json()
+    assert [page["standing"], page["workers"][0]["status"]] == ["undone", "undone"]
 
 
 def test_markdown_that_nests_without_end_is_shown_whole():

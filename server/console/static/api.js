@@ -20,11 +20,12 @@ export function get(name, query = {}) {
   return signedIn(`api/${name}?${new URLSearchParams(given)}`, {});
 }
 
-/** Whether it succeeds or not, all that is live on the page is then read again. */
+/** Has all that is live on the page read again. */
+export const refresh = () => void dispatchEvent(new Event("changed"));
+
+/** Whether it succeeds or not, the page is then refreshed. */
 export const post = (name, body) =>
-  signedIn(`api/${name}`, { method: "POST", body: JSON.stringify(body) }).finally(() =>
-    dispatchEvent(new Event("changed")),
-  );
+  signedIn(`api/${name}`, { method: "POST", body: JSON.stringify(body) }).finally(refresh);
 
 const bearer = (token) => ({ Authorization: `Bearer ${token}` });
 

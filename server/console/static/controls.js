@@ -6,7 +6,7 @@ import { store } from "./store.js";
 import { h, useEffect, useLayoutEffect, useRef, useState } from "./view.js";
 
 const t = translator();
-const [TOAST_MS, TYPING_MS, ARRIVAL_MS, CLOCK_MS] = [7000, 200, 600, 30000];
+const [TOAST_MS, TYPING_MS, CLOCK_MS] = [7000, 200, 30000];
 const UNSEEN =
   /([^\P{C}\n]|[\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\u2800]|[^\P{Zs} \u3000])/u;
 
@@ -47,9 +47,6 @@ export function useLasted(isTrue, ms) {
   }, [isTrue]);
   return isTrue && lasted;
 }
-
-/** A hook: true for a moment after a part appears, when a click was meant for what stood there. */
-export const useJustArrived = () => !useLasted(true, ARRIVAL_MS);
 
 /** The second click of a double click does nothing: it may have landed on another button. */
 const once = (handle) => (event) => (event.detail > 1 ? event.preventDefault() : handle?.(event));

@@ -1,6 +1,6 @@
 // The figures of `surestep stats`, as charts and tables.
 
-import { runLink, useQuery } from "./address.js";
+import { link, runLink, useQuery } from "./address.js";
 import { Empty, Heading, Panel, Tabs } from "./controls.js";
 import { count, duration, money, percent } from "./format.js";
 import { locale, translator } from "./language.js";
@@ -82,7 +82,8 @@ function Figures({ stats }) {
       "p.soft.more",
       t("Rated good {good}, bad {bad}.", rated),
       " ",
-      t("{n} to review.", { n: count(stats.to_review) }),
+      stats.to_review > 0 &&
+        h("a", { href: link("runs", "", { status: "review" }) }, t("{n} to review.", { n: count(stats.to_review) })),
     ),
   ];
 }

@@ -16,10 +16,10 @@ export function Head({ run }) {
     h(
       "div.meta.about",
       h(Pill, { tone: run.standing }, isStopping ? t("stopping") : undefined),
-      h("bdi.soft", names.join(" · ")),
+      h("bdi.soft.names", names.join(" · ")),
       h("time.times", { datetime: run.began }, localTime(run.began)),
     ),
-    h(`h1.goal.${isLong ? "long" : ""}.${isLong && !isWhole ? "clipped" : ""}`, run.goal),
+    h(`h1.goal.${run.is_input ? "input" : ""}.${isLong ? "long" : ""}.${isLong && !isWhole ? "clipped" : ""}`, run.goal),
     isLong &&
       h(
         Button,

@@ -1,11 +1,11 @@
 // One run, live: what it was asked, what it did and why, and what can be done about it.
 
 import { runLink, useQuery } from "../address.js";
-import { post } from "../api.js";
+import { post, refresh } from "../api.js";
 import { RunRequests } from "../card-list.js";
 import { Button, Empty, Notice, Panel, useLasted } from "../controls.js";
 import { useLive } from "../live.js";
-import { Fragment, h, useState } from "../view.js";
+import { Fragment, h, useEffect, useState } from "../view.js";
 import { Answer } from "./answer.js";
 import { Graph } from "./graph.js";
 import { Figures, Head, RunTabs, Workers } from "./head.js";
@@ -28,6 +28,9 @@ export function RunPage({ me, id: thread }) {
   const { data: run, error, stale } = useLive("run", asked, pause);
   const isOverdue = useLasted(!run, STARTING_MS);
   const isStalled = useLasted(Boolean(run && isDecided(run) && !run.at_work), STALLED_MS);
+  // Its cards are read apart, and must not lag behind it.
+  const progress = run && [run.standing, run.waiting, run.writes.map(({ state }) => state)].join();
+  useEffect(() => void (progress && refresh()), [progress]);
   if (!run) {
     const mayCome = !error || (error.status === 404 && !isOverdue);
     const latest = query.number && h("a", { href: runLink(thread) }, t("Open its latest run"));

@@ -74,7 +74,7 @@ function Case({ thread, number, made, onClose }) {
     navigator.clipboard && h(Button, { onClick: copy }, t("Copy")),
     h(Button, { kind: "primary", onClick: download }, t("Download")),
   ];
-  const input = h("textarea.code", { rows: 16, spellcheck: false, ...bound(text, setText) });
+  const input = h("textarea.code", { rows: 16, wrap: "off", spellcheck: false, ...bound(text, setText) });
   return h(
     Viewer,
     { title: t("Eval case"), actions, onClose },

@@ -53,7 +53,7 @@ export function Undone({ run: { writes } }) {
       stands(write) ? h(Pill, { tone: "bad" }, t("not undone")) : h(Pill, { tone: "undone" }),
       " ",
       h("code", write.call),
-      stands(write) && why && h("p", why),
+      stands(write) && why && `: ${why}`,
       at && h("p", h("small", [by, localTime(at)].filter(Boolean).join(" · "))),
     );
   };

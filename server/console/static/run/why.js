@@ -7,6 +7,7 @@ import { h, useState } from "../view.js";
 import { t } from "./words.js";
 
 const RARELY_MS = 60000;
+const IN_UTC = /(\d{4}-\d\d-\d\d) (\d\d:\d\d:\d\d) UTC/g;
 
 export function Why({ run }) {
   if (!run.points.length) return h("p.soft", t("It has called no tool."));
@@ -28,7 +29,7 @@ function Point({ run, point, place }) {
       worker && h("span.soft", `${worker}: `),
       isCall ? h("code", title) : title,
     ),
-    isWhole ? h(WholeFacts, { run, place, facts, key: facts.length }) : h(Facts, { rows: facts }),
+    isWhole ? h(WholeFacts, { run, place, facts, key: facts.length }) : h(LocalFacts, { run, facts }),
     isCut &&
       h(
         Button,
@@ -41,5 +42,14 @@ function Point({ run, point, place }) {
 function WholeFacts({ run, place, facts }) {
   const asked = { thread: run.thread_id, number: run.run, place, unmasked: run.unmasked };
   const { data, stale } = useLive("point", asked, RARELY_MS);
-  return h(Facts, { rows: data && !stale ? data.facts : facts });
+  return h(LocalFacts, { run, facts: data && !stale ? data.facts : facts });
+}
+
+/** With the time of a decision in local time. Any other time is data, and stays as it is. */
+function LocalFacts({ run, facts }) {
+  function local(written, day, time) {
+    const at = run.decided_at.find((each) => each.startsWith(`${day}T${time}`));
+    return at ? localTime(at) : written;
+  }
+  return h(Facts, { rows: facts.map(([label, text]) => [label, text.replace(IN_UTC, local)]) });
 }
