@@ -11,7 +11,7 @@ import { MetricsPage } from "./metrics.js";
 import { RunPage } from "./run/page.js";
 import { RunsPage } from "./runs.js";
 import { session, signIn, signOut, watchSession } from "./session.js";
-import { h, render, useEffect, useLayoutEffect, useState } from "./view.js";
+import { h, render, useEffect, useErrorBoundary, useLayoutEffect, useState } from "./view.js";
 
 const t = translator();
 const PAGES = new Map([
@@ -45,12 +45,19 @@ function App() {
     h(Outage),
     h(
       "main",
-      me && h(PAGES.get(page), { me, id, key: `${person} ${page} ${id}` }),
+      me && h(Drawn, { key: `${person} ${page} ${id}` }, h(PAGES.get(page), { me, id })),
       problem != null && h(SignIn, { problem }),
       outage && h(Empty, { title: outage }, t("Trying again…")),
     ),
     h(Toast),
   ];
+}
+
+/** A page that cannot be drawn, as after an upgrade of the server, must not pass for a live one. */
+function Drawn({ children }) {
+  const [error] = useErrorBoundary((error) => reportError(error));
+  const reload = h(Button, { onClick: () => location.reload() }, t("Reload"));
+  return error ? h(Empty, { title: t("This page could not be drawn") }, reload) : children;
 }
 
 function Navigation({ page }) {

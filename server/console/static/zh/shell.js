@@ -4,6 +4,8 @@ export default {
   "Memory": "记忆",
   "Metrics": "指标",
   "Sign in": "登录",
+  "Reload": "重新加载",
+  "This page could not be drawn": "无法显示此页面",
   "Sign out": "退出",
   "Token": "令牌",
   "Cancel": "取消",
