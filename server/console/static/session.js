@@ -79,6 +79,7 @@ async function tryTokens(linked) {
 function leave() {
   if (localStorage.getItem(KEY) === sessionStorage.getItem(KEY)) localStorage.removeItem(KEY);
   sessionStorage.removeItem(KEY);
+  toast("");
   session.set({ problem: "" });
 }
 
