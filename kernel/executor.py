@@ -113,8 +113,11 @@ async def _read_afresh(session: Session, case: GateCase, function: Hook) -> Resu
     arguments = hooks.inputs_of_call(session, case).for_function(tool)
 
     def leave(ended: invoke.Ended) -> invoke.Ended:
+        """Runs on the call's thread, where converting a large value holds up no other run."""
         tool.breaker.leave()
-        return ended
+        if ended.error is not None:
+            return ended
+        return invoke.Ended(invoke.HostResult(invoke.as_result(ended)))
 
     try:
         tool.breaker.check()

@@ -9,7 +9,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
-from surestep.state.base import digest
+from surestep.state.base import digest, to_json
 from surestep.state.calls import Result
 
 Image = dict[str, Any]
@@ -53,7 +53,8 @@ def lifted(data: Any) -> tuple[Any, dict[str, Image]]:
         images[label] = {"type": "image", "base64": encoded, "mime_type": kind}
         return label
 
-    return lift(data), images
+    text = to_json(data)  # Much quicker than going through a large value.
+    return lift(data) if any(f'"{start}' in text for start in _STARTS) else data, images
 
 
 def images_of(result: Result | None) -> dict[str, Image]:
