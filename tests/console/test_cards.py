@@ -135,9 +135,16 @@ def test_a_batch_is_one_card_that_counts_its_outcomes_and_a_grant_spares_the_nex
     paying = {"effect": "danger", "preview": lambda amount: f"{amount} leaves the account"}
     paying["precondition"] = lambda invoice: invoice != "N-702" or "It is on hold."
     airline.run([*map(pay, range(5)), pay(5, 9000)], pay(6), pay(7), tools={"pay": paying})
-    page = tab(serve(airline.last).link("wang"))
+    page = tab()
+
+    def one_by_one(route):  # As a page does that opens while they are being made.
+        route.continue_(url=f"{route.request.url}&words=pay")
+
+    page.route("**/api/inbox?*", one_by_one, times=1)
+    page.goto(serve(airline.last).link("wang"))
     batch, outlier = page.locator(".batch"), page.get_by_role("article").nth(1)
     expect(batch).to_contain_text("100 to 9,000; 9,510 in all")
+    expect(page.get_by_role("article")).to_have_count(2)
     expect(outlier).to_contain_text("9000 leaves the account")
     press(batch, "Approve the other 5")
     expect(batch).to_contain_text("4 took effect · 1 refused · 1 still waiting")

@@ -67,7 +67,7 @@ export function useCards(query, isRecalled) {
         const reply = await get("inbox", { ...query, keep: keep.join(" "), seen });
         if (!reply || ending.signal.aborted) return;
         const before = start ?? latest.current.entries;
-        const after = merged(before, reply, keep);
+        const after = merged(before, reply, keep, latest.current.acts);
         setEntries(after, { reply, error: null });
         forget(before.filter(({ key }) => !after.some((entry) => entry.key === key)));
         [start, seen] = [null, reply.version];

@@ -19,13 +19,14 @@ const nameOf = ({ key, batch }) => batch?.span ?? key;
 
 /**
  * The entries after a reply. Each stays in its place, which a call that asks again takes over. What
- * came of a card follows it; other new doubts go first, and other new requests last.
+ * came of a card follows it; other new doubts go first, and other new requests last. A new batch
+ * replaces its members' cards, but for those that this person has `acts` on.
  */
-export function merged(before, reply, asked) {
+export function merged(before, reply, asked, acts) {
   const cards = new Map([...reply.requests, ...reply.kept].map((card) => [card.id, card]));
   const keys = new Set(before.map(({ key }) => key));
   const isComing = (entry) => !(entry.card || entry.batch || asked.includes(entry.key));
-  const entries = before.flatMap((entry) => {
+  let entries = before.flatMap((entry) => {
     if (entry.batch) return withBatch(entry, reply, keys);
     if (cards.has(entry.key)) return { key: entry.key, card: cards.get(entry.key) };
     return isComing(entry) ? entry : [];
@@ -44,7 +45,9 @@ export function merged(before, reply, asked) {
     const comesLater = card?.decision
       ? ({ key }) => reply.order.indexOf(key) > reply.order.indexOf(id)
       : (entry) => card?.kind === "doubt" && entry.card?.kind !== "doubt";
-    const place = entries.findIndex(comesLater);
+    const isReplaced = ({ key }) => batch?.requests.includes(key) && !(reply.order.includes(key) || acts[key]);
+    const place = entries.findIndex(batch ? isReplaced : comesLater);
+    entries = entries.filter((entry) => !isReplaced(entry));
     entries.splice(place < 0 ? entries.length : place, 0, { key: id, card, batch });
   }
   return entries;
