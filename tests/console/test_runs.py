@@ -1,6 +1,5 @@
 """What is said when a run cannot go on, and who may write in a thread or read all of it."""
 
-import json
 import os
 import re
 import socket
@@ -27,8 +26,8 @@ def test_an_agent_that_cannot_be_loaded_says_why_and_goes_on_once_it_is_mended()
     with Terminal("console", "--port", "0") as terminal:
         address, token = re.search(r"(http\S+)#token=(\S+)", terminal.sees("Ctrl-C").text).groups()
         api = httpx2.Client(base_url=f"{address}api", headers={"Authorization": f"Bearer {token}"})
-        (request,) = json.loads(surestep("pending", "--json").out)
-        assert surestep("approve", request["id"], "--no-resume").code == 0
+        (request,) = api.get("inbox", timeout=60).json()["requests"]
+        api.post("decide", json={"id": request["id"], "choice": "approve"}, timeout=60)
         page = api.get("run", params={"thread": "t"}, timeout=60).json()
         assert "No module named 'gone'" in page["hindrance"] and not page["may_resume"]
         file.write_text(whole)
