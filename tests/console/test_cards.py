@@ -183,8 +183,16 @@ def test_a_card_says_why_its_run_cannot_go_on_before_and_after_the_decision(shop
     agent.run(TASK, thread_id="t", context=shop)
     card = tab(serve(agent).link("wang")).get_by_role("article")
     expect(card).to_contain_text(re.compile("the run cannot go on here.*context"))
-    press(card, "Approve")
+    button = card.get_by_role("button", name="Approve").element_handle()
+    card.page.route("**/api/inbox?*", lambda route: route.abort())
+    with card.page.expect_response("**/api/decide"):
+        press(card, "Approve")
+    expect(card.locator("[aria-busy=true]")).to_have_count(0)
+    button.evaluate("pressedAgain => pressedAgain.click()")
+    expect(card.locator("[aria-busy=true]")).to_have_count(0)
+    card.page.unroute_all(behavior="ignoreErrors")
     expect(card.get_by_role("status")).to_contain_text(re.compile("not run yet.*context"))
+    expect(card).not_to_contain_text("was not taken")
     assert shop.refunds == []
 
 

@@ -6,7 +6,7 @@ import { exact, Pill, When } from "./controls.js";
 import { whose } from "./format.js";
 import { translator } from "./language.js";
 import { session } from "./session.js";
-import { h, useState } from "./view.js";
+import { h, useRef, useState } from "./view.js";
 import zh from "./zh/inbox.js";
 
 const t = translator(zh);
@@ -32,12 +32,15 @@ export const isMe = (name) => name === session.get().me?.user;
  * that loses to another person's is known as such, whatever becomes of this page.
  */
 export function useDecision(about, onAct) {
-  const [sending, setSending] = useState(false);
+  const [[sending, setSending], taken] = [useState(false), useRef()];
   async function decide(choice, more = {}) {
+    const decision = { ...about, choice, ...more };
+    if (taken.current === JSON.stringify(decision)) return; // Pressed again before the redraw.
     setSending(true);
     onAct({ untaken: choice, unsure: true });
     try {
-      const { note } = await post("decide", { ...about, choice, ...more });
+      const { note } = await post("decide", decision);
+      taken.current = JSON.stringify(decision);
       onAct({ note });
     } catch (error) {
       onAct({ untaken: choice, unsure: !(error.status < 500) });

@@ -49,7 +49,7 @@ export function InboxPage({ me }) {
     h(Problem, error?.message),
     found && h("p.found", h(Total, { found }, t("Requests: {n}", { n: count(found.total) }))),
     h(CardList, { cards }),
-    found?.total === 0 && h(Nothing, { search }),
+    found?.total === 0 && !(filters.length && entries.length) && h(Nothing, { search }),
     found && h(Pager, { search, found }),
   );
 }

@@ -17,7 +17,7 @@ const DECIDED = {
   not_happened: t("Settled by {who}: it did not happen"),
   give_up: t("Given up on by {who}"),
   expired: t("Expired: nobody decided in time"),
-  withdrawn: t("Withdrawn before anyone decided"),
+  withdrawn: t("Withdrawn before it was decided"),
 };
 const UNTAKEN = {
   approve: t("Your approval was not taken."),

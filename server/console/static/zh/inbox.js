@@ -40,7 +40,7 @@ export default {
   "Settled by {who}: it did not happen": "{who} 判定：未发生",
   "Given up on by {who}": "{who} 已放弃",
   "Expired: nobody decided in time": "已过期：没有人及时处理",
-  "Withdrawn before anyone decided": "在有人处理之前已撤回",
+  "Withdrawn before it was decided": "在作出决定之前已撤回",
   "Your approval was not taken.": "你的批准未被采纳。",
   "Your edit was not taken.": "你的修改未被采纳。",
   "Your rejection was not taken.": "你的拒绝未被采纳。",
