@@ -38,6 +38,11 @@ def total(text, encoding="utf-8"):
             "6450",
             2,
         ),
+        (
+            "day,k,amount\n2024-01-05,a,12.10\n2024-01-06,b,86.35\n2024-01-31,Total,98.45\n",
+            "98.45",
+            1,
+        ),
         ("no,k,amount\n1,Al,10.25\n2,Bo,7.10\n3,Cy,3.99\n4,Everyone,21.34\n", "21.34", 1),
     ],
 )
@@ -54,6 +59,7 @@ def test_totals_are_left_out_and_named_wherever_they_stand(text, right, left_out
         ("k,amount\nAl,5\nBo,5\nCy,5\nDi,5\n", 20),
         ("day,k,amount\n2024-01-01,Al,10\n2024-01-02,Bo,20\n2024-01-03,Cy,30\n", 60),
         ("day,k,amount\n2024-01-01,Shell,10\n2024-01-02,Total,45\n2024-01-03,BP,20\n", 75),
+        ("k,a,b,amount\nAl,4,9,1.25\nBo,7,2,3.17\nCy,5,6,4.42\n", Decimal("8.84")),
         ("id,k,amount\n1,Al,17\n2,Bo,5\n3,Cy,8\n", 30),
         ("r,k,amount\nNorth,Al,100\n,Bo,100\n,Cy,70\nSouth,Di,5\n", 275),
     ],
@@ -88,6 +94,10 @@ def test_a_row_that_is_not_proven_a_total_is_counted_and_named(text, counted, ro
     assert found == Decimal(counted)
     assert f"row {row} " in notes[0]
     assert "may be a total" in notes[0]
+
+
+def test_a_firm_with_total_in_its_name_keeps_its_repeated_payment():
+    assert total("k,amount\nBP,7\nTotal Wine,20\nTotal Wine,20\nShell,9\n")[0] == 56
 
 
 def random_table(dice):

@@ -53,7 +53,7 @@ def _header(top: list[Row]) -> int:
 
 
 def _names_things(row: Row, other: Row) -> bool:
-    """Whether a row could be a header: it has no figure, and no cell like that of the next row."""
+    """Whether a row could be a header: no figure, and no cell like the one below."""
     alike = any(_shape(a) == _shape(b) != "" for a, b in zip(row.cells, other.cells, strict=False))
     return not alike and not any(_shape(c) is Number or CODE.fullmatch(c) for c in row.filled)
 

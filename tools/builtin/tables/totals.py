@@ -23,13 +23,14 @@ class _Line(NamedTuple):
     number: int
     figures: list[int]
     labels: list[str]
-    gaps: set[int]
+    gaps: tuple[int, ...]
     dated: bool
     says: bool
 
     def signs(self, others: list["_Line"]) -> int:
-        """Points for a word for a total, a gap that the others lack, and no label of its own."""
-        signs = self.says + bool(self.gaps.difference(*(other.gaps for other in others)))
+        """Points for a word for a total, a gap that others lack, and no label of its own."""
+        lacks = {*self.gaps}.difference(*(other.gaps for other in others))
+        signs = (self.says > others[-1].says) + bool(lacks)
         own = (label for label in self.labels if label not in others[-1].labels)
         return signs and 2 * (signs + all(map(_WORD.fullmatch, own)))
 
@@ -55,7 +56,7 @@ def _lines(rows: list[Row], columns: list[Column]) -> Iterator[_Line]:
     for at, row in enumerate(rows):
         figures = [int(c[at].value * _ONE) if type(c[at]) is Number else 0 for c in amounts]
         values = [c.values[at] for c in columns]
-        gaps = {place for place, value in enumerate(values) if not value}
+        gaps = tuple(place for place, v in enumerate(values) if not v)
         labels = [str(value) for value in values if value and type(value) is not Number]
         dated = any(type(days[at]) is datetime for days in dates[:1])
         says = any(len(label) < 60 and _WORD.search(label) for label in labels)
@@ -63,12 +64,12 @@ def _lines(rows: list[Row], columns: list[Column]) -> Iterator[_Line]:
 
 
 def _weigh(lines: list[_Line], keep: tuple[int, ...]) -> dict[int, int]:
-    """The points of each row that may be a total, below or above what it adds up, by number."""
+    """The points of each row that may be a total of rows above or below it."""
     points: dict[int, int] = {}
     for direction in (1, -1, 1):
         left = [line for line in lines[::direction] if points.get(line.number, 0) < _SURE]
         found = {at: score for at, score in _scan(left, keep, _SURE) if score}
-        # Sums that divide a whole table among them are no chance, but may be a journal's entries.
+        # Sums that cover a whole table are no chance, but may be a journal's entries.
         sums = dict(_scan(left[:5000], keep, 0))
         if len(sums) > 1 and sums.keys() >= {left[-1].number, *found}:
             bare = len({*left[-1].labels} - {*left[0].labels}) < 2
@@ -85,7 +86,7 @@ def _weigh(lines: list[_Line], keep: tuple[int, ...]) -> dict[int, int]:
 
 
 def _scan(lines: list[_Line], keep: tuple[int, ...], enough: int) -> Iterator[tuple[int, int]]:
-    """Each row that is the sum of those before it, from the top or from an earlier total."""
+    """Each row that is the sum of those before it, from the top or an earlier total."""
     kept, sums, starts = list[_Line](), [(0,) * len(lines[0].figures)], [0]
     for line in lines:
         best, start, height, last = -1, 0, len(kept), line is lines[-1]
@@ -116,7 +117,7 @@ def _points(line: _Line, block: list[_Line], sums: list[int], whole: bool) -> in
             agreeing, terms = agreeing + 1, max(terms, 1 if column[-1] == figure else len(column))
         elif figure not in (0, block[-1].figures[at]):
             agreeing -= 1
-    if not terms:
+    if not terms or agreeing < -2 * line.says:
         return -1
     signs = line.signs(block)
     rare = terms > 1 and odds >= (100 if signs or whole else 100 + 10 * line.number)
