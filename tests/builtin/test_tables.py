@@ -343,10 +343,12 @@ def test_a_sheet_reads_as_it_looks():
         sheet["XFD1048576"].number_format = "0.0"
 
     rows = [["Report"], ["area", "id", "v"], ["north", 7, 1.234], [None, 12, 0.1 + 0.2]]
+    rows.append([True, "013", 1])
     workbook("t.xlsx", edit, Data=rows)
     assert query("FROM 't.xlsx'")["rows"] == [
         {"area": "north", "id": "007", "v": 1.234},
         {"area": "north", "id": "012", "v": 0.3},
+        {"area": "TRUE", "id": "013", "v": 1},
     ]
 
 
@@ -480,10 +482,10 @@ def test_text_never_becomes_a_formula():
 
 
 def test_a_saved_workbook_keeps_times_long_numbers_and_long_cells_or_says_so():
-    save("SELECT TIMESTAMP '2024-01-15 10:30:00' AS t, 12345678901234567 AS n", "out.xlsx")
-    moment, digits = openpyxl.load_workbook("out.xlsx").active[2]
+    save("SELECT TIMESTAMP '2024-01-15 10:30:00' AS t, 12345678901234567 AS n, 1 / 0", "out.xlsx")
+    moment, digits, endless = openpyxl.load_workbook("out.xlsx").active[2]
     assert (moment.value, digits.value) == (datetime(2024, 1, 15, 10, 30), "12345678901234567")
-    assert "hh:mm" in moment.number_format
+    assert ("hh:mm" in moment.number_format, endless.value) == (True, "Infinity")
     with pytest.raises(ToolError, match="too long a cell"):
         save("SELECT repeat('x', 40000)", "long.xlsx")
 

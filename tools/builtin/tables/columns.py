@@ -78,7 +78,7 @@ def _unmerge(column: Column, leading: bool) -> None:
     pattern = r"\d+" if column.cells[0] == "1" else r"(19|20)\d\d"
     if not leading or not all(re.fullmatch(pattern, cell) for cell in column.cells):
         column.cells = ["" if type(cell) is Merged else cell for cell in column.cells]
-        column.note("has merged numbers, counted once. Read labels as text")
+        column.note(f"has merged cells, counted once. For labels, use text={column.name}")
 
 
 def _has_codes(column: Column, leading: bool) -> bool:
@@ -143,7 +143,7 @@ def settle(column: Column) -> Column:
     if len(kinds) > 1 and (datetime in kinds or not any(map(CODE.fullmatch, column.cells))):
         odd = next(at for at, v in enumerate(column.values) if v and type(v) is not column.kind)
         column.doubt(column.cells[odd], "is not like the others")
-    # A bare number among dollars is in dollars. Among `%` or `k` it may not be the like.
+    # A bare number among dollars is in dollars. Among `%` or `k` it is doubtful.
     elif others and (others != [""] or not spellings.is_currency(column.unit)):
         column.doubt(units[column.unit], f"is in another unit than {units[others[0]]}")
     if any(column.notes.values()) or len(kinds) > 1:

@@ -55,7 +55,7 @@ def _agreement(text: str, separator: str) -> tuple[int, ...]:
 
 
 def read_sheets(source: Source, data: bytes) -> Iterable[Grid]:
-    # One formatted cell far away would make `iter_rows` walk millions.
+    # One far, formatted cell would make `iter_rows` walk millions.
     sheets = _open(source, data, data_only=True).worksheets
     used = {s: sorted({at[1] for at, c in s._cells.items() if c.value is not None}) for s in sheets}
     filled = [sheet for sheet in sheets if used[sheet]]
@@ -86,7 +86,7 @@ def _open(source: Source, data: bytes, **options: Any) -> Any:
         if sum(part.file_size for part in parts if part.filename.endswith(".xml")) <= FILE_BYTES:
             with warnings.catch_warnings(action="ignore"):
                 return openpyxl.load_workbook(io.BytesIO(data), keep_links=False, **options)
-    except Exception as error:  # A damaged file can fail in any of the parsers.
+    except Exception as error:  # Any of the parsers may fail.
         raise ToolError(f"{source} is damaged or has a password ({error!s:.100}).") from None
     raise ToolError(f"{source} unpacks to more than {FILE_BYTES // 10**6} MB. Save it as CSV.")
 
@@ -127,7 +127,8 @@ def _rows(source: Source, data: bytes, sheet: Any, columns: list[int]) -> list[l
 
 def _text(cell: Any) -> str:
     if type(value := cell.value) not in (int, float):
-        return _as_it_looks(str(value)).strip().removesuffix(" 00:00:00")
+        text = str(value).upper() if type(value) is bool else str(value)
+        return _as_it_looks(text).strip().removesuffix(" 00:00:00")
     digits = f"{Decimal(value if type(value) is int else f'{value:.15g}'):f}"
     if re.fullmatch("00+", style := cell.number_format):
         return digits.zfill(len(style))
@@ -136,5 +137,5 @@ def _text(cell: Any) -> str:
 
 
 def _as_it_looks(text: str) -> str:
-    """Normalizes text, so that names which look the same are equal."""
+    """Makes names that look the same equal."""
     return re.sub("[\xa0\u202f]", " ", unicodedata.normalize("NFC", text))

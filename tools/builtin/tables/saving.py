@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import re
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -48,7 +47,7 @@ def _simple(value: Any) -> Any:
     """A number, a date, a truth value, text or nothing."""
     if isinstance(value, datetime):
         return str(value) if value.tzinfo else value.date() if value.time() == time() else value
-    if isinstance(value, int | float | Decimal) and math.isfinite(value):
+    if isinstance(value, int | float | Decimal):
         return value if -1e15 < value < 1e15 else f"{Decimal(value):f}"  # Sheets keep 15 digits.
     return value if isinstance(value, date | None) else str(value)
 

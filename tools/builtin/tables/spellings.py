@@ -80,7 +80,7 @@ def number(cell: str, mark: str) -> Number | None:
 
 
 def date(cell: str, order: str) -> datetime | None:
-    """A day, and the time as its clock showed it, in whatever zone."""
+    """A day, and the time as written, in whatever zone."""
     if order == "excel" and re.fullmatch(r"[1-9]\d{2,5}([.,]\d+)?", cell):
         return datetime(1899, 12, 30) + timedelta(0, round(float(cell.replace(",", ".")) * 86400))
     with suppress(ValueError):
