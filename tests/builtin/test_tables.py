@@ -362,7 +362,7 @@ def test_a_workbook_with_several_sheets_needs_one_named():
 
 def test_a_formula_never_calculated_is_not_read_as_empty():
     workbook("t.xlsx", Data=[["k", "v"], ["a", 1], ["b", "=B2*2"]])
-    with pytest.raises(ToolError, match="formula in B3 has no result"):
+    with pytest.raises(ToolError, match="formula in B3 has no saved result"):
         query("SELECT sum(v) FROM 't.xlsx'")
 
 

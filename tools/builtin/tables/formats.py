@@ -118,7 +118,7 @@ def _rows(source: Source, data: bytes, sheet: Any, columns: list[int]) -> list[l
     # A formula that was never calculated reads as blank.
     written = _open(source, data)[sheet.title] if blank else sheet
     if lost := [c.coordinate for at in blank if (c := written.cell(*at)).data_type == "f"]:
-        raise ToolError(f"{source}: the formula in {lost[0]} has no result. Save it in Excel.")
+        raise ToolError(f"{source}: the formula in {lost[0]} has no saved result. Resave in Excel.")
     require_room(source, (height := max(cells)[0]) * len(columns))
     for first, *below in (merged.left for merged in sheet.merged_cells.ranges):
         cells |= dict.fromkeys(below, Merged(cells.get(first, "")))
