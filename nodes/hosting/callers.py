@@ -104,12 +104,16 @@ def _is_studio(user: Any) -> bool:
     return isinstance(user, StudioUser) or kind == "StudioUser"
 
 
+def is_served(runtime: Runtime[Any]) -> bool:
+    """Whether a server runs the graph, so that LangGraph's context is what a client chose."""
+    if (served := runtime.server_info) and (served.assistant_id or served.graph_id):
+        return True
+    return any(server in sys.modules for server in ("langgraph_api.server", "aegra_api.main"))
+
+
 def _given_context(setup: Setup, runtime: Runtime[Any]) -> Any:
-    """LangGraph's context, if it is the application's own. On a server, clients choose it."""
-    served = runtime.server_info
-    if setup.context or (served and (served.assistant_id or served.graph_id)):
-        return None
-    if any(server in sys.modules for server in ("langgraph_api.server", "aegra_api.main")):
+    """LangGraph's context, if it is the application's own."""
+    if setup.context or is_served(runtime):
         return None
     # Adapters such as AG-UI's fill it with the config, which no run should come to depend on.
     is_wanted = any(tool.takes_context for tool in setup.tools.values())

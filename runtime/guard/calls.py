@@ -99,10 +99,12 @@ async def _judge_unheard(ctx: GuardContext, tool: Tool) -> None:
 async def _run(
     ctx: GuardContext, state: CallState, tool: Tool | None, performance: Performance
 ) -> None:
-    if tool and tool.takes_context and ctx.run.started.has_context and not ctx.runtime.context:
+    given = ctx.session.context if tool and tool.needs_context else ctx.runtime.context
+    if tool and tool.takes_context and ctx.run.started.has_context and not given:
         raise Refused(
             f"Thread {ctx.record.thread_id} began with a context, which is never stored, and "
-            f"{tool.name} may read it. Pass its owner's as context=... when you resume."
+            f"{tool.name} may read it. Pass its owner's as context=... when you resume. On a "
+            "server, a ToolContext gets only what the guard's `context` function makes."
         )
     within = performance.within = Delegation(ctx, state)
     try:

@@ -25,8 +25,10 @@ from surestep.kernel import Policy
 from surestep.models.options import ModelOptions
 from surestep.models.roles import ModelSpec
 from surestep.nodes.hosting.access import require_access, require_own_thread
+from surestep.nodes.hosting.callers import is_served
 from surestep.nodes.hosting.lanes import claim_lane
 from surestep.nodes.hosting.setup import Setup
+from surestep.nodes.hosting.surroundings import open_context
 from surestep.runtime import portal, registry
 from surestep.runtime.guard import calls, runs, shadow
 from surestep.runtime.guard.asking import refuse_a_late_decision, use_up_decisions
@@ -140,12 +142,13 @@ class Guard(ThreadMethods, ABC):
         else:
             holding = hold(setup.database, invocation.thread_id, agent=setup.source, **lease)
         async with holding as session:
-            session.context, session.listeners = runtime.context, [emit] if emit else []
+            session.listeners = [emit] if emit else []
             session.on_progress = lambda said: runtime.stream_writer(said.model_dump())
             ctx = GuardContext(setup, caller, session, runtime, invocation)
             try:
                 if not above:
                     await self._admit(ctx)
+                await _give_context(ctx, above.parent.session.context if above else None)
                 yield ctx
             except (StorageError, ThreadBusy):
                 raise
@@ -284,3 +287,14 @@ class Guard(ThreadMethods, ABC):
                     shadow.note_halt(ctx, halted)
             await shadow.watch_call(ctx, proposal, performance, act)
             await self._after_a_call(ctx, proposal.tries(ctx.record)[-1])
+
+
+async def _give_context(ctx: GuardContext, inherited: Any) -> None:
+    """What rules and Surestep's tools find in `ctx.context`. No client of a server chooses it."""
+    if not is_served(ctx.runtime):
+        ctx.session.context = ctx.runtime.context
+    elif inherited is not None or not ctx.setup.context:
+        ctx.session.context = inherited
+    else:
+        owner = ctx.run.started if ctx.record.runs else ctx.caller
+        await open_context(ctx.setup, ctx.session, ctx.caller, owner)

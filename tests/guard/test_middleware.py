@@ -27,6 +27,7 @@ from talking import CONFIG, THREAD, asked, decide, say
 
 from surestep import (
     Budget,
+    Policy,
     ScriptedModel,
     SurestepMiddleware,
     ToolContext,
@@ -200,6 +201,19 @@ def test_a_tool_keeps_its_runtime_its_injected_arguments_and_its_command(library
     output = agent.invoke(None, CONFIG, context=Branch("York"))
     assert (output["held"], output["messages"][-2].text) == (["Emma"], "Held in York.")
     assert [len(key) for key in library.done] == [32]
+
+
+@pytest.mark.parametrize(("make", "town"), [(lambda ctx: Branch("Leeds"), "Leeds"), (None, None)])
+def test_a_servers_client_does_not_choose_what_a_rule_finds_in_the_context(make, town):
+    policy, found = Policy(), []
+    policy.rule("renew")(lambda ctx: found.append(ctx.context and ctx.context.town))
+    renew = tool(lambda: "renewed", name="renew", effect="write")
+    guard = SurestepMiddleware([renew], policy=policy, context=make)
+    model = ScriptedModel([call("renew"), "Renewed."])
+    agent = create_agent(model, middleware=[guard], checkpointer=InMemorySaver())
+    served = {"configurable": CONFIG["configurable"] | {"graph_id": "desk", "assistant_id": "a"}}
+    agent.invoke({"messages": ["Renew it"]}, served, context=Branch("Forged"))
+    assert set(found) == {town}
 
 
 def test_an_approval_is_void_once_the_state_that_its_tool_reads_has_changed(library):
