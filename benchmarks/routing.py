@@ -1,7 +1,7 @@
 """Recall@10 and speed of tool retrieval, with all of a set's tools registered and no model call.
 
 `acebench-across` puts ACEBench's Chinese queries to its tools' English names and parameter names.
-`agentdojo` is held out: no setting was chosen on it. It needs the environment of `make agentdojo`.
+`agentdojo` is an outside set, not to be tuned on. It needs the environment of `make agentdojo`.
 
 Usage: python benchmarks/routing.py [SET ...]
 """
