@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from surestep.kernel import doubts
+from surestep.kernel import doubts, questions
 from surestep.kernel.screening import Tools, answer
 from surestep.state.calls import Result
 from surestep.state.edits import require_no_flag_as_number
@@ -76,7 +76,7 @@ async def close_calls(
         await collect(session, tools)
     for state in [each for each in session.record.run.open_calls if not only or each is only]:
         if write := await doubts.own_claim(session, state):
-            tool = tools.get(write.tool)
+            tool, write = tools.get(write.tool), await questions.give_up(session, write)
             if (write := await doubts.look_up(session, tool, write)).unsettled:
                 doubts.doubt(session, write)
             await doubts.answer_from_ledger(session, tool, state, write)

@@ -24,7 +24,7 @@ from surestep.storage import ledger, processes, requests
 from surestep.storage.database import Database
 from surestep.storage.session import Session
 from surestep.tools import invoke
-from surestep.tools.dialogue import Dialogue
+from surestep.tools.dialogue import Declined, Dialogue
 
 WAITING = Result.failed("unknown_outcome", "it had stopped to ask a question")
 _FIRST_POLL, _LONGEST_POLL = 0.05, 1.0
@@ -91,3 +91,13 @@ async def after_the_answer(session: Session, write: Write, seconds: float) -> Wr
             break
         await asyncio.sleep(_FIRST_POLL)
     return write
+
+
+async def give_up(session: Session, write: Write) -> Write:
+    """Abandon a write whose question was withdrawn, as its server would. A late success counts."""
+    outcome = session.record.outcomes.get(request_of(write))
+    if not outcome or outcome.decision.type == "answer":
+        return write
+    write = await after_the_answer(session, write, _LONGEST_POLL)
+    result = invoke.as_result(invoke.Ended(error=Declined("the question was withdrawn")))
+    return await session.commit_with(lambda c: ledger.settle(c, write, "abandoned", result))

@@ -32,6 +32,7 @@ RECOVERY: dict[str, tuple[Literal["retry", "drop"], str]] = {
     "transient": ("retry", "The fault may pass. Try once more, or another way."),
     "permission": ("drop", "It is not allowed. Do not work around that; tell the user."),
     "business": ("drop", "A rule refused it. Do not repeat the call; tell the user why."),
+    "rejected": ("drop", "A person declined. Do not repeat the call; tell the user."),
 }
 MISSES_TO_REPLAN = 2
 

@@ -104,6 +104,7 @@ def test_a_stop_cancels_the_question(banks):
     host.send(TASK)
     host.controls.stop(THREAD)
     wait_until(lambda: banks["old"].did == ["reserved", "cancel"])
+    assert not host.controls.pending()
 
 
 def test_another_process_may_answer_while_the_one_that_asked_lives(bank):
