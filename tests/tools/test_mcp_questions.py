@@ -15,6 +15,7 @@ from surestep import Agent, DecisionError, ScriptedModel, call
 from surestep.evals.replay import replay
 from surestep.explain.search import count_waiting
 from surestep.state.questions import filled_in
+from surestep.storage import requests
 from surestep.tools.builtin import mcp_tools
 
 BANK = str(Path(__file__).with_name("mcp_bank.py"))
@@ -107,12 +108,13 @@ def test_a_stop_cancels_the_question(banks):
     assert not host.controls.pending()
 
 
-def test_another_process_may_answer_while_the_one_that_asked_lives(bank):
+def test_a_waiting_write_takes_an_answer_that_is_only_stored_and_is_not_sent_again(bank):
     host = bank.agent(PAY)
-    run = host.send(TASK)
-    assert count_waiting(host.controls.setup.database, None) == 1  # No doubt stands beside it.
-    in_a_process_that_ends(lambda: answer(host, run, SAVINGS))
-    assert (host.controls.get(THREAD).status, bank.did) == ("done", ["paid Ana from savings"])
+    (request,), database = host.send(TASK).pending, host.controls.setup.database
+    assert count_waiting(database, None) == 1  # No doubt stands beside it.
+    database.write(requests.decide, {request.id: request.read(SAVINGS)}, "wang")
+    wait_until(lambda: bank.did)
+    assert (host.resume().status, bank.did) == ("done", ["paid Ana from savings"])
 
 
 def test_a_write_whose_server_has_ended_is_put_to_a_person_and_not_started_again(banks):
