@@ -51,7 +51,7 @@ class Cards:
         for id, thread in (self._waiting | self._due).items():
             why = (await asyncio.to_thread(self.runner, thread))[1]
             found[id] = why or await self.backend.hindrance(thread)
-            if not found[id] and id in self._due and not self.backend.is_at_work(thread):
+            if not found[id] and id in self._due:
                 found[id] = await self.backend.setback(self.who, id, thread)
         return [(id, why) for id, why in found.items() if why]
 
