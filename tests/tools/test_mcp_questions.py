@@ -76,6 +76,7 @@ def test_a_write_goes_on_once_with_the_answer(bank, name):
     assert [write.state for write in run.writes] == ["done"]
 
 
+@pytest.mark.parametrize("bank", ["new"], indirect=True)
 def test_one_call_may_ask_twice_and_is_replayed_without_its_server(bank):
     host = bank.agent(call("bank_pay_abroad", payee="Ana"))
     run = answer(host, answer(host, host.send(TASK), SAVINGS), "4711")
