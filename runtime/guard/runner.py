@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterable
-from contextlib import aclosing, suppress
+from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ from surestep.nodes.hosting.callers import Caller, caller_of
 from surestep.nodes.hosting.context import BaseContext
 from surestep.nodes.hosting.inputs import valid_input
 from surestep.nodes.hosting.setup import Setup
+from surestep.nodes.hosting.surroundings import context_of
 from surestep.nodes.intake import resumption
 from surestep.runtime import control
 from surestep.runtime.compiled import Graph, as_subclass, for_any_caller
@@ -76,7 +77,7 @@ class GuardedGraphs(Runner):
         """For a server, which starts runs with a `goal` and carries them on with none."""
         if not self.graphs:
             raise UsageError(f"Name the compiled graph that holds the guard {self.name}.")
-        graph = for_any_caller(self.graphs[0], self.setup.database)
+        graph, setup = for_any_caller(self.graphs[0], self.setup.database), self.setup
 
         class Served(type(graph)):  # type: ignore[misc]
             async def astream(
@@ -84,8 +85,11 @@ class GuardedGraphs(Runner):
             ) -> AsyncGenerator[Any, None]:
                 if isinstance(input, dict) and input.keys() <= {"goal"} - self.channels.keys():
                     input = _as_input(input.get("goal"))
-                async with aclosing(super().astream(input, config, **options)) as stream:
-                    async for chunk in stream:
+                async with AsyncExitStack() as closing:
+                    if input is None and setup.context and not options.get("context"):
+                        options["context"] = await _owners_context(setup, config or {}, closing)
+                    stream = super().astream(input, config, **options)
+                    async for chunk in await closing.enter_async_context(aclosing(stream)):
                         yield chunk
 
         return as_subclass(graph, Served)
@@ -174,3 +178,10 @@ def _as_input(goal: Any) -> dict[str, Any] | None:
         return None
     task = goal.get("task") if isinstance(goal, dict) else goal
     return {"messages": list(goal) if isinstance(goal, tuple) else [("user", task)]}
+
+
+async def _owners_context(setup: Setup, config: RunnableConfig, closing: AsyncExitStack) -> Any:
+    thread_id = str(config.get("configurable", {}).get("thread_id", ""))
+    if first := await setup.database.aread(journal.opening, thread_id):
+        return await closing.enter_async_context(context_of(setup, thread_id, first, None))
+    return None

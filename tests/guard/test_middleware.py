@@ -216,6 +216,24 @@ def test_a_servers_client_does_not_choose_what_a_rule_finds_in_the_context(make,
     assert set(found) == {town}
 
 
+def test_a_server_carries_a_run_on_with_the_context_that_the_guard_makes():
+    @their_tool
+    def hold(runtime: ToolRuntime[Branch]) -> str:
+        """Hold a book."""
+        return f"Held in {runtime.context.town}."
+
+    guard = SurestepMiddleware(context=lambda ctx: Branch("Leeds"))
+    model = ScriptedModel([call("hold"), "Held."])
+    agent = create_agent(model, [hold], middleware=[guard], checkpointer=InMemorySaver())
+    say(agent, "Hold it", context=Branch("Leeds"))
+    guard.decide(THREAD, {guard.pending()[0].id: "approve"}, by="wang")
+    guard.runner.graphs = [agent]
+    assert (
+        asyncio.run(guard.runner.graph.ainvoke(None, CONFIG))["messages"][-2].text
+        == "Held in Leeds."
+    )
+
+
 def test_an_approval_is_void_once_the_state_that_its_tool_reads_has_changed(library):
     @their_tool
     def close(desk: Annotated[str, InjectedState("desk")]) -> str:
