@@ -62,12 +62,13 @@ def has_failed_for_good(state: CallState) -> bool:
 def verdicts(run: RunState) -> dict[str, bool | None]:
     """Whether each lesson that a run was shown helped: its tool worked, and never failed for good.
 
-    One whose tool was not put to the test is left out. One with no tool awaits the run's rating.
+    One whose tool only met an outage is left out. If it has no tool or that was never called, which
+    a bad lesson may be the cause of, it awaits the run's rating.
     """
     found: dict[str, bool | None] = {}
     for lesson in (memory for memory in run.recalled if memory.kind == "lesson"):
         calls = [state for state in run.calls if state.call.tool == lesson.tool]
-        if not lesson.tool:
+        if not calls:
             found[lesson.id] = None
         elif (failed := any(map(has_failed_for_good, calls))) or run.succeeded(lesson.tool):
             found[lesson.id] = not failed

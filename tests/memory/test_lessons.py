@@ -68,6 +68,19 @@ def test_a_lesson_holds_no_value_of_a_single_case():
     assert lesson.text == "For a-9, 9/9/9999 failed. Use YYYY-MM-DD."
 
 
+def test_a_lesson_that_cites_no_case_rests_on_all_and_an_empty_one_is_none():
+    office = Office({"lesson": "", "cases": [1]}, {"lesson": LESSON, "cases": []})
+    office.fail(3)
+    assert office.agent.learn() == []
+    assert [len(lesson.evidence) for lesson in office.agent.learn()] == [3]
+
+
+def test_a_lesson_that_keeps_the_agent_from_its_tool_is_judged_by_ratings():
+    office, lesson = taught()
+    office.rate(office.ask(), good=False)
+    assert office.memory.scores([lesson])[lesson.id].failed == 1
+
+
 def test_a_rejected_lesson_is_not_drawn_again_from_the_same_runs():
     office = Office(*({"lesson": text, "cases": [1]} for text in ("Wrong.", LESSON)))
     office.fail(3)
