@@ -3,6 +3,7 @@
 import csv
 import io
 import random
+import re
 from decimal import Decimal
 from pathlib import Path
 
@@ -94,6 +95,37 @@ def test_a_row_that_is_not_proven_a_total_is_counted_and_named(text, counted, ro
     assert found == Decimal(counted)
     assert f"row {row} " in notes[0]
     assert "may be a total" in notes[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "named", "right"),
+    [
+        ("Miete,100\ndavon Garage,20\nStrom,200\nWasser,50\nAusgaben,350\n", [3, 6], 350),
+        ("Ausgaben,-350\nMiete,-100\nGarage,-20\nKeller,-35\nStrom,-250\n", [2, 4, 5], -350),
+        ("a,100.25\nof which b,20.10\nc,75.31\nNord,175.56\nd,900\n", [3, 5], 1075.56),
+    ],
+)
+def test_a_total_that_passes_over_of_which_rows_is_named_with_them(text, named, right):
+    _, notes = total(f"k,amount\n{text}")
+    assert sorted(int(re.search(r"skip=(\d+)", note)[1]) for note in notes) == named
+    sql = f"SELECT sum(amount) AS s FROM 't.csv?skip={','.join(map(str, named))}'"
+    assert table_tools()[0](sql)["rows"] == [{"s": right}]
+
+
+@pytest.mark.parametrize(
+    ("text", "records"),
+    [
+        ("a,5\nb,-5\nTotal,0\n", 2),
+        ("a,0\nb,0\nTotal,0\n", 2),
+        ("a,120.55\nb,-100\nc,-20.55\nSaldo,0.00\n", 3),
+        ("a,5\nb,-5\nSubtotal,0\nc,7\nd,2\nSubtotal,9\n", 4),
+        ("a,0\nb,0\nc,0\nd,0\n", 4),
+        ("a,5\nb,0\nc,7\nd,0\n", 4),
+    ],
+)
+def test_a_total_of_zero_is_no_record_and_a_record_of_zero_is(text, records):
+    total(f"k,amount\n{text}")
+    assert table_tools()[0]("SELECT count(*) AS n FROM t")["rows"] == [{"n": records}]
 
 
 def test_a_firm_with_total_in_its_name_keeps_its_repeated_payment():

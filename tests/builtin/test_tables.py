@@ -214,20 +214,103 @@ def test_outline_codes_stay_apart_and_amounts_typed_in_two_ways_add_up():
     write(t="line,v\n1.1,5.5\n1.2,5.50\n1.9,7\n1.10,3\n")
     found = query("SELECT count(DISTINCT line) AS lines, sum(v) AS n FROM t")
     assert found["rows"] == [{"lines": 4, "n": 21}]
-    assert "v has 5.5 and 5.50, read as equal." in found["notes"]
+    assert "v has 5.50, read as 5.5" in query("SELECT v FROM t")["notes"][0]
+
+
+def test_a_code_that_ends_in_zero_stays_whole_or_is_named():
+    write(t="line,v\n3.9,5\n3.10,7\n", u="name,version\na,3.10\nb,3.11\n")
+    assert query("SELECT line FROM t WHERE v = 7")["rows"] == [{"line": "3.10"}]
+    assert query("SELECT sum(line) AS n FROM 't.csv?decimal=point'") == {"rows": [{"n": 7}]}
+    for sql in ("FROM u", "SELECT min(version) FROM u"):
+        assert query(sql)["notes"] == [
+            "version has 3.10, read as 3.1. For codes, use text=version."
+        ]
+    assert query("FROM 'u.csv?text=version'")["rows"][0]["version"] == "3.10"
+
+
+def formatted(*cells):
+    def edit(sheet):
+        for row, (_, style) in enumerate(cells, 2):
+            sheet.cell(row, 1).number_format = style
+
+    workbook("t.xlsx", edit, Data=[["x", "v"], *([value, 5] for value, _ in cells)])
+
+
+@pytest.mark.parametrize(
+    ("value", "codes"),
+    [(1.1, {"0.0": "1.1", "0.00": "1.10"}), (7, {'"INV-"000': "INV-007", r"\C\N000": "CN007"})],
+)
+def test_codes_that_only_a_format_tells_apart_stay_apart(value, codes):
+    formatted(*((value, style) for style in codes))
+    assert [row["x"] for row in query("FROM 't.xlsx'")["rows"]] == list(codes.values())
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "units"),
+    [
+        ("[$$-409]#,##0.00", "[$$-1009]#,##0.00", r"US\$.*CA\$"),
+        ("[$$-en-US]0", "[$$-C09]0;[Red]-0", r"US\$.*AU\$"),
+        ('"$"0.00" USD"', '"$"0.00" CAD"', "USD.*CAD"),
+        (r"\H\K\$0", r"\A\$0", r"HK\$.*A\$"),
+        ("[$¥-411]0", "[$¥-804]0", "JP¥.*CN¥"),
+        ("0 [$kr-41D]", "0 [$kr.-406]", "SEkr.*DKkr"),
+    ],
+)
+def test_currencies_that_share_a_sign_are_not_added_up(one, other, units):
+    formatted((100, one), (70, other))
+    with pytest.raises(ToolError, match=units):
+        query("SELECT sum(x) FROM 't.xlsx'")
+
+
+@pytest.mark.parametrize(
+    "styles", [("0 [$€-407]", "[$€-1809]0"), ("[$$-409]0", "[$$-en-US]0.00"), ("0.00", "General")]
+)
+def test_one_currency_in_two_formats_is_added_up(styles):
+    formatted(*zip((100, -70.5), styles, strict=True))
+    assert query("SELECT sum(x) AS n FROM 't.xlsx'")["rows"] == [{"n": 29.5}]
+
+
+@pytest.mark.parametrize("sign", ["$", "CLP ", ""])
+def test_a_point_before_three_digits_is_not_guessed_in_a_file_of_commas(sign):
+    write(t=f"k,v\na,{sign}2.500\nb,{sign}990\n", u='k,v\na,"$2,500"\nb,$990\n')
+    with pytest.raises(ToolError, match="decimals or thousands"):
+        query("SELECT sum(v) FROM t")
+    for name in ("t.csv?decimal=comma", "u.csv"):
+        assert query(f"SELECT sum(v) AS n FROM '{name}'")["rows"] == [{"n": 3490}]
+
+
+def test_a_rate_with_a_point_does_not_decide_what_pesos_mean():
+    write(t="k,rate,v\na,0.19,$2.500\nb,0.19,$12.900\n", u="k,rate,v\na,0.19,$2.50\nb,0.19,$1\n")
+    with pytest.raises(ToolError, match="decimals or thousands"):
+        query("SELECT sum(v) FROM t")
+    assert query("SELECT sum(v) AS n FROM 't.csv?decimal=comma'")["rows"] == [{"n": 15400}]
+    assert query("SELECT sum(v) AS n FROM u")["rows"] == [{"n": 3.5}]
+
+
+def test_day_numbers_under_a_name_for_dates_are_read_as_dates():
+    write(t="date,updates\n45306,45306\n45325,45325\n")
+    assert query("FROM t LIMIT 1") == {
+        "notes": ["date is read as day numbers."],
+        "rows": [{"date": date(2024, 1, 15), "updates": 45306}],
+    }
 
 
 def test_a_sum_over_several_currencies_says_so():
     write(t="payee,currency,v\nAl,USD,5\nBo,EUR,7\n")
-    assert "rows in EUR, USD" in query("SELECT sum(v) FROM t")["notes"][0]
-    assert "notes" not in query("SELECT sum(v) FROM t GROUP BY currency")
+    for sql in (
+        "SELECT sum(v) FROM t",
+        "SELECT sum(v), count(currency) FROM t WHERE currency <> 'GBP'",
+        "SELECT sum(v) FROM (SELECT sum(v) AS v FROM t GROUP BY currency)",
+    ):
+        assert "rows in EUR, USD" in query(sql)["notes"][0]
+    assert "notes" not in query("SELECT payee FROM t")
 
     def edit(sheet):
         sheet["B2"].number_format = "[$$-409]#,##0.00"
         sheet["B3"].number_format = "#,##0.00 [$€-407]"
 
     workbook("t.xlsx", edit, Data=[["payee", "v"], ["Al", 100], ["Bo", 70]])
-    with pytest.raises(ToolError, match=r"'70 €' is in another unit than 100 \$"):
+    with pytest.raises(ToolError, match=r"'70 €' is in another unit than 100 US\$"):
         query("SELECT sum(v) FROM 't.xlsx'")
 
 
@@ -358,6 +441,14 @@ def test_a_workbook_with_several_sheets_needs_one_named():
         query("FROM 't.xlsx'")
     assert query("FROM 't.xlsx?sheet=P&L'")["rows"] == [{"v": 1}]
     assert query("SELECT sum(v) AS n FROM 't.xlsx?sheet=*'")["rows"] == [{"n": 3}]
+
+
+def test_a_sheet_of_notes_is_passed_over_and_named():
+    workbook("t.xlsx", Notes=[["Read me"]], Data=[["k", "v"], ["a", 1]])
+    assert query("SELECT v FROM 't.xlsx'") == {
+        "notes": ["t.xlsx has the sheets Notes, Data. Data is read."],
+        "rows": [{"v": 1}],
+    }
 
 
 def test_a_formula_never_calculated_is_not_read_as_empty():

@@ -68,7 +68,7 @@ def table_tools(
 
 
 def _sheet(table: Table, use: int) -> Sheet:
-    """A table as a sheet, with units in the header. Words such as `n/a` stay as they were."""
+    """A table with units in its header, and words such as `n/a` kept."""
     names, columns, notes = [], [], []
     for column in table.columns:
         names.append(f"{column.name} ({column.unit})" if column.unit else column.name)

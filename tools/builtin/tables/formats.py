@@ -1,14 +1,14 @@
-"""A CSV file or a workbook's sheets as rows of text, read as they look."""
+"""CSV files and sheets as rows of text, as they look."""
 
 import csv
 import io
 import re
 import unicodedata
-import warnings
 import zipfile
 from collections.abc import Iterable
 from decimal import Decimal
 from itertools import groupby
+from locale import windows_locale
 from typing import Any
 
 from surestep.state.errors import ToolError
@@ -16,13 +16,16 @@ from surestep.tools.builtin.tables.grids import Grid, Source, require_room
 from surestep.tools.builtin.tables.spellings import SYMBOL, Merged, Stored
 from surestep.tools.builtin.workspace import FILE_BYTES, decode
 
-XLSX, XLS = b"PK\3\4", b"\xd0\xcf\x11\xe0"
+_XLS = b"\xd0\xcf\x11\xe0"
 _UNIT = re.compile(rf'\[\$([^-\]]+)|(?<![\[_])({SYMBOL})|(?<!,)" ?([^\W\d万]{{1,4}}) ?"')
+_SHARED = re.compile(r"\[\$([$¥￥]|kr\.?)-([\dA-F]+)?([-\w]*)\]")
 _GUARD = re.compile(r"""^(?:'(?=[-=+@\d])|`(?!.*`)|="(.*)"$)""")
-"""What exports put around a cell, so that a spreadsheet takes it for text."""
+"""What exports put around a cell to keep it text."""
 
 
-def read_separated(source: Source, data: bytes) -> list[Grid]:
+def read(source: Source, data: bytes) -> Iterable[Grid]:
+    if data.startswith((_XLS, b"PK\3\4")):  # An `.xls` may be text.
+        return _sheets(source, data)
     text, encoding = decode(data, source.path, source.encoding)
     if re.match(r"(?i)\s*<([!?]|html|meta|table)", text):
         raise ToolError(f"{source} is HTML or XML inside. Save it as .xlsx or .csv.")
@@ -42,31 +45,30 @@ def read_separated(source: Source, data: bytes) -> list[Grid]:
     return [Grid(source, rows, notes, separator)]
 
 
-def _records(text: str, separator: str, strict: bool) -> Iterable[list[str]]:
+def _records(text: str, separator: str, strict: bool = False) -> Iterable[list[str]]:
     lines = io.StringIO(text, newline="")
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def _agreement(text: str, separator: str) -> tuple[int, ...]:
-    """How many rows a separator cuts alike. A run of them counts twice."""
-    widths = [len(row) for row in _records(text, separator, strict=False)][:100]
+    """How many rows a separator cuts alike. Runs count twice."""
+    widths = [len(row) for row in _records(text, separator)][:100]
     runs = [(len(list(run)), width) for width, run in groupby(widths) if width > 1]
     return max(((widths.count(width) + run, run, width) for run, width in runs), default=())
 
 
-def read_sheets(source: Source, data: bytes) -> Iterable[Grid]:
-    # One far, formatted cell would make `iter_rows` walk millions.
+def _sheets(source: Source, data: bytes) -> Iterable[Grid]:
+    # One far cell would make `iter_rows` walk millions.
     sheets = _open(source, data, data_only=True).worksheets
     used = {s: sorted({at[1] for at, c in s._cells.items() if c.value is not None}) for s in sheets}
-    filled = [sheet for sheet in sheets if used[sheet]]
-    names = f"{source.path} has the sheets {', '.join(sheet.title for sheet in filled)}."
-    chosen = shown = [sheet for sheet in filled if sheet.sheet_state == "visible"]
-    if source.sheet is None:  # A sheet of one column is taken for notes.
-        chosen = [sheet for sheet in shown if len(used[sheet]) > 1] or shown
-    elif source.sheet != "*":
-        chosen = [sheet for sheet in filled if sheet.title.lower() == source.sheet.lower()]
-    if not filled:
+    if not (filled := [s for s in sheets if used[s]]):
         raise ToolError(f"{source} is empty.")
+    names = f"{source.path} has the sheets {', '.join(s.title for s in filled)}."
+    chosen = shown = [s for s in filled if s.sheet_state == "visible"]
+    if not source.sheet:  # A lone column is notes.
+        chosen = [s for s in shown if used[s][1:]] or shown
+    elif source.sheet != "*":
+        chosen = [s for s in filled if s.title.lower() == source.sheet.lower()]
     if not chosen or (chosen[1:] and not source.sheet):
         hint = f"Name one, as in {source.using('sheet', filled[0].title)}, or all with sheet=*."
         raise ToolError(names, "arguments", hint)
@@ -80,13 +82,12 @@ def _open(source: Source, data: bytes, **options: Any) -> Any:
     import openpyxl
 
     try:
-        if data.startswith(XLS):
+        if data.startswith(_XLS):
             return _copy_xls(data, openpyxl.Workbook())
         parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
         if sum(part.file_size for part in parts if part.filename.endswith(".xml")) <= FILE_BYTES:
-            with warnings.catch_warnings(action="ignore"):
-                return openpyxl.load_workbook(io.BytesIO(data), keep_links=False, **options)
-    except Exception as error:  # Any of the parsers may fail.
+            return openpyxl.load_workbook(io.BytesIO(data), keep_links=False, **options)
+    except Exception as error:
         raise ToolError(f"{source} is damaged or has a password ({error!s:.100}).") from None
     raise ToolError(f"{source} unpacks to more than {FILE_BYTES // 10**6} MB. Save it as CSV.")
 
@@ -115,7 +116,7 @@ def _copy_xls(data: bytes, book: Any) -> Any:
 def _rows(source: Source, data: bytes, sheet: Any, columns: list[int]) -> list[list[str]]:
     cells = {at: _text(cell) for at, cell in sheet._cells.items() if cell.value is not None}
     blank = [at for at, cell in sheet._cells.items() if at not in cells and cell.data_type == "n"]
-    # A formula that was never calculated reads as blank.
+    # An uncalculated formula reads as blank.
     written = _open(source, data)[sheet.title] if blank else sheet
     if lost := [c.coordinate for at in blank if (c := written.cell(*at)).data_type == "f"]:
         raise ToolError(f"{source}: the formula in {lost[0]} has no saved result. Resave in Excel.")
@@ -130,12 +131,19 @@ def _text(cell: Any) -> str:
         text = str(value).upper() if type(value) is bool else str(value)
         return _as_it_looks(text).strip().removesuffix(" 00:00:00")
     digits = f"{Decimal(value if type(value) is int else f'{value:.15g}'):f}"
-    if re.fullmatch("00+", style := cell.number_format):
-        return digits.zfill(len(style))
-    unit = _UNIT.search(style)
-    return Stored(f"{digits} {''.join(unit.groups(''))}" if unit else digits)
+    style = re.sub(r"\\(.)", r'"\1"', cell.number_format.split(";")[0]).replace('""', "")
+    if code := re.fullmatch(r'(?:"(.*)"(?=00))?(0+)(\.0+|)', style):
+        whole, _, part = digits.partition(".")
+        padded = whole.zfill(len(code[2])) + f".{part}".ljust(len(code[3]), "0")
+        return Stored((code[1] or "") + padded.rstrip("."))
+    units = list(map("".join, _UNIT.findall(_SHARED.sub(_with_country, style))))
+    return Stored(" ".join([*units[:-1], digits, *units[-1:]]))
+
+
+def _with_country(sign: re.Match[str]) -> str:
+    """`[$$-1009]` as `CA$`."""
+    return (sign[3] or windows_locale.get(int(sign[2] or "0", 16), ""))[-2:] + sign[1]
 
 
 def _as_it_looks(text: str) -> str:
-    """Makes names that look the same equal."""
     return re.sub("[\xa0\u202f]", " ", unicodedata.normalize("NFC", text))

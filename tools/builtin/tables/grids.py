@@ -14,7 +14,7 @@ _CELLS = 5_000_000
 
 
 class Source(Frozen):
-    """A file and the options for reading it, as in `sales.xlsx?sheet=May&skip=4,9`."""
+    """A file and how to read it, as in `sales.xlsx?sheet=May&skip=4,9`."""
 
     path: str
     sheet: str | None = None
@@ -36,7 +36,6 @@ class Source(Frozen):
             raise ToolError(f"{name}: {problems(error)}", "arguments", hint) from None
 
     def using(self, option: str, value: object) -> str:
-        """The file's name with one more option."""
         options = self.model_dump(exclude_defaults=True, exclude={"path"})
         earlier = options.get(option) if option in ("skip", "text") else None
         options[option] = f"{earlier},{value}" if earlier else value

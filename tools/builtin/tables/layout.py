@@ -1,4 +1,4 @@
-"""Finds a grid's header and records, without titles and remarks."""
+"""Finds a grid's header and records, without remarks."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _TOP = 60
 
 
 def find_table(grid: Grid) -> tuple[dict[str, int], list[Row]]:
-    """Each column's place by its name, and the rows of data."""
+    """Each column's place by its name, and the records."""
     source = grid.source
     rows = [Row(*row) for row in enumerate(grid.rows, 1) if row[0] not in source.skip]
     if not (rows := [row for row in rows if "".join(row.cells).strip("-–—=`*\x1a")]):
@@ -43,23 +43,23 @@ def find_table(grid: Grid) -> tuple[dict[str, int], list[Row]]:
 
 
 def _header(top: list[Row]) -> int:
-    """The number of the first of the fullest rows that hold names, or 0."""
+    """The first of the fullest rows of names, or 0."""
     half, numbers = max(len(row.filled) for row in top) / 2, {row.number for row in top}
     full = [row for row in top if len(row.filled) >= half]
     named = [a for a, b in pairwise([*full, [Row(0, []), *full][-2]]) if _names_things(a, b)]
-    # Of those as full, one that begins a block of values is likelier than a title.
+    # A row that begins a block of values is likelier than a title.
     heads = [a for a, b in pairwise(full) if b not in named and a.number - 1 not in numbers]
     return max(named, key=lambda row: (len(row.filled), row in heads)).number if named else 0
 
 
 def _names_things(row: Row, other: Row) -> bool:
-    """Whether a row could be a header: no figure, and no cell like the one below."""
+    """Whether a row has no figure, and no cell like the one below."""
     alike = any(_shape(a) == _shape(b) != "" for a, b in zip(row.cells, other.cells, strict=False))
     return not alike and not any(_shape(c) is Number or CODE.fullmatch(c) for c in row.filled)
 
 
 def _shape(cell: str) -> object:
-    """What the cells of a column share: a kind of value, or a pattern such as `A-0`."""
+    """A cell's kind of value, or a pattern such as `A-0`."""
     if (kind := kind_of([cell])) is not str and not re.fullmatch(r"(19|20)\d\d", cell):
         return kind
     pattern, found = re.subn(r"^\S+@\S+|\d+", "0", cell[:99])
@@ -67,7 +67,7 @@ def _shape(cell: str) -> object:
 
 
 def _without_remarks(grid: Grid, header: Row, body: list[Row], kinds: list[type]) -> Iterator[Row]:
-    """Leaves out sparse rows that have a word for a value, or form a footer."""
+    """Leaves out footers, and sparse rows with a word for a value."""
     usual, dropped = max((len(row.filled) for row in body[:_TOP]), default=0), None
     for above, row in pairwise([header, *body]):
         sparse, apart = 3 * len(row.filled) <= 2 * usual, row.number > above.number + 1

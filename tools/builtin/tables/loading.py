@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from surestep.state.errors import ToolError
 from surestep.tools.builtin.rows import distinct
-from surestep.tools.builtin.tables import layout, totals
+from surestep.tools.builtin.tables import formats, layout, totals
 from surestep.tools.builtin.tables.columns import Column, read_columns, settle
-from surestep.tools.builtin.tables.formats import XLS, XLSX, read_separated, read_sheets
 from surestep.tools.builtin.tables.grids import Source, require_room
 from surestep.tools.builtin.workspace import Sandbox
 
@@ -21,14 +20,13 @@ class Table(NamedTuple):
 
 
 def load(space: Sandbox, names: list[str], but: Path | None = None) -> list[Table]:
-    """Each table that the names stand for, once. A pattern never matches `but`."""
+    """Each named table, once. A pattern never matches `but`."""
     sources = (each for name in names for each in _expand(space, Source.parse(name), but))
     tables, cells = {}, 0
     for source in dict.fromkeys(sources):
         if not source.path.lower().endswith((*_ENDINGS, ".txt")):
             raise ToolError(f"{source} is no table. Save it as .xlsx or .csv.")
-        data = space.read(source.path)  # Many an `.xls` is text inside.
-        for grid in (read_sheets if data.startswith((XLS, XLSX)) else read_separated)(source, data):
+        for grid in formats.read(source, space.read(source.path)):
             require_room(source, cells := cells + sum(map(len, grid.rows)))
             places, rows = layout.find_table(grid)
             columns = read_columns(grid, places, rows)
@@ -39,13 +37,13 @@ def load(space: Sandbox, names: list[str], but: Path | None = None) -> list[Tabl
 
 
 def stack(tables: list[Table], sourced: bool = False) -> Table:
-    """One table under another, by column name, and if asked with each row's `source`."""
-    parts = [_by_name(table.columns) for table in tables]
-    places = [place for table in tables for place in table.columns[0].places]
+    """One table under another, by column name."""
+    parts = [_by_name(t.columns) for t in tables]
+    places = [place for t in tables for place in t.columns[0].places]
     joined: dict[str, Column] = {}
     for key, column in (each for part in parts for each in part.items()):
         joined.setdefault(key, Column(column.name, places, [], []))
-    notes = [note for table in tables for note in table.notes]
+    notes = [note for t in tables for note in t.notes]
     for table, part in zip(tables, parts, strict=True):
         height = len(table.columns[0].places)
         for key, column in joined.items():
@@ -60,22 +58,22 @@ def stack(tables: list[Table], sourced: bool = False) -> Table:
         raise ToolError(f"The columns differ: {' '.join(notes[:9])}", "arguments", hint)
     columns = list(map(settle, joined.values()))
     if sourced:
-        name = distinct([*(column.name for column in columns), "source"])[-1]
+        name = distinct([*(c.name for c in columns), "source"])[-1]
         origins = [str(source) for source, _ in places]
         columns.append(Column(name, places, origins, origins))
     return Table("merged" if sourced else tables[0].name, columns, notes)
 
 
 def _by_name(columns: list[Column]) -> dict[str, Column]:
-    """Columns by a loose name: `Order Id` is `order_id`."""
-    names = distinct(column.name.lower().replace("_", " ") for column in columns)
+    """`Order Id` is `order_id`."""
+    names = distinct(c.name.lower().replace("_", " ") for c in columns)
     return dict(zip(names, columns, strict=True))
 
 
 def _expand(space: Sandbox, source: Source, but: Path | None) -> list[Source]:
     path, pattern = space.locate(source.path), source.path.removeprefix("./")
     found = [] if path.is_file() else space.walk(pattern if path.suffix else f"{pattern}.*")
-    # `~$a.xlsx` is the lock file of a workbook that is open in Excel.
+    # `~$a.xlsx` is Excel's lock file.
     matches = [p for p in found if p.suffix.lower() in _ENDINGS and p != but and p.name[:2] != "~$"]
     if "*" in pattern and "**" not in pattern:
         matches = [p for p in matches if space.name(p).count("/") == pattern.count("/")]

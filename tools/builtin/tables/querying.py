@@ -1,4 +1,4 @@
-"""SQL over tables. DuckDB is handed their values, and can open no file or address."""
+"""SQL over tables. DuckDB gets their values, and opens no file or address."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from typing import Any
 
 from surestep.state.errors import ToolError
 from surestep.tools.builtin.rows import distinct, quoted
-from surestep.tools.builtin.tables.columns import MEASURED, NAMED, STARRED, Column
+from surestep.tools.builtin.tables.columns import MEASURED, NAMED, STARRED, SUMMED, Column
 from surestep.tools.builtin.tables.loading import Table, load, stack
 from surestep.tools.builtin.tables.saving import Sheet
 from surestep.tools.builtin.tables.spellings import is_currency
@@ -31,10 +31,10 @@ _USAGE = "Give one SELECT, with each file in single quotes: SELECT * FROM 'sales
 
 
 def run_query(space: Sandbox, sql: str, limit: int, seconds: float) -> Sheet:
-    """Loads the files that a SELECT names, runs it, and gives at most `limit` rows."""
+    """At most `limit` rows of a SELECT over the files that it names."""
     import duckdb
 
-    described, notes = [], list[str]()
+    notes = list[str]()
     with duckdb.connect(config=_SEALED) as connection:
         timer = threading.Timer(seconds, connection.interrupt)
         try:
@@ -45,15 +45,15 @@ def run_query(space: Sandbox, sql: str, limit: int, seconds: float) -> Sheet:
             for path in _table_names(tree):
                 table = stack(load(space, [name := ".".join(path)]), sourced="*" in name)
                 notes += _notes(table, tree)
-                described += _create(connection, path, table)
+                _create(connection, path, table)
             timer.start()
-            names = [column[0] for column in connection.execute(sql).description]
+            names = [c[0] for c in connection.execute(sql).description]
             return Sheet("", distinct(names), connection.fetchmany(limit), notes)
         except duckdb.InterruptException:
             raise ToolError(f"The query took over {seconds:g} s.") from None
         except duckdb.Error as error:
             why = " ".join(str(error).partition("\nLINE ")[0].split())
-            raise ToolError(why[:300], "arguments", ", ".join(described)[:1000] or _USAGE) from None
+            raise ToolError(why[:300], "arguments", _USAGE) from None
         finally:
             timer.cancel()
 
@@ -66,58 +66,55 @@ def _nodes(tree: Any) -> list[dict[str, Any]]:
 
 
 def _table_names(tree: Any) -> list[tuple[str, ...]]:
-    """The tables that a query names. An unquoted `sales.csv` is `csv` in the schema `sales`."""
+    """A query's tables. An unquoted `sales.csv` is `csv` in the schema `sales`."""
     defined = {e["key"].lower() for n in _nodes(tree) for e in n.get("cte_map", {}).get("map", ())}
-    tables = (node for node in _nodes(tree) if node.get("type") == "BASE_TABLE")
-    named = (tuple(filter(None, (node["schema_name"], node["table_name"]))) for node in tables)
+    tables = (n for n in _nodes(tree) if n.get("type") == "BASE_TABLE")
+    named = (tuple(filter(None, (n["schema_name"], n["table_name"]))) for n in tables)
     once = {".".join(path).lower(): path for path in named}
     return [path for name, path in once.items() if name not in defined]
 
 
 def _referred(part: Any) -> set[str]:
-    """The names of the columns in a part of a query. `*` stands for any."""
-    found = (node for node in _nodes(part) if node.get("class") in _REFERENCES)
-    return {node.get("column_names", "*")[-1].lower() for node in found}
+    """The columns that part of a query names. `*` stands for any."""
+    found = (n for n in _nodes(part) if n.get("class") in _REFERENCES)
+    return {n.get("column_names", "*")[-1].lower() for n in found}
 
 
 def _notes(table: Table, tree: Any) -> Iterator[str]:
-    """The notes that bear on a result."""
     actions = [(str(n.get("function_name") or n.get("type")), n) for n in _nodes(tree)]
-    measured = _referred([node for action, node in actions if re.fullmatch(_SIZING, action)])
+    measured = _referred([n for action, n in actions if re.fullmatch(_SIZING, action)])
+    summed = _referred([n for action, n in actions if action in ("sum", "avg")])
     used = _referred(tree) | {c.lower() for _, n in actions for c in n.get("using_columns", ())}
     for column in table.columns:
         key = column.name.lower()
         words = sorted(set(filter(None, column.values))) if column.kind is str else []
         if measured & {key, "*"}:
-            yield from column.check(MEASURED)
+            yield from column.check(SUMMED if key in summed else MEASURED)
             if any(map(str.isnumeric, str(words[:9]))):
                 yield f"{column.name} is compared as text."
         elif used & {key, "*"}:
             yield from column.check(NAMED if key in used else STARRED)
-        if measured and key not in used and words[1:] and all(map(is_currency, words)):
-            yield f"There are rows in {', '.join(words)}. Add up by {column.name}."
+        if measured and words[1:] and all(map(is_currency, words)):
+            yield f"There are rows in {', '.join(words)}. Add up each {column.name} apart."
     yield from table.notes
 
 
-def _create(connection: Any, path: tuple[str, ...], table: Table) -> list[str]:
-    """Makes the table, and gives its columns' types."""
+def _create(connection: Any, path: tuple[str, ...], table: Table) -> None:
     if path[1:]:
         connection.execute(f"CREATE SCHEMA IF NOT EXISTS {quoted(path[0])}")
-    typed = [f"{_type(column)} {quoted(column.name)}" for column in table.columns]
-    selected = ", ".join(f"unnest(?::JSON::VARCHAR[])::{each}" for each in typed)
-    values = [json.dumps(column.values, default=str) for column in table.columns]
+    typed = (f"unnest(?::JSON::VARCHAR[])::{_type(c)} {quoted(c.name)}" for c in table.columns)
+    selected = ", ".join(typed)
+    values = [json.dumps(c.values, default=str) for c in table.columns]
     connection.execute(f"CREATE TABLE {'.'.join(map(quoted, path))} AS SELECT {selected}", values)
-    return typed
 
 
 def _type(column: Column) -> str:
-    """A column's SQL type: exact where it can be, so that cents add up."""
     values = set(filter(None, column.values))
     if column.kind is datetime:
-        return "TIMESTAMP" if any(value.time() != time() for value in values) else "DATE"
+        return "TIMESTAMP" if any(v.time() != time() for v in values) else "DATE"
     if column.kind is str:
         return "VARCHAR" if values else '"NULL"'
-    places = max((-value.normalize().as_tuple().exponent for value in values), default=0)
-    if places > 9 or any(abs(value) >= 10**18 for value in values):
+    places = max((-v.normalize().as_tuple().exponent for v in values), default=0)
+    if places > 9 or any(abs(v) >= 10**18 for v in values):
         return "DOUBLE"
     return f"DECIMAL(38, {places})" if places > 0 else "BIGINT"

@@ -1,11 +1,10 @@
-"""Rows as a CSV file or a workbook. Text stays text: it never becomes a formula."""
+"""Rows as a CSV file or a workbook. Text never becomes a formula."""
 
 import csv
 import io
 import re
 from datetime import date, datetime, time
 from decimal import Decimal
-from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
 
 from surestep.state.errors import ToolError
@@ -34,7 +33,7 @@ def render(path: str, sheets: list[Sheet], chart: Chart | None) -> bytes:
         raise ToolError("The path must end in .xlsx or, for one plain table, .csv.", "arguments")
     text = io.StringIO()
     csv.writer(text).writerows(map(_field, row) for row in (sheets[0].names, *sheets[0].rows))
-    return text.getvalue().encode("utf-8-sig")  # Without the mark, Excel garbles Chinese.
+    return text.getvalue().encode("utf-8-sig")  # Else Excel garbles Chinese.
 
 
 def _field(value: Any) -> Any:
@@ -44,7 +43,6 @@ def _field(value: Any) -> Any:
 
 
 def _simple(value: Any) -> Any:
-    """A number, a date, a truth value, text or nothing."""
     if isinstance(value, datetime):
         return str(value) if value.tzinfo else value.date() if value.time() == time() else value
     if isinstance(value, int | float | Decimal):
@@ -56,7 +54,7 @@ def _workbook(sheets: list[Sheet], chart: Chart | None) -> bytes:
     import xlsxwriter
 
     book = xlsxwriter.Workbook(content := io.BytesIO(), _OPTIONS)
-    bold, clock = map(book.add_format, ({"bold": True}, {"num_format": "yyyy-mm-dd hh:mm:ss"}))
+    clock = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
     for title, sheet in zip(distinct(_title(s.title) for s in sheets), sheets, strict=True):
         page = book.add_worksheet(title)
         for row, values in enumerate((sheet.names, *sheet.rows)):
@@ -64,7 +62,7 @@ def _workbook(sheets: list[Sheet], chart: Chart | None) -> bytes:
                 write = page.write_string if type(value) is str else page.write
                 if write(row, at, value, clock if type(value) is datetime else None):
                     raise ToolError(f"Row {row + 1} has too long a cell. Save as .csv.")
-        page.set_row(0, None, bold)
+        page.set_row(0, None, book.add_format({"bold": True}))
         page.freeze_panes(1, 0)
         page.autofit(350)
         if chart:
@@ -74,14 +72,12 @@ def _workbook(sheets: list[Sheet], chart: Chart | None) -> bytes:
 
 
 def _title(name: str) -> str:
-    """A sheet's title, with room in Excel's 31 characters for a number."""
-    inner = re.search(r"(?i)\.xls[xm]? \((.*)\)$", name)
-    title = inner[1] if inner else PurePath(name).stem
+    """Leaves room for a number in Excel's 31 characters."""
+    title = re.sub(r"(?i).*\.xls[xm]? \(|.*/|\.\w+$|\)$", "", name)
     return re.sub(r"[\\/*?:\[\]'\x00-\x1f]", " ", title)[:27].strip() or "Sheet"
 
 
 def _chart(book: Any, title: str, sheet: Sheet, kind: Chart) -> Any:
-    """A chart with the first column as labels, and the others as series."""
     kinds = {type(value) for row in sheet.rows for value in row[1:] if value is not None}
     if not kinds or kinds - {int, float, Decimal} or (kind == "pie" and sheet.names[2:]):
         raise ToolError("A chart needs labels, then columns of numbers (a pie, one).", "arguments")

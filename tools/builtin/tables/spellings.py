@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 MARKS, ORDERS = ("point", "comma"), ("dmy", "mdy", "ymd")
-SYMBOL = r"[A-Z]{0,3}[$¢-¥฿₠-⃀￥]|人民币|[美欧日港]?元|円|원|RMB|R[ps]\.?|kr\.?"
+SYMBOL = r"[A-Z]{0,3}(?:[$¢-¥฿₠-⃀￥]|kr\.?)|人民币|[美欧日港]?元|円|원|RMB|R[ps]\.?"
 _DATE_NAME = r"(?i)(\b|_)(date|datum|time)|日$|日期|时间"
 MISSING = {"", "-", "--", "–", "—", "/", "n/a", "na", "nan", "null", "none", "无"}
 CODE = re.compile(r"0\d+|\d+E\d+|\d{16,}|\+\d{10,}|\d+(\.\d\d?){2,}|(\w+-)*\d{3,}-\d{3}[-\w]*")
@@ -26,15 +26,14 @@ _DIGITS = {
 }
 _ZONE = r"[a-z]{0,4} ?([-+]\d\d?(:?\d\d)?)?"
 _CLOCK = re.compile(rf"(?:t| at|[ 日]) ?(\d\d?):(\d\d)(?::(\d\d\.?\d*))? ?([ap]m)? ?{_ZONE}$")
-_WEEKDAY = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|星期."
 
 
 class Stored(str):
-    """A workbook's number, which has a decimal point in any country."""
+    """A workbook's number: always with a decimal point."""
 
 
 class Merged(Stored):
-    """The value of the cell above, which is merged over this one."""
+    """The value of a merged cell, below its first row."""
 
 
 class Number(NamedTuple):
@@ -49,7 +48,7 @@ def is_currency(unit: str) -> bool:
 
 
 def kind_of(cells: list[str], name: str = "") -> type:
-    """What most of the cells are. `20240115` is a date only in a column named as one."""
+    """What most cells are. `20240115` is a date only under a date's name."""
     cells = list(dict.fromkeys(cells))
     present = [cell for cell in cells[:: len(cells) // 200 + 1] if cell.lower() not in MISSING]
     others = [cell for cell in present if not any(number(cell, mark) for mark in MARKS)]
@@ -63,7 +62,7 @@ def number(cell: str, mark: str) -> Number | None:
     mark = "point" if isinstance(cell, Stored) else mark
     if _PLAIN.fullmatch(cell):
         return Number(Decimal(cell)) if mark == "point" or "." not in cell else None
-    # A footnote's mark would be normalized into one more digit.
+    # A footnote's mark would be normalized to a digit.
     if len(cell) > 40 or CODE.fullmatch(cell) or re.search("[⁰¹²³⁴-⁹①-⑳]", cell):
         return None
     text = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("’", "'")
@@ -96,9 +95,9 @@ def date(cell: str, order: str) -> datetime | None:
 
 @lru_cache(20_000)
 def _day(text: str, order: str) -> datetime | None:
-    """Three parts with any marks between. `order` says which is which, unless they show it."""
+    """Three parts, in `order` unless they show their own."""
     text = re.sub(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", r"\1-\2-\3", text)
-    parts = re.findall(r"\d+|[^\W\d年月日]{3,}", re.sub(_WEEKDAY, "", text))
+    parts = re.findall(r"\d+|[^\W\d年月日]{3,}", re.sub(r"^[a-z]+,|星期.", "", text))
     if len(parts) != 3 or re.search(r":|\d,\d+[,.]|\.\d+,|\d{5}|\b(25|\d)\d\d\b", text):
         return None
     if re.match(r"\d{4}|\d\d年", text):
