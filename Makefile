@@ -40,8 +40,9 @@ server: $(BIN)/uv pgbouncer build/server/bin/redis-server
 	@$(BIN)/uv pip install --quiet --python build/server/bin/python --constraint constraints.txt \
 		--editable ".[assistant,server]"
 
+# Three workers keep two cores busy, since many tests wait on other processes.
 test: install postgres pgbouncer chromium embeddings
-	PATH="$(CURDIR)/.venv/node/bin:$$PATH" $(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	PATH="$(CURDIR)/.venv/node/bin:$$PATH" $(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 lint: install
 	$(BIN)/ruff check

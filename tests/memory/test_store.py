@@ -325,7 +325,7 @@ def test_a_fork_of_a_process_that_used_the_index_ranks_by_words_and_does_not_han
     def child():
         memory.add("I ride a bicycle to work.", user="li")
         assert "bicycle" in memory.search("my bicycle", user="li")[0].text
-        assert "spawn" in memory.problem
+        assert memory.problem.startswith("Ranking by words alone")
 
     assert ended(fork(child)) == 0
     assert "bicycle" in memory.search("how I commute", user="li")[0].text

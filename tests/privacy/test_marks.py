@@ -19,6 +19,7 @@ from surestep.cli.main import app
 from surestep.evals import evaluate
 from surestep.evals.replay import replay
 from surestep.explain.why import explain
+from surestep.runtime import control
 
 NAME, STREET, LOGIN, PIN = "Mara Voss", 'Haus "Süd", 12 Elm Street', "Ty9ped q1x2z3", "tulipfern"
 PRIVATE = ("Mara", "Voss", "Elm", "Ty9", "q1x2z3", PIN, "李伟", "618409375")
@@ -108,7 +109,8 @@ def test_what_one_worker_reads_is_masked_in_the_teams_thread_and_in_anothers():
     team = crew.team([finder, writer], plan, merge=lambda _: f"{NAME} knows.")
     assert team.run("Write to C-77", thread_id="t").status == "done"
     listed = command("runs", "--json")
-    told = [command("why", thread["id"], "--json") for thread in json.loads(listed)]
+    workers = control.read_record(team.setup.database, "t").run.children.values()
+    told = [command("why", thread, "--json") for thread in ("t", *(w.thread for w in workers))]
     assert (len(told), leaks(str([listed, told]), PRIVATE)) == (3, [])
 
 

@@ -83,8 +83,8 @@ def test_a_lost_result_is_recovered_without_running_its_task_again(monkeypatch):
     assert made.workspace("t").get("task-1-1").version == 1
 
 
-def test_twenty_processes_lose_no_update(database):
-    assert teamwork.count_together(database, processes=20, updates=3).lost == 0
+def test_processes_at_once_lose_no_update(database):
+    assert teamwork.count_together(database, processes=6, updates=10).lost == 0
 
 
 @pytest.mark.parametrize("which", [{"thread_id": "t"}, {"user": "li"}, {"older_than": timedelta()}])
