@@ -7,8 +7,8 @@ from surestep.state.record import Record
 from surestep.storage.database import Database
 
 _MOST_THREADS = 256
-_MOST_BYTES, _LARGE = 4_000_000, 500_000
-"""Of journals. In memory, a record with its indexes takes up to thirty times as much."""
+_MOST_BYTES, _LARGE = 1_000_000, 500_000
+"""Of journals. In memory, a record with its indexes takes up to sixty times as much."""
 _kept: WeakKeyDictionary[Database, dict[str, Record]] = WeakKeyDictionary()
 
 
