@@ -7,7 +7,7 @@ is never started again.
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -15,7 +15,7 @@ from surestep.kernel.screening import ask
 from surestep.state import limits
 from surestep.state.base import shorten, to_json
 from surestep.state.calls import Result
-from surestep.state.errors import StorageError
+from surestep.state.errors import StorageError, ToolError
 from surestep.state.questions import Question, spelled_out
 from surestep.state.record import CallState, Record
 from surestep.state.requests import FROM_A_TOOL, FROM_A_WRITE, Outcome, new_request_id
@@ -79,6 +79,32 @@ def wait_in_attempt(
                 return decided[question.request] if write and write.question == taken else None
             write = database.read(ledger.get, claimed.key)
     return None
+
+
+async def see_through(
+    session: Session,
+    state: CallState,
+    write: Write,
+    seconds: float,
+    go_on: Callable[[Write], Awaitable[Write | None]],
+) -> Write | None:
+    """Take a write past its server's questions. `None` while its call has to stay open.
+
+    `go_on` claims and runs a continuation.
+    """
+    while asked := request_of(write):
+        if asked not in session.record.requests:
+            put(session, state, write.complete or write.args, write.question)
+        if asked not in session.record.outcomes:
+            return None
+        write = await after_the_answer(session, write, seconds)
+        if request_of(write) == asked and write.question and write.question.continuation:
+            with suppress(ToolError, ValueError):
+                again = await go_on(write)
+                write = again or await session.database.aread(ledger.current, write.key)
+        if request_of(write) == asked:
+            return None if session.must_end() else write
+    return write
 
 
 async def after_the_answer(session: Session, write: Write, seconds: float) -> Write:

@@ -5,7 +5,7 @@ Writes go into the ledger all the same, so that a repeat is known for one, also 
 
 from sqlalchemy import Connection
 
-from surestep.kernel import executor
+from surestep.kernel import attempts
 from surestep.kernel.gate import GateCase, gate
 from surestep.kernel.identity import index_earlier
 from surestep.kernel.rulings import Policies, caps_of, rulings
@@ -53,7 +53,7 @@ async def witness(
     result = invoke.as_result(ended)
     if write is None:
         return answer(session, state, result, ran=True)
-    became = executor.outcome(tools[write.tool], write, ended, retrying=False).state
+    became = attempts.outcome(tools[write.tool], write, ended, retrying=False).state
     if became == "unknown":
         _record(session, state, _doubt(write))
         became = "abandoned"

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from surestep.kernel import doubts, executor
+from surestep.kernel import attempts, doubts
 from surestep.kernel.hooks import context_for
 from surestep.kernel.screening import Tools
 from surestep.state.base import Frozen, digest
@@ -118,7 +118,7 @@ async def _reverse(session: Session, tool: Tool, write: Write) -> str:
         fresh = write.model_copy(update=changes | {"identity": WriteIdentity(exact=key, gist=key)})
         undoing, claim = _undoing(session, tool, write, key), partial(ledger.claim, seen=None)
         try:
-            reversal = await executor.attempt(session, undoing, undoing.function, fresh, claim)
+            reversal = await attempts.attempt(session, undoing, undoing.function, fresh, claim)
         except (ToolError, ValueError) as error:
             return str(error)
     if reversal is None:

@@ -8,7 +8,7 @@ from shop import LOOK_UP, MOVE, REFUND, TASK, approve, errors
 from waiting import raising, until
 
 from surestep import Agent, DecisionError, ScriptedModel, StorageError, ToolError, call, tool
-from surestep.kernel import executor
+from surestep.kernel import attempts
 from surestep.storage import ledger, processes
 
 pytestmark = pytest.mark.usefixtures("database")
@@ -262,7 +262,7 @@ def test_a_run_that_is_cancelled_during_a_write_still_records_it(shop, release, 
         threading.Timer(0.3, release.set).start()
         await asyncio.wait([running])
 
-    monkeypatch.setattr(executor, "GRACE_SECONDS", 30)
+    monkeypatch.setattr(attempts, "GRACE_SECONDS", 30)
     asyncio.run(cancelled())
     assert states(agent) == ["done"]
     assert (agent.resume("t").status, len(shop.refunds)) == ("done", 1)
