@@ -31,6 +31,7 @@ _CLOSE_IN_MEANING = 0.35
 _OF_ONE_TRADE = 0.5
 _CLOSEST, _SEEDS = 7, 5
 _WORTH_SAVING = 200
+_TRADES_KEPT = 32
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class ToolIndex:
         self._lexicon: Lexicon | None = None
         self._vectors: dict[str, Array | None] = {}
         """By the name of the model."""
+        self._trades: dict[str, Array] = {}
         self._building = threading.Lock()
 
     def rank(
@@ -115,9 +117,13 @@ class ToolIndex:
         """How well each tool suits the instructions. "Be brief" counts for nothing."""
         if not trade:
             return np.zeros(len(self.tools), np.float32)
-        reader = self.embedder.reader(trade, self._is_foreign)
-        scores, cosines = self._relevance(trade[:_QUERY_CHARS], reader)
-        return scores if cosines.max() >= _OF_ONE_TRADE else np.zeros_like(scores)
+        if (known := self._trades.get(trade := trade[:_QUERY_CHARS])) is not None:
+            return known
+        scores, cosines = self._relevance(trade, self.embedder.reader(trade, self._is_foreign))
+        suited = scores if cosines.max() >= _OF_ONE_TRADE else np.zeros_like(scores)
+        if cosines.any():  # Or the embeddings may yet be loaded.
+            self._trades = dict([*self._trades.items(), (trade, suited)][-_TRADES_KEPT:])
+        return suited
 
     def _kinship(self, seeds: list[int], reader: Embedder) -> Array:
         if (vectors := self._vectors.get(reader.name)) is None:
