@@ -234,6 +234,8 @@ def _order(case: GateCase) -> Verdict | None:
 
 
 def _approved(case: GateCase) -> Verdict | None:
+    if case.state.wanted is None and not case.state.approved:
+        return None
     repeats = case.alike or case.once_holder or case.once_lookalikes
     needs_others = bool(case.quorums[1:]) or any(quorum.people > 1 for quorum in case.quorums)
     by_edit = case.state.wanted is not None and not (repeats or needs_others)

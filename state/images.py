@@ -8,8 +8,9 @@ from operator import is_
 from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage
+from pydantic_core import to_json
 
-from surestep.state.base import digest, to_json
+from surestep.state.base import digest
 from surestep.state.calls import Result
 
 Image = dict[str, Any]
@@ -25,6 +26,7 @@ _SIGNATURES = {
     "image/webp": rb"RIFF.{4}WEBP",
 }
 _STARTS = ("iVBORw0KGg", "/9j/", "_9j_", "R0lGOD", "UklGR", "data:")
+_A_START = re.compile(f'"(?:{"|".join(_STARTS)})'.encode())
 _ENCODED = re.compile(r"(?:data:([\w.+/-]*)(?:;[\w=.-]+)*;base64,)?([\w+/\r\n-]{16,}+=*)\s*", re.A)
 _TO_STANDARD = str.maketrans("-_", "+/", "\r\n")
 _LINK_KEYS = {"type", "url", "image_url", "source", "source_type", "mime_type", "id"}
@@ -53,8 +55,10 @@ def lifted(data: Any) -> tuple[Any, dict[str, Image]]:
         images[label] = {"type": "image", "base64": encoded, "mime_type": kind}
         return label
 
-    text = to_json(data)  # Much quicker than going through a large value.
-    return lift(data) if any(f'"{start}' in text for start in _STARTS) else data, images
+    with suppress(ValueError):  # Much quicker than going through a large value.
+        if not _A_START.search(to_json(data, fallback=str)):
+            return data, images
+    return lift(data), images
 
 
 def images_of(result: Result | None) -> dict[str, Image]:
