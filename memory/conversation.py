@@ -4,6 +4,7 @@ A message that the journal holds is shown as the journal has it. Any other is sh
 and is free text.
 """
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
@@ -26,35 +27,38 @@ class Conversation:
         self._branch = history.branch()
         self.unseen: list[tuple[str, BaseMessage]] = []
         """The given messages that the journal has not seen yet, each with its fingerprint."""
-        self.held: list[Turn] = []
+        known = history.known_start(messages)
+        groups = _with_their_results(messages[len(known.contents) :])
+        if any(group[0].type == "tool" for group in groups):  # Its call may be among the known.
+            known, groups = history.known_start(()), _with_their_results(messages)
+        self.held: list[Turn] = list(known.turns)
         """The turns of the messages, without the notes between them."""
-        for group in _with_their_results([m for m in messages if m.id != WAITING_ID]):
+        for group in groups:
             if str(group[0].id).startswith(REFUSAL_ID):
                 self._drop_unseen()
-            elif (turn := self._turn(group)) not in self.held[-1:]:
+                continue
+            if (turn := self._turn(group)) not in self.held[-1:]:
                 self.held.append(turn)
+            is_next = list(messages[(count := len(known.contents)) : count + len(group)]) == group
+            if is_next and not turn.given and group is not groups[-1]:  # That may still grow.
+                history.add_known(group, turn)
 
     @cached_property
     def turns(self) -> list[Turn]:
         """With each note after the last turn that the journal had when the note was made."""
-        keys = {turn.key for turn in self.held}
-        notes = [
-            note
-            for note in reversed(self._history.notes)
-            if note.after in keys and self._counts(note.position) and not self._counts(note.until)
-        ]
-        earliest = list(accumulate((turn.position for turn in reversed(self.held)), min))[::-1]
-        turns: list[Turn] = []
-        for turn, position in zip(self.held, earliest, strict=True):
-            while notes and notes[-1].position < position:
-                turns.append(notes.pop())
-            turns += [] if turn.is_empty else [turn]
-        return turns + notes[::-1]
+        notes = [note for note in reversed(self._history.notes) if not self._counts(note.until)]
+        keys = {turn.key for turn in self.held} if notes else ()
+        notes = [note for note in notes if note.after in keys and self._counts(note.position)]
+        earliest = list(accumulate([turn.position for turn in reversed(self.held)], min))[::-1]
+        turns = list(self.held)
+        for note in notes:
+            turns.insert(bisect_right(earliest, note.position), note)
+        return [turn for turn in turns if not turn.is_empty]
 
     @cached_property
     def goal(self) -> int:
         """The place of the latest user's message."""
-        return max((place for place, turn in enumerate(self.turns) if turn.is_users), default=0)
+        return next((n for n in reversed(range(len(self.turns))) if self.turns[n].is_users), 0)
 
     @cached_property
     def folded(self) -> Folded:
@@ -81,7 +85,8 @@ class Conversation:
         return next(folds, (Folded(), self._history.turns[0]))
 
     def _place(self, key: str) -> int | None:
-        return next((place for place, turn in enumerate(self.turns) if turn.key == key), None)
+        places = (place for place, turn in enumerate(self.turns) if turn.key == key)
+        return next(places, None) if key else None
 
     def _counts(self, position: int | None) -> bool:
         return position is not None and any(position in span for span in self._branch)
@@ -108,7 +113,8 @@ def _with_their_results(messages: Sequence[BaseMessage]) -> list[list[BaseMessag
     groups: list[list[BaseMessage]] = []
     callers: dict[str | None, list[BaseMessage]] = {}
     for message in messages:
-        fields = vars(message)
+        if (fields := vars(message))["id"] == WAITING_ID:
+            continue
         if message.type == "tool" and fields["tool_call_id"] in callers:
             callers[fields["tool_call_id"]].append(message)
             continue

@@ -1,7 +1,8 @@
 """What the journal holds of a conversation: the messages, and the notes between them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
+from dataclasses import dataclass, field
 from functools import partial
 from operator import itemgetter
 from typing import Any, cast
@@ -26,6 +27,14 @@ def message_key(message: BaseMessage) -> str:
     return digest(message.id, message.text)
 
 
+@dataclass
+class Known:
+    """The messages with which the state starts. Each is looked up once, not for every prompt."""
+
+    contents: list[object] = field(default_factory=list)
+    turns: list[Turn] = field(default_factory=list)
+
+
 class History:
     """A view of a record. A position is an event's place in the journal."""
 
@@ -42,6 +51,7 @@ class History:
         """Where each other message was first seen, by its fingerprint."""
         self.folds: list[tuple[int, e.Folded, Turn]] = []
         """Each with the turn of the goal at that time."""
+        self._known = Known()
         self._messages: dict[int, Callable[[], BaseMessage]] = {}
         self._fingerprints: dict[str | None, tuple[object, str]] = {}
         self._keys: dict[str, str] = {}
@@ -57,7 +67,7 @@ class History:
             case e.Started():
                 self._started(event)
             case e.InputTaken():  # The model reads it as the result of its question.
-                self.heard |= dict.fromkeys(event.heard, (at, Turn(key, at)))
+                self._hear(event.heard, Turn(key, at))
             case e.Seen():
                 self.seen[event.key] = at
             case e.Forked():
@@ -122,6 +132,18 @@ class History:
             self._keys[found] = message_key(message)
         return self.heard.get(self._keys[found])
 
+    def known_start(self, messages: Sequence[BaseMessage]) -> Known:
+        """The first of these messages, as far as they were found before and have not changed."""
+        start = messages[: len(self._known.contents)]
+        if [(message.id, _content(message)) for message in start] != self._known.contents:
+            self._known = Known()
+        return self._known
+
+    def add_known(self, messages: Sequence[BaseMessage], turn: Turn) -> None:
+        """The known start goes on with this turn, each of whose messages has just been found."""
+        self._known.contents += [(m.id, self._fingerprints[m.id][0]) for m in messages]
+        self._known.turns += [turn] * (turn not in self._known.turns[-1:])
+
     def branch(self) -> list[range]:
         """The positions that lead to now, without those that a fork went back on."""
         spans, end = [], self._position + 1
@@ -135,16 +157,23 @@ class History:
     def recalled(self) -> set[str]:
         """The ids of the memories that the window shows."""
         _, folded, goal = self.folds[-1] if self.folds else (0, e.Folded(), self._goal)
+        if not (turns := [turn for turn in self.turns if turn.recalled]):
+            return set()
         start = next((turn.position for turn in self.turns if turn.key == folded.first), 0)
-        turns = (turn for turn in self.turns if turn is goal or turn.position >= start)
+        turns = [turn for turn in turns if turn is goal or turn.position >= start]
         return {memory.id for turn in turns for memory in turn.recalled}
 
     def _started(self, event: e.Started) -> None:
         news = f"Today is {event.today}." * (self._goal.today not in ("", event.today))
         self._goal = turn = Turn(OWN_ID + event.trace_id, self._position, note=news)
         turn.said, turn.attachments, turn.today = goal_text(event), event.attachments, event.today
-        self.heard |= dict.fromkeys(event.heard, (self._position, turn))
+        self._hear(event.heard, turn)
         self._add(turn, partial(_goal, event))
+
+    def _hear(self, keys: Sequence[str], turn: Turn) -> None:
+        if any(key in self.heard for key in keys):
+            self._known = Known()
+        self.heard |= dict.fromkeys(keys, (self._position, turn))
 
     def _forked(self, event: e.Forked, key: str, record: Record) -> None:
         """The model is told of the writes that its messages no longer show."""
@@ -181,6 +210,8 @@ class History:
 
     def _add_message(self, id: str, turn: Turn, make: Callable[[], BaseMessage]) -> None:
         """A message is made only when it is asked for."""
+        if id in self.own:
+            self._known = Known()
         self.own[id] = self._position, turn
         self._fingerprints.pop(id, None)
         self._messages[self._position] = lambda: make().model_copy(update={"id": id})

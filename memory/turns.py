@@ -92,8 +92,8 @@ class Turn:
 
     def show(self, sizes: Sizes, in_sight: Container[str] = ()) -> Rendered:
         """`in_sight` has the ids of the memories that an earlier turn shows already."""
-        recalled = [memory for memory in self.recalled if memory.id not in in_sight]
-        key = sizes, recalled, [id(state.result) for state in self.calls]
+        recalled = self.recalled and [m for m in self.recalled if m.id not in in_sight]
+        key = sizes, recalled, [id(state.result) for state in self.calls] if self.calls else ()
         if not self._shown or self._shown[0] != key:
             messages = self._messages(sizes, recalled)
             thoughts = (m.additional_kwargs.get("reasoning_content", "") for m in messages)

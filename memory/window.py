@@ -32,25 +32,24 @@ class Window:
     @property
     def tokens(self) -> int:
         fixed = count_tokens(self.system) + self.tool_tokens + count_tokens(self._earlier)
-        return fixed + sum(shown.tokens for shown in self._turns.values())
+        return fixed + sum([shown.tokens for shown in self._turns.values()])
 
     @property
     def leaves_out(self) -> bool:
         return bool(self._earlier) or any(shown.cut for shown in self._turns.values())
 
     def messages(self, last: str = "") -> list[BaseMessage]:
-        start, turns = self.conversation.folded.start, self._turns.items()
-        messages = [
-            SystemMessage(self.system),
-            *(message for place, shown in turns if place < start for message in shown.messages),
-            *([note(self._earlier)] if self._earlier else []),
-            *(message for place, shown in turns if place >= start for message in shown.messages),
-            *([note(last)] if last else []),
-        ]
-        return list(_taking_turns(messages))
+        start = self.conversation.folded.start
+        before, since = list[BaseMessage](), list[BaseMessage]()
+        for place, shown in self._turns.items():
+            (before if place < start else since).extend(shown.messages)
+        earlier, ending = ([note(text)] if text else [] for text in (self._earlier, last))
+        return list(_taking_turns([SystemMessage(self.system), *before, *earlier, *since, *ending]))
 
     def jump(self) -> int | None:
         """Where the window should start instead, if it has outgrown its limit."""
+        if self.tokens <= self.sizes.recent:
+            return None
         turns, start = self.conversation.turns, self.conversation.folded.start
         recent = sum(
             shown.tokens for place, shown in self._turns.items() if not turns[place].is_users
@@ -67,13 +66,10 @@ class Window:
 
     @cached_property
     def _turns(self) -> dict[int, Rendered]:
-        conversation, sizes = self.conversation, self.sizes
-        places = sorted(
-            {conversation.goal_at_fold, *range(conversation.folded.start, len(conversation.turns))}
-        )
-        shown, in_sight = {}, set[str]()
-        for place in (place for place in places if place < len(conversation.turns)):
-            shown[place] = (turn := conversation.turns[place]).show(sizes, in_sight)
+        turns, start, sizes = self.conversation.turns, self.conversation.folded.start, self.sizes
+        goal, shown, in_sight = self.conversation.goal_at_fold, {}, set[str]()
+        for place in [*[goal] * (goal < start), *range(start, len(turns))]:
+            shown[place] = (turn := turns[place]).show(sizes, in_sight)
             if turn.recalled:
                 in_sight.update(memory.id for memory in turn.recalled)
         return shown

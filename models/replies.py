@@ -117,7 +117,7 @@ def _raw_calls(message: AIMessage) -> list[tuple[str | None, Any, str | None]]:
     """Calls as the model wrote them. A chunk's `tool_calls` would complete cut-off arguments."""
     calls: Sequence[Any] = (
         message.additional_kwargs.get("raw_calls")
-        or getattr(message, "tool_call_chunks", None)
+        or vars(message).get("tool_call_chunks")
         or [*message.tool_calls, *message.invalid_tool_calls]
     )
     return [(call.get("name"), call.get("args"), call.get("id")) for call in calls]

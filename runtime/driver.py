@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphDrained
@@ -21,14 +22,23 @@ from surestep.state.errors import Interrupted
 from surestep.state.events import Event
 from surestep.state.goal import Goal
 from surestep.state.graph import State
+from surestep.state.record import Record
 from surestep.state.requests import Decision
 from surestep.state.run import Run, run_of
 from surestep.storage import requests
+from surestep.storage.checkpoints import Checkpointer, LastSaved
 from surestep.storage.session import Session, hold
 
 NODES_A_RUN = 1_000_000  # Budgets end a run, not LangGraph's recursion limit.
 Update = Event | Text | ToolProgress | Run
 Emit = Callable[[Update], None]
+
+
+class _LastSaved(LastSaved):
+    """Kept with a thread's record, so that a long chat's next message loads no earlier ones."""
+
+    def apply(self, event: Event, record: Record) -> None:
+        pass
 
 
 async def drive(
@@ -63,14 +73,16 @@ async def _invoke(graph: Graph, setup: Setup, caller: Caller, drain: RunControl)
     given: Any = {"goal": shown.replace("\0", "") if isinstance(shown, str) else None}
     if caller.goal is None and (said := await _answer_to_a_node(caller.session)):
         given = Command(resume=said.answer)
-    is_open = setup.additions or setup.state_schema is not State
-    values: dict[str, Any] = await graph.ainvoke(
-        given,
-        config,
-        durability="sync" if is_open else "exit",
-        control=drain,
-        output_keys=graph.stream_channels_asis,
+    invoke: Any = partial(
+        graph.ainvoke, given, config, control=drain, output_keys=graph.stream_channels_asis
     )
+    if setup.additions or setup.state_schema is not State:
+        return dict(await invoke(durability="sync"))
+    record, saver = caller.session.record, cast(Checkpointer, graph.checkpointer)
+    with saver.following(record.thread_id, last := record.view(_LastSaved)):
+        values = dict(await invoke(durability="exit"))
+    if record.run.finished:
+        last.messages = values.get("messages")
     return values
 
 

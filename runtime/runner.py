@@ -198,7 +198,7 @@ class Runner(ThreadMethods, ABC):
         return bool(self._durable) or "graph" in vars(self)
 
     def _with_state(self, run: Run, values: Mapping[str, Any]) -> Run:
-        vars(run)["state"] = self.setup.state_schema.model_validate(values, extra="ignore")
+        vars(run)["_state"] = self.setup.state_schema.model_validate(values, extra="ignore")
         return run
 
     def _check_policies(self) -> None:

@@ -51,7 +51,7 @@ class _Messages(DeltaChannel[Any]):
 
     @snapshot_frequency.setter
     def snapshot_frequency(self, updates: int) -> None:
-        self._least = min(updates, 100)
+        self._least = min(updates, 8)
 
 
 def _or_default(value: Any, validate: Any) -> Any:

@@ -1,5 +1,6 @@
 """A run as its caller sees it."""
 
+from copy import deepcopy
 from functools import cached_property
 from typing import Any, Literal
 
@@ -67,6 +68,8 @@ class Run(Frozen):
     @cached_property
     def state(self) -> Any:
         """The graph's state, as an instance of the agent's `state_schema`."""
+        if state := vars(self).get("_state"):  # The thread's next run may use the same messages.
+            return state.model_copy(update={"messages": deepcopy(state.messages)})
         return None
 
     @property

@@ -3,7 +3,9 @@
 import asyncio
 import copy
 import threading
-from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, cast
 
@@ -17,11 +19,19 @@ from surestep.storage.database import Database
 _SETUP_LOCK = 0x436865636B
 
 
-def open_checkpointer(database: Database, classes: Collection[type]) -> BaseCheckpointSaver[str]:
+def open_checkpointer(database: Database, classes: Collection[type]) -> "Checkpointer":
     """A checkpointer that loads plain values, messages and these classes, and no other."""
     serde = JsonPlusSerializer(allowed_msgpack_modules=list(classes) or None)
     saver = database.read(_sqlite if database.is_sqlite else _postgres, serde)
-    return _Checkpointer(database, saver)
+    return Checkpointer(database, saver)
+
+
+@dataclass
+class LastSaved:
+    """A thread's latest checkpoint, with its messages if they are still in memory."""
+
+    id: str = ""
+    messages: list[Any] | None = None
 
 
 def latest_id(connection: Connection, thread_id: str) -> str | None:
@@ -93,7 +103,7 @@ class _InThreads(BaseCheckpointSaver[str]):
         await asyncio.to_thread(self.delete_thread, thread_id)
 
 
-class _Checkpointer(_InThreads):
+class Checkpointer(_InThreads):
     """Lends a sync saver one of the database's connections for each call.
 
     LangGraph's savers keep theirs, which ties them to one process and, if async, to one loop.
@@ -102,6 +112,16 @@ class _Checkpointer(_InThreads):
     def __init__(self, database: Database, saver: BaseCheckpointSaver[str]) -> None:
         super().__init__(serde=saver.serde)
         self._database, self._saver = database, saver
+        self._followed: dict[str, LastSaved] = {}
+
+    @contextmanager
+    def following(self, thread_id: str, last: LastSaved) -> Iterator[None]:
+        """Keeps `last` up to date while a thread is held, and loads no messages that it has."""
+        self._followed[thread_id] = last
+        try:
+            yield
+        finally:
+            self._followed.pop(thread_id, None)
 
     def _lent(self, name: str) -> Callable[..., Any]:
         def query(connection: Connection, /, *args: Any, **kwargs: Any) -> Any:
@@ -112,6 +132,11 @@ class _Checkpointer(_InThreads):
 
         return query
 
+    def _save(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        """Flushed to disk with the journal: by the next claim, or as the lease is given up."""
+        with self._database.transaction(flush=False) as connection:
+            return self._lent(name)(connection, *args, **kwargs)
+
     def get_next_version(self, *args: Any) -> str:
         return self._saver.get_next_version(*args)
 
@@ -121,14 +146,21 @@ class _Checkpointer(_InThreads):
     def list(self, *args: Any, **kwargs: Any) -> Iterator[Any]:
         yield from self._database.read(self._lent("list"), *args, **kwargs)
 
-    def get_delta_channel_history(self, **kwargs: Any) -> Any:
-        return self._database.read(self._lent("get_delta_channel_history"), **kwargs)
+    def get_delta_channel_history(self, *, config: Any, channels: Sequence[str]) -> Any:
+        place = config["configurable"]
+        last = self._followed.get(place["thread_id"], LastSaved())
+        if (held := last.messages) and last.id == place.get("checkpoint_id"):
+            return {"messages": {"seed": held, "writes": []}}
+        query = self._lent("get_delta_channel_history")
+        return self._database.read(query, config=config, channels=channels)
 
-    def put(self, *args: Any, **kwargs: Any) -> Any:
-        return self._database.write(self._lent("put"), *args, **kwargs)
+    def put(self, config: Any, checkpoint: Any, *args: Any, **kwargs: Any) -> Any:
+        if last := self._followed.get(config["configurable"]["thread_id"]):
+            last.messages, last.id = None, checkpoint["id"]
+        return self._save("put", config, checkpoint, *args, **kwargs)
 
     def put_writes(self, *args: Any, **kwargs: Any) -> None:
-        self._database.write(self._lent("put_writes"), *args, **kwargs)
+        self._save("put_writes", *args, **kwargs)
 
     def delete_thread(self, thread_id: str) -> None:
         self._database.write(self._lent("delete_thread"), thread_id)

@@ -155,8 +155,8 @@ class Updates:
                 run = takewhile(lambda x: not isinstance(x, e.Started | e.Moved), later)
                 earlier = [x.message for x in run if isinstance(x, e.Seen) and x.earlier]
                 users = (m for m in reversed(self.state.messages) if m.type == "human")
-                held = (m for m in users if event.heard and message_key(m) in event.heard)
-                sent = next(held, None)
+                held = (m for m in users if message_key(m) in event.heard)
+                sent = next(held, None) if event.heard else None
                 goal = (sent if anew else None) if sent else history.message_at(position)
                 return convert_to_messages(filter(None, [*earlier, goal]))
             case e.Answered() if all(call.id != event.call for call in self.state.open_calls):

@@ -5,10 +5,13 @@ import gc
 import sqlite3
 import threading
 
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
 
 from surestep import Agent, ScriptedModel, call, tool
 from surestep.kernel.origins.sightings import Sightings
+from surestep.memory.history import History
 from surestep.state.record import Record
 from surestep.storage import threads
 
@@ -53,14 +56,53 @@ def test_a_large_result_is_indexed_off_the_event_loop_and_not_kept_after_later_r
 
 def test_a_long_thread_is_saved_whole_ever_less_often():
     agent = Agent(ScriptedModel(lambda _: "Yes."), memory=False)
-    channel = agent.graph.channels["messages"]
-    assert channel.from_checkpoint([None] * 30).snapshot_frequency == 100
-    assert channel.from_checkpoint([None] * 3000).snapshot_frequency == 1000
-    for number in range(102):
+    for number in range(60):
         run = agent.run(f"Question {number}", thread_id="t")
     saved = sqlite3.connect(".surestep/surestep.db").execute("SELECT checkpoint FROM checkpoints")
-    assert 1 <= sum(blob.count(b"Question") > 50 for (blob,) in saved) <= 2
-    assert len(run.state.messages) == 204
+    assert 60 < sum(blob.count(b"Question") for (blob,) in saved) < 4 * 60
+    assert len(run.state.messages) == 120
+
+
+def test_the_next_message_neither_loads_nor_looks_up_the_earlier_ones(monkeypatch):
+    agent = Agent(model := ScriptedModel(lambda _: "Yes."), memory=False)
+    for number in range(10):
+        agent.run(f"Question {number}", thread_id="t")
+    find, found = History.find, []
+    monkeypatch.setattr(History, "find", lambda *given: found.append(1) or find(*given))
+    monkeypatch.delattr(SqliteSaver, "get_delta_channel_history")
+    monkeypatch.delattr(BaseCheckpointSaver, "get_delta_channel_history")
+    agent.run("Question 10", thread_id="t")
+    assert len(found) < 10
+    assert len(model.prompts[-1].messages) == 22
+
+
+def test_a_change_to_a_runs_state_does_not_change_its_thread():
+    agent = Agent(model := ScriptedModel(lambda _: "Yes."), memory=False)
+    agent.run("Is it open?", thread_id="t").state.messages[1].content = "No."
+    run = agent.run("Really?", thread_id="t")
+    assert model.prompts[-1].messages[2].text == run.state.messages[1].text == "Yes."
+
+
+def test_a_thread_that_two_agents_take_turns_at_keeps_every_message(database):
+    agents = [Agent(ScriptedModel(lambda _: "Yes."), memory=False) for _ in range(2)]
+    for number in range(6):
+        run = agents[number % 3 == 2].run(f"Question {number}", thread_id="t")
+    assert [m.text for m in run.state.messages[::2]] == [f"Question {n}" for n in range(6)]
+    assert agents[0].get("t").state.messages == run.state.messages
+
+
+def test_an_early_message_that_a_node_changes_in_place_is_shown_as_changed():
+    def redact(state):
+        if len(state.messages) < 9:
+            return {}
+        state.messages[1].content = "[removed]"
+        return {"messages": [state.messages[1]]}
+
+    agent = Agent(model := ScriptedModel(lambda _: "Yes."), memory=False)
+    agent.add_node(redact, before="decide")
+    for number in range(5):
+        agent.run(f"Question {number}", thread_id="t")
+    assert [prompt.messages[2].text for prompt in model.prompts[-2:]] == ["Yes.", "[removed]"]
 
 
 def served(agent):
