@@ -42,7 +42,7 @@ Sum = tuple[Decimal, str, tuple[Figure, ...]]
 class Amounts:
     def __init__(self) -> None:
         self._within: dict[Position, list[Figure]] = defaultdict(list)
-        self._mentions: dict[Key, deque[Position]] = defaultdict(lambda: deque(maxlen=_MENTIONS))
+        self._mentions: dict[Key, tuple[Position, ...]] = {}
         self._latest: list[Figure] = []
         self._totals: deque[Sum] = deque(maxlen=_FACTORS)
         self._told: set[Decimal] = set()
@@ -61,7 +61,7 @@ class Amounts:
 
     def mention(self, key: Key, at: Position) -> None:
         """Note where a value stands, so that a call with that value names the record around it."""
-        self._mentions[key].appendleft(at)
+        self._mentions[key] = (at, *self._mentions.get(key, ())[: _MENTIONS - 1])
 
     def read(self, found: Sequence[tuple[Position, Figure]]) -> None:
         """Take in the numbers of one result. A long column does not count among the latest."""

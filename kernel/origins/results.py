@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from surestep.kernel.origins.text_records import records_in
@@ -132,6 +133,7 @@ def _walk(
         yield Field(path, at, name, folded, "text" if free else _form(name, str(value), folded))
 
 
+@lru_cache(maxsize=1024)
 def _form_of_a_key(key: str, folded: str) -> Form:
     """A few words are a field's name, such as `due date`."""
     form = _form("", key, folded)

@@ -1,7 +1,7 @@
 """Takes in what a thread is told and reads: each value, with how far its place can be trusted."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import cache
 from typing import Any
@@ -136,7 +136,7 @@ class Sightings:
         for leaf in named:
             self.amounts.mention(text.whole(text.fold(str(leaf.value))), (call.id,))
         figures: list[tuple[Position, Figure]] = []
-        taken: set[tuple[str, str]] = set()
+        taken: dict[object, tuple[text.Key, Sequence[Figure]]] = {}
 
         @cache
         def place_of(path: str, form: results.Form) -> Place:
@@ -146,14 +146,17 @@ class Sightings:
 
         for field in results.fields(tool, call.args, data):
             whole, at = place_of(field.path, field.form), (call.id, *field.at)
-            if (field.path, field.value) not in taken:
-                taken.add((field.path, field.value))
+            if (same := (field.path, field.name, field.value, field.form)) not in taken:
                 echoed = echoes.get(names.meaning(field.name) or "", given)
                 self._take_field(field, text.keys(field.value) - echoed, whole, tool)
+                has_figures = field.form in ("value", "cell") and not whole.is_hearsay
+                own = self._figures_in(field, whole) if has_figures else ()
+                taken[same] = text.whole(field.value), tuple(own)
+            key, own = taken[same]
             if field.form != "text" and not whole.is_hearsay:
-                self.amounts.mention(text.whole(field.value), at if not field.name else at[:-1])
-            if field.form in ("value", "cell") and not whole.is_hearsay:
-                figures += [(at, figure) for figure in self._figures_in(field, whole)]
+                self.amounts.mention(key, at if not field.name else at[:-1])
+            if own:
+                figures += [(at, figure) for figure in own]
         self.amounts.read(figures)
         if inputs and len(figures) == 1:  # A calculator's answer keeps, as a sum does.
             self._work_out(figures[0][1].number, figures[0][1].place)

@@ -49,6 +49,8 @@ def fold(text: str) -> str:
 
 def whole(text: str) -> Key:
     """The key of folded text that is one value: `#A-1042` is `a1042`."""
+    if _CODE.fullmatch(text):
+        return ("word", text.replace("-", "").replace("_", ""))
     if EMAIL.fullmatch(text):
         return ("email", text)
     if is_link(text):
@@ -60,7 +62,7 @@ def whole(text: str) -> Key:
 def keys(text: str) -> set[Key]:
     """The keys of every value in folded text."""
     if _CODE.fullmatch(text):
-        return {("word", text.replace("-", "").replace("_", ""))}
+        return {whole(text)}
     if _PLAIN_NUMBER.fullmatch(text):
         return {("word", text), ("number", spell(Decimal(text)))}
     if "@" in text and EMAIL.fullmatch(text):
