@@ -150,8 +150,8 @@ class Sightings:
                 echoed = echoes.get(names.meaning(field.name) or "", given)
                 self._take_field(field, text.keys(field.value) - echoed, whole, tool)
                 has_figures = field.form in ("value", "cell") and not whole.is_hearsay
-                own = self._figures_in(field, whole) if has_figures else ()
-                taken[same] = text.whole(field.value), tuple(own)
+                found = self._figures_in(field, whole) if has_figures else ()
+                taken[same] = text.whole(field.value), tuple(found)
             key, own = taken[same]
             if field.form != "text" and not whole.is_hearsay:
                 self.amounts.mention(key, at if not field.name else at[:-1])
