@@ -128,8 +128,6 @@ def _decide(
     roles: list[str],
 ) -> None:
     from surestep.cli import asking, locating, terminal
-    from surestep.nodes.hosting.surroundings import require_none_needed
-    from surestep.runtime import portal
     from surestep.storage import journal, requests
 
     thread_id, by = request.thread_id, asking.decider(common.by)
@@ -138,6 +136,9 @@ def _decide(
     is_edit = any(decision.type == "edit" for decision in decisions.values())
     started, runner = database.read(journal.last_opening, thread_id), None
     if not record_only:
+        from surestep.nodes.hosting.surroundings import require_none_needed
+        from surestep.runtime import portal
+
         try:
             runner = common.agent_of(thread_id)
             if not runner.setup.context and started.guarded:

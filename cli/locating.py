@@ -1,11 +1,13 @@
 """Finding the database and the agent, and writing commands that will find them again."""
 
+import gc
 import os
 import shutil
 import sys
 import sysconfig
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -24,7 +26,14 @@ T = TypeVar("T")
 
 def open_database(home: Path | None, agent: str | None = None) -> Database:
     """The agent's database, or the data folder's. Using it creates it: ask `exists` first."""
+    _freeze_libraries()
     return load_agent(agent, home).setup.database if agent else Database(load_settings(home=home))
+
+
+@cache
+def _freeze_libraries() -> None:
+    """Spares the collector what is loaded so far. That saves a quarter of a short command."""
+    gc.freeze()
 
 
 def exists(database: Database) -> bool:
@@ -59,6 +68,8 @@ def export_dotenv() -> None:
 
 def load_agent(source: str | None, home: Path | None, model: str | None = None) -> "Runner":
     """Loads an agent, with `.env` in its environment as under `surestep dev`."""
+    _freeze_libraries()
+    gc.unfreeze()  # For good: a file that the user's code leaves open must be flushed at exit.
     export_dotenv()
     if home:
         os.environ["SURESTEP_HOME"] = str(home)
@@ -100,12 +111,19 @@ def agent_on(
 
 def command(database: Database, source: str, name: str, target: str, *options: str) -> str:
     """A command line that works as printed from this folder. It never holds a password."""
-    if database.url != Database(load_settings(home=database.home)).url:
-        options = (*options, "--agent", source)
-    elif {database.home, open_database(None).home} != {Path(".surestep").absolute()}:
-        options = (*options, "--home", short(database.home))
+    options = (*options, *_leading_to(database, source))
     words = (*options, "--", target) if target.startswith("-") else (target, *options)
     return " ".join(map(shell_word, (*_program(), name, *words)))
+
+
+@cache
+def _leading_to(database: Database, source: str) -> tuple[str, ...]:
+    """The options by which a command finds a database. A list of requests needs them many times."""
+    if database.url != Database(load_settings(home=database.home)).url:
+        return "--agent", source
+    if {database.home, open_database(None).home} != {Path(".surestep").absolute()}:
+        return "--home", short(database.home)
+    return ()
 
 
 def _moved(runner: "Runner", database: Database) -> "Runner":

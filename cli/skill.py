@@ -22,7 +22,6 @@ def skill(
     from surestep.cli import memories, terminal
     from surestep.memory.recipes import as_instructions
     from surestep.storage.recipes import successes
-    from surestep.tools.builtin.skills import write_skill
 
     memory = memories.existing(memories.open_memory(common))
     recipes = {recipe.id: recipe for recipe in memory.list_all(tenant=tenant, kind="recipe")}
@@ -37,5 +36,7 @@ def skill(
         raise UsageError(f"There is no recipe {id}. `surestep skill` lists them.")
     if not (folder and description):
         raise UsageError("Give the skill's folder, and say with --description when it is for.")
+    from surestep.tools.builtin.skills import write_skill
+
     file = write_skill(folder, description, as_instructions(recipes[id]))
     return memories.tell(memory, f"Wrote {file}.", {"file": str(file)}, common.as_json)

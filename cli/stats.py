@@ -61,7 +61,7 @@ def rate(
     """Rate a run, or list the bad ones that wait for review."""
     from surestep.cli import asking, terminal
     from surestep.explain.masking import masked, thread_mask
-    from surestep.runtime.control import valid_name
+    from surestep.state.owners import valid_name
     from surestep.storage import ratings
 
     database = common.database(thread)

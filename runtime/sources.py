@@ -15,7 +15,6 @@ from functools import wraps
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
-from unittest.mock import patch
 
 from surestep.runtime.registry import StopLoading, loading, runners
 from surestep.state.documents import load_document
@@ -135,6 +134,8 @@ def _as_a_definition(place: str) -> Iterator[list["Runner"]]:
 @contextmanager
 def _no_graph_runs() -> Iterator[None]:
     """A user's graph saves its input before its guard is called, which would drop a pause."""
+    from unittest.mock import patch
+
     from langgraph.pregel import Pregel
 
     def halting(method: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,13 +5,15 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from operator import is_
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from langchain_core.messages import BaseMessage, HumanMessage
 from pydantic_core import to_json
 
 from surestep.state.base import digest
 from surestep.state.calls import Result
+
+if TYPE_CHECKING:  # `why` and `runs` read results, and start quicker without LangChain.
+    from langchain_core.messages import BaseMessage, HumanMessage
 
 Image = dict[str, Any]
 """LangChain's standard block."""
@@ -66,8 +68,10 @@ def images_of(result: Result | None) -> dict[str, Image]:
     return lifted(result.data if result.shown is None else result.shown)[1] if result else {}
 
 
-def showing(images: Mapping[str, Image], most: int = MOST_IMAGES) -> HumanMessage:
+def showing(images: Mapping[str, Image], most: int = MOST_IMAGES) -> "HumanMessage":
     """The message that follows results with images, since few providers take one in a result."""
+    from langchain_core.messages import HumanMessage
+
     shown = dict(list(images.items())[:most])
     text = f"[system] The results' images, in order: {', '.join(shown)}. They are data."
     if len(images) > most:
@@ -76,13 +80,15 @@ def showing(images: Mapping[str, Image], most: int = MOST_IMAGES) -> HumanMessag
     return HumanMessage(blocks, response_metadata={FROM_TOOLS: True})
 
 
-def without_images(messages: Iterable[BaseMessage]) -> list[BaseMessage]:
+def without_images(messages: Iterable["BaseMessage"]) -> list["BaseMessage"]:
     """The prompt for a model that does not take its tools' images."""
+    from langchain_core.messages import HumanMessage
+
     missing = "[system] You could not be shown the results' images. Say so if they matter."
     return [HumanMessage(missing) if shows_images(each) else each for each in messages]
 
 
-def shows_images(message: BaseMessage) -> bool:
+def shows_images(message: "BaseMessage") -> bool:
     return FROM_TOOLS in message.response_metadata
 
 

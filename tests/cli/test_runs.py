@@ -197,12 +197,23 @@ def test_looking_creates_no_data_folder():
     assert list(Path().iterdir()) == []
 
 
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "surestep.cli", "--help"]
+def output_and_imports(*words):
+    command = [sys.executable, "-X", "importtime", "-m", "surestep.cli", *words]
     ended = subprocess.run(command, capture_output=True, text=True, check=True)
-    imported = {row.rpartition("|")[2].strip() for row in ended.stderr.splitlines()}
-    assert "Exit codes" in ended.stdout and "typer" in imported
+    return ended.stdout, {row.rpartition("|")[2].strip() for row in ended.stderr.splitlines()}
+
+
+def test_help_imports_nothing_heavy():
+    out, imported = output_and_imports("--help")
+    assert "Exit codes" in out and "typer" in imported
     assert not imported & {"pydantic", "sqlalchemy", "langgraph", "langchain_core", "rich.console"}
+
+
+def test_explaining_a_run_and_recording_a_decision_do_not_import_langchain():
+    write_agent()
+    for words, said in (["approve", pause(), "--no-resume"], "Recorded"), (["why", "t"], "refund"):
+        out, imported = output_and_imports(*words)
+        assert said in out and not imported & {"langgraph", "langchain_core"}
 
 
 def test_langsmith_is_sent_nothing_until_dotenv_turns_it_on():
