@@ -65,7 +65,7 @@ def refund(order_id: str, amount: float) -> str:
     return f"Paid {amount} for {order_id}."
 
 
-def record_scenes() -> Agent:
+def record_scenes(tenant: str | None) -> Agent:
     """The first waits, the second is rejected, and the others are approved."""
     for scene in range(SCENES):
         order = f"A-{scene}{MARK}"
@@ -74,7 +74,7 @@ def record_scenes() -> Agent:
         model = ScriptedModel([*looks, call("refund", order_id=order, amount=59), answer])
         agent = Agent(model, [get_order, get_policy, refund], strategy="react", memory=False)
         task = f"The jug of order {order} came cracked, 请给我退款. Call me on 13812345678."
-        run = agent.run(task, thread_id=f"t{scene}-{MARK}", tenant="acme", user="user-0")
+        run = agent.run(task, thread_id=f"t{scene}-{MARK}", tenant=tenant, user="user-0")
         if scene:
             decision = "reject" if scene == 1 else "approve"
             agent.resume(run.thread_id, {run.pending[0].id: decision}, by="wang")
@@ -118,8 +118,8 @@ def _filed_by_thread() -> Iterator[tuple[Table, str]]:
     )
 
 
-def build(runs: int) -> Agent:
-    agent, copies = record_scenes(), runs // SCENES - 1
+def build(runs: int, tenant: str | None = "acme") -> Agent:
+    agent, copies = record_scenes(tenant), runs // SCENES - 1
     database = agent.setup.database
     for index in (INDEX, MEASURES):
         index.catch_up(database)

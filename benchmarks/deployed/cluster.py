@@ -25,6 +25,7 @@ from surestep.state.settings import Settings
 from surestep.storage.database import Database
 
 PROGRAMS = Path(__file__).parents[2] / "build/server/bin"
+PROJECT = Path(__file__).with_name("project")
 MISSING = "The server is not installed. Run `make server`."
 ROLES = {
     **dict.fromkeys(("li", "zhao", "flood", "echo", "mara"), ""),
@@ -61,11 +62,16 @@ def model(request: dict[str, Any], latency: float) -> Say:
 
 class Cluster(ExitStack):
     def __init__(
-        self, instances: int = 2, latency: float = 0, pooled: bool = False, **settings: str
+        self,
+        instances: int = 2,
+        latency: float = 0,
+        pooled: bool = False,
+        project: Path = PROJECT,
+        **settings: str,
     ) -> None:
         """With `pooled`, the first instance reaches Postgres through PgBouncer."""
         super().__init__()
-        self._pooled = pooled
+        self._pooled, self._project = pooled, project
         self.tokens = {name: secrets.token_hex(16) for name in ROLES}
         self.secret = base64.b64encode(secrets.token_bytes(32)).decode()
         self.ports = [_free_port() for _ in range(instances)]
@@ -84,7 +90,7 @@ class Cluster(ExitStack):
 
     def _start(self) -> None:
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
-        shutil.copytree(Path(__file__).with_name("project"), self.folder, dirs_exist_ok=True)
+        shutil.copytree(self._project, self.folder, dirs_exist_ok=True)
         self.log, self.redis_url = self.folder / "log.txt", f"unix://{self.folder}/redis.sock"
         self.postgres = self.enter_context(databases.postgres_server())
         self._routes = [self.postgres] * len(self.ports)

@@ -1,0 +1,1 @@
+"""The agents, workloads and interfaces of `growth.py`."""
