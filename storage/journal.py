@@ -89,6 +89,12 @@ def last_opening(connection: Connection, thread_id: str) -> Started:
     )
 
 
+def count_runs(connection: Connection, thread_id: str) -> int:
+    c = journal.c
+    query = select(c.run).where(c.thread_id == thread_id).order_by(c.seq.desc()).limit(1)
+    return connection.scalar(query) or 0
+
+
 def of_threads(connection: Connection, ids: Sequence[str]) -> dict[str, list[Entry]]:
     c = journal.c
     query = select(journal).where(c.thread_id.in_(ids)).order_by(c.thread_id, c.seq)

@@ -9,7 +9,8 @@ from sqlalchemy import Connection, and_, func, select
 from surestep.state.base import Frozen, clean
 from surestep.state.errors import UsageError
 from surestep.state.owners import Owner
-from surestep.storage.tables import journal, owned_by, ratings, threads
+from surestep.storage.journal import count_runs
+from surestep.storage.tables import owned_by, ratings, threads
 
 NOTE_CHARS = 4_000
 TO_REVIEW = (~ratings.c.good, ratings.c.reviewer.is_(None))
@@ -81,12 +82,11 @@ def _of(owner: Owner | None) -> list[Any]:
 def _run(connection: Connection, thread_id: str, run: int | None) -> int:
     """The run's number. It locks the thread, so that a purge cannot leave a rating behind."""
     connection.execute(select(threads.c.id).where(threads.c.id == thread_id).with_for_update())
-    last = connection.scalar(select(func.max(journal.c.run)).filter_by(thread_id=thread_id))
-    if not last:
+    if not (last := count_runs(connection, thread_id)):
         raise UsageError(f"There is no thread {thread_id}.")
     if run is not None and not 1 <= run <= last:
         raise UsageError(f"Thread {thread_id} has runs 1 to {last}.")
-    return run or int(last)
+    return run or last
 
 
 def _select(connection: Connection, *conditions: Any) -> list[Rating]:

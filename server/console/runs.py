@@ -14,9 +14,11 @@ from surestep.nodes.hosting.callers import Caller
 from surestep.nodes.hosting.surroundings import require_none_needed
 from surestep.nodes.workflow.ends import ROLLED_BACK, is_rolled_back
 from surestep.runtime import control
+from surestep.runtime.workflow import Workflow
 from surestep.server.console.backend import Backend, Identity, Job
 from surestep.state.errors import UsageError
-from surestep.storage.threads import ThreadRow
+from surestep.storage import journal
+from surestep.storage.threads import UNFINISHED, ThreadRow
 
 
 def me(backend: Backend, who: Identity, /) -> dict[str, Any]:
@@ -61,13 +63,14 @@ async def reply(backend: Backend, who: Identity, /, thread: str, text: str, afte
     if not may_speak_in(who, about):
         raise HTTPException(403, "Only the thread's own user may write in it.")
     runner = await backend.able_runner(about)
-    last = (await asyncio.to_thread(control.read_record, backend.database, thread)).run
-    if last.by_code or last.started.parent:
+    started = await backend.database.aread(journal.last_opening, thread)
+    if isinstance(runner, Workflow) or started.parent:
         raise UsageError("A workflow's or a worker's thread takes no message.")
-    if last.number != after or not last.finished or backend.is_at_work(about):
+    last = await backend.database.aread(journal.count_runs, thread)
+    if last != after or about.status in (*UNFINISHED, "interrupted") or backend.is_at_work(about):
         raise HTTPException(409, "The conversation has moved on. Read it, and then send again.")
     runner.check(text, user=about.owner)
-    roles = last.started.roles if who.operator else who.roles
+    roles = started.roles if who.operator else who.roles
     await backend.set_going(Job(runner, thread, about.owner, roles, text, about.tenant))
 
 
