@@ -22,7 +22,7 @@ WARM_UP = 3
 
 
 def seconds(interface: type[Interface], workload: Workload, size: int) -> float:
-    with interface(workload.agent, size) as via:
+    with interface(workload.agent, size, workload.notified) as via:
         for count in (WARM_UP, size):
             marks = [via.seconds() for _ in workload.steps(via, count)]
     return marks[1] - marks[0]

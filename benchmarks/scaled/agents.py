@@ -5,12 +5,14 @@ Their scripts are functions of the prompt, so that any process can carry a run o
 
 import operator
 import re
+import sys
 import time
 from pathlib import Path
 from typing import Annotated, Any, NotRequired, TypedDict
 
 from langchain_core.messages import BaseMessage, ToolMessage
-from langgraph.graph import START
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Send
 
 from surestep import (
@@ -18,9 +20,11 @@ from surestep import (
     Budget,
     Policy,
     ScriptedModel,
+    State,
     Team,
     Tool,
     ToolContext,
+    ToolError,
     Verdict,
     Workflow,
     call,
@@ -91,6 +95,9 @@ def calls_for(order: str, said: str, step: int) -> list[Call]:
             return [call("query_tables", sql="SELECT town, sum(kwh) FROM 'use.csv' GROUP BY 1")]
         case "Service", 0:
             return [call("skill_service_1")]
+        case "Clock", _ if step < len(named):
+            there = {"source_timezone": "Asia/Tokyo", "target_timezone": "Europe/Oslo"}
+            return [call("time_convert_time", time=f"{step // 60:02}:{step % 60:02}", **there)]
         case "Ping", 0:
             return [call("ping")]
     return []
@@ -99,7 +106,7 @@ def calls_for(order: str, said: str, step: int) -> list[Call]:
 def obey(messages: list[BaseMessage]) -> Any:
     """The next reply. Each call's id holds its step, since a long run's first turns are folded."""
     said = "\n".join(message.text for message in messages if message.type == "human")
-    if not (found := re.search(r"\b(Check|Cut|List|Read|Total|Service|Ping) .*", said)):
+    if not (found := re.search(r"\b(Check|Cut|List|Read|Total|Service|Clock|Ping) .*", said)):
         return "Yes."
     last = next((m for m in reversed(messages) if isinstance(m, ToolMessage)), None)
     step = int(last.tool_call_id.split("_")[1]) + 1 if last else 0
@@ -157,27 +164,72 @@ def with_skills(size: int) -> Agent:
     return plain(size, *skill_tools("skills"))
 
 
+def with_mcp(size: int) -> Agent:
+    from surestep.tools.builtin import mcp_tools
+
+    server = {"command": sys.executable, "args": ["-m", "mcp_server_time"], "trustHints": True}
+    return plain(size, *mcp_tools({"mcpServers": {"time": server}}))
+
+
+class Visit(State):
+    turns: int = 0
+
+
+def extended(size: int) -> Agent:
+    """It has a cheap model, a context, and a field and a node of its own."""
+
+    def count_turns(state: Visit) -> dict[str, int]:
+        return {"turns": state.turns + 1}
+
+    models = {"default": scripted(), "cheap": scripted()}
+    options: dict[str, Any] = {"state_schema": Visit, "context": lambda ctx: TOWNS, "memory": False}
+    agent = Agent(models, TOOLS, strategy="react", budget=AMPLE, **options)
+    agent.add_node(count_turns, before="decide")
+    return agent
+
+
+def learning(size: int) -> Agent:
+    @tool(effect="read", name="get_meter")
+    def failing(meter_id: str) -> None:
+        """Look up a meter."""
+        raise ToolError(f"Cannot read {meter_id}.", "arguments")
+
+    lesson = {"lesson": "Give get_meter the number alone.", "cases": [1, 2, 3]}
+    return Agent(scripted(reflect=lambda _: lesson), [failing], strategy="react")
+
+
+def saver() -> InMemorySaver | None:
+    """A server brings its own."""
+    return None if Path("triggers.yaml").exists() else InMemorySaver()
+
+
 def guarded(size: int) -> Any:
-    """A server brings its own checkpointer."""
     from langchain.agents import create_agent
-    from langgraph.checkpoint.memory import InMemorySaver
 
     from surestep import SurestepMiddleware
 
-    saver = None if Path("triggers.yaml").exists() else InMemorySaver()
     guard = SurestepMiddleware(TOOLS, budget=AMPLE)
-    return create_agent(scripted(), middleware=[guard], checkpointer=saver)
+    return create_agent(scripted(), middleware=[guard], checkpointer=saver())
+
+
+def by_hand(size: int) -> Any:
+    from langgraph.prebuilt import tools_condition
+
+    from surestep import SurestepToolNode
+
+    model, builder = scripted(), StateGraph(MessagesState)
+    builder.add_node("model", lambda state: {"messages": model.invoke(state["messages"])})
+    builder.add_node("tools", SurestepToolNode(TOOLS, model=model, budget=AMPLE))
+    builder.add_edge(START, "model").add_edge("tools", "model")
+    return builder.add_conditional_edges("model", tools_condition).compile(saver())
 
 
 def team(size: int) -> Team:
     def plan(messages: list[BaseMessage]) -> dict[str, Any]:
         role = {"role": "Quote figures exactly.", "tools": ["get_meter"], "needs": []}
         named = dict.fromkeys(_METER.findall(" ".join(message.text for message in messages)))
-        return {
-            "tasks": [
-                role | {"worker": f"reader_{m[2:]}", "instruction": f"Read {m}"} for m in named
-            ]
-        }
+        tasks = [role | {"worker": f"reader_{m[2:]}", "instruction": f"Read {m}"} for m in named]
+        return {"tasks": tasks}
 
     def reply(messages: list[BaseMessage]) -> Any:
         is_worker = any("Your role:" in message.text for message in messages)

@@ -22,6 +22,7 @@ import psutil
 from console_scale import server_of
 from deployed import trials
 from deployed.cluster import Cluster
+from planted import Sink
 from waiting import until
 
 from scaled import agents
@@ -42,14 +43,18 @@ from surestep.storage.database import Database
 
 USER = "li"
 PATIENCE = 1800
-Goal = str | dict[str, Any]
+Goal = str | list[Any] | dict[str, Any]
 
 
 class Interface(ExitStack):
     """A project folder with one agent. `agent` and `database` are for setting up and checking."""
 
-    def __init__(self, make: Callable[[int], Any], size: int) -> None:
+    def __init__(self, make: Callable[[int], Any], size: int, notified: bool = False) -> None:
+        """If `notified`, notices go to `webhook`."""
         super().__init__()
+        if notified:
+            self.webhook = self.enter_context(Sink())
+            self.enter_context(patch.dict(os.environ, SURESTEP_NOTIFY_URL=self.webhook.url))
         self._records: dict[str, Record] = {}
         self.source = f"{Path(agents.__file__).read_text()}\nagent = {make.__name__}({size})\n"
 
@@ -129,6 +134,9 @@ class Python(Interface):
     def evaluate(self, suite: Path) -> None:
         evaluate(self.agent, load_suite(suite)).check()
 
+    def learn(self) -> object:
+        return self.agent.learn()
+
     def search_memory(self, words: str) -> object:
         return self.agent.memory.search(words, user=USER)
 
@@ -186,6 +194,9 @@ class Command(Interface):
 
     def evaluate(self, suite: Path) -> None:
         self.call("eval", str(suite))
+
+    def learn(self) -> object:
+        return self.call("memory", "learn")
 
     def search_memory(self, words: str) -> object:
         return self.call("memory", "search", words, "--user", USER)
@@ -298,7 +309,8 @@ class Server(Console):
         project, token = Path(self.enter_context(tempfile.TemporaryDirectory())), uuid.uuid4().hex
         self.write_project(project)
         (project / "triggers.yaml").write_text("triggers: []")
-        settings = {name: text for name, text in os.environ.items() if name.startswith("HF_")}
+        passed = ("HF_", "SURESTEP_NOTIFY_URL")
+        settings = {name: text for name, text in os.environ.items() if name.startswith(passed)}
         settings |= {"SURESTEP_TOKENS": f"{USER}:{token}:approve", "SURESTEP_EMBEDDING_MODEL": ""}
         cluster = self.enter_context(Cluster(1, project=project, **settings))
         cluster.tokens[USER] = token
@@ -312,7 +324,8 @@ class Server(Console):
     def say(self, *goals: Goal) -> str:
         thread = self.client.threads.create()["thread_id"]
         for goal in goals:
-            self.stream(thread, input=trials.message(goal) if isinstance(goal, str) else goal)
+            messages = [{"role": "user", "content": goal}] if isinstance(goal, str) else goal
+            self.stream(thread, input=goal if isinstance(goal, dict) else {"messages": messages})
         return thread
 
     def stream(self, thread: str, **options: Any) -> None:

@@ -6,32 +6,32 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import console_scale
+from waiting import until
 
 from scaled import agents
 from scaled.agents import TOWNS, meters, topic
-from scaled.interfaces import USER
+from scaled.interfaces import PATIENCE, USER
 from surestep.storage import ledger
 
 Steps = Callable[[Any, int], Iterator[None]]
-EVERYWHERE = ("Python", "Command", "Console", "Server")
+AS_A_GRAPH = ("Python", "Server")
 LOCALLY = ("Python", "Command")
 
 
 class Workload(NamedTuple):
     steps: Steps
     size: int
-    agent: Callable[[int], Any]
-    offered: tuple[str, ...]
+    agent: Callable[[int], Any] = agents.plain
+    offered: tuple[str, ...] = ("Python", "Command", "Console", "Server")
+    notified: bool = False
 
 
 WORKLOADS: list[Workload] = []
 
 
-def workload(
-    size: int, agent: Callable[[int], Any] = agents.plain, offered: tuple[str, ...] = EVERYWHERE
-) -> Callable[[Steps], Steps]:
+def workload(*fields: Any, **named: Any) -> Callable[[Steps], Steps]:
     def add(steps: Steps) -> Steps:
-        WORKLOADS.append(Workload(steps, size, agent, offered))
+        WORKLOADS.append(Workload(steps, *fields, **named))
         return steps
 
     return add
@@ -73,6 +73,15 @@ def messages_on_a_thread(via: Any, count: int) -> Iterator[None]:
     assert via.last_run(thread).answer == "Yes."
 
 
+@workload(100, offered=AS_A_GRAPH)
+def messages_of_history_as_input(via: Any, count: int) -> Iterator[None]:
+    said = [{"role": ("user", "ai")[n % 2], "content": f"About {topic(n)}."} for n in range(count)]
+    yield
+    thread = via.say([*said, {"role": "user", "content": "Ping it"}])
+    yield
+    assert first_result(via, thread) == "up"
+
+
 @workload(20, offered=("Python", "Console", "Server"))
 def runs_at_once(via: Any, count: int) -> Iterator[None]:
     yield
@@ -89,20 +98,49 @@ def rows_before_a_write(via: Any, count: int) -> Iterator[None]:
     assert writes(via, thread) == 1
 
 
+def checked_writes(via: Any, count: int) -> Iterator[None]:
+    yield
+    thread = via.say(order("Check", count))
+    yield
+    assert writes(via, thread) == count
+
+
 @workload(10, agents.ruled)
 def writes_under_a_rule_and_a_cap(via: Any, count: int) -> Iterator[None]:
-    yield
-    thread = via.say(order("Check", count))
-    yield
-    assert writes(via, thread) == count
+    return checked_writes(via, count)
 
 
-@workload(10, agents.guarded, ("Python", "Server"))
+@workload(10, agents.extended)
+def writes_with_a_cheap_model_a_context_and_an_added_node(via: Any, count: int) -> Iterator[None]:
+    return checked_writes(via, count)
+
+
+@workload(10, agents.guarded, AS_A_GRAPH)
 def writes_under_the_middleware(via: Any, count: int) -> Iterator[None]:
+    return checked_writes(via, count)
+
+
+@workload(10, agents.by_hand, AS_A_GRAPH)
+def writes_under_the_tool_node(via: Any, count: int) -> Iterator[None]:
+    return checked_writes(via, count)
+
+
+@workload(10, agents.with_mcp, ("Python", "Command", "Console"))
+def calls_to_an_mcp_server(via: Any, count: int) -> Iterator[None]:
     yield
-    thread = via.say(order("Check", count))
+    thread = via.say(order("Clock", count))
     yield
-    assert writes(via, thread) == count
+    assert sum("Oslo" in str(each.result.data) for each in via.last_run(thread).calls) == count
+
+
+@workload(10, offered=("Console", "Server"), notified=True)
+def notices_to_a_webhook(via: Any, count: int) -> Iterator[None]:
+    sent = len(via.webhook.bodies)
+    yield
+    via.agent.run(order("Cut", count // 2), user=USER)
+    via.agent.run(order("Cut", count - count // 2), user=USER)
+    until(lambda: len(via.webhook.bodies) == sent + count, PATIENCE)
+    yield
 
 
 @workload(6)
@@ -151,12 +189,11 @@ def rows_of_a_queried_table(via: Any, count: int) -> Iterator[None]:
 
 @workload(10, agents.caching)
 def cached_answers_beside_one_that_is_served(via: Any, count: int) -> Iterator[None]:
-    for meter in meters(count):
-        via.say(f"Read {meter}") if meter == "M-40001" else via.agent.run(
-            f"Read {meter}", user=USER
-        )
+    for meter in meters(count)[1:]:
+        via.agent.run(f"Read {meter}", user=USER)
+    via.say("Read M-40000")
     yield
-    thread = via.say("Read M-40001")
+    thread = via.say("Read M-40000")
     yield
     assert via.last_run(thread).cached_from
 
@@ -177,6 +214,17 @@ def memories_to_search(via: Any, count: int) -> Iterator[None]:
     found = via.search_memory("a new seal in Porto")
     yield
     assert "Porto" in str(found)
+
+
+@workload(10, agents.learning, LOCALLY)
+def failed_runs_to_learn_from(via: Any, count: int) -> Iterator[None]:
+    for meter in meters(count):
+        via.agent.run(f"Read {meter}", user=USER)
+    yield
+    lessons = via.learn()
+    yield
+    assert "the number alone" in str(lessons)
+    via.agent.memory.forget(via.agent.memory.waiting()[0].id)  # So that it can be drawn again.
 
 
 @workload(10)
