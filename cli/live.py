@@ -40,6 +40,7 @@ from surestep.state.events import Halted
 from surestep.state.requests import Request
 from surestep.state.run import Run, describe_call
 from surestep.storage import journal
+from surestep.storage.database import Database
 
 _STAYING = ("plan", "decision", "result", "step", "node", "task", "message", "review")
 _DOING = {"plan": "Planning", "reflect": "Reviewing the result", "judge": "Checking the draft"}
@@ -51,8 +52,8 @@ EXIT_CODES = {"done": 0, "stopped": 1, "failed": 1, "running": 1, "paused": 3}
 class LiveDisplay:
     """Shows a run as it goes. Streamed text is a draft until it is judged, so it never stays."""
 
-    def __init__(self, out: Console) -> None:
-        self.narrator = Narrator()
+    def __init__(self, out: Console, narrator: Narrator) -> None:
+        self.narrator = narrator
         self.node = "intake"
         self.notice = ""
         self._out = out
@@ -118,6 +119,20 @@ class LiveDisplay:
         return Text(_DOING.get(self.node, "Drafting" if self._draft else "Thinking"), "dim")
 
 
+class Past:
+    """What has happened on one thread. A chat keeps it, so each message reads only what is new."""
+
+    def __init__(self) -> None:
+        self._narrator, self._told = Narrator(), 0
+
+    def narrator(self, database: Database, thread_id: str) -> Narrator:
+        """One that knows all of it, and can be told more."""
+        for entry in locating.rows(database, journal.entries, thread_id, self._told):
+            self._narrator.tell(entry.event)
+            self._told += 1
+        return self._narrator.copy()
+
+
 def watch(
     runner: Runner,
     goal: Task | None = None,
@@ -125,6 +140,7 @@ def watch(
     thread_id: str | None = None,
     by: str | None = None,
     as_json: bool = False,
+    past: Past | None = None,
     **options: Any,
 ) -> Run:
     """Show a run, with the arguments of `Runner.stream`, and return it as it ended or paused.
@@ -135,10 +151,8 @@ def watch(
     thread_id = uuid.uuid4().hex[:12] if thread_id is None else thread_id
     database, out = runner.setup.database, console(stderr=True)
     out.quiet = as_json
-    display, same = LiveDisplay(out), {"thread_id": thread_id, "by": asking.decider(by)}
-    if locating.exists(database):
-        for entry in database.read(journal.entries, thread_id):
-            display.narrator.tell(entry.event)
+    display = LiveDisplay(out, (past or Past()).narrator(database, thread_id))
+    same = {"thread_id": thread_id, "by": asking.decider(by)}
     run, shown = _follow(runner, display, goal, same | options), None
     singly: set[str] = set()
     while run.status == "paused" and is_attended() and not as_json:

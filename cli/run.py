@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections import defaultdict
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
@@ -63,6 +64,7 @@ def chat(
 
     runner = _runner(common, thread, named)
     same: dict[str, Any] = {"tenant": tenant, "user": user, "roles": roles or (), "by": common.by}
+    pasts = defaultdict[str | None, live.Past](live.Past)
     out, attended, code = terminal.console(stderr=True), terminal.is_attended(), 0
     if attended:
         terminal.say(out, terminal.line(f"Talking with {runner.name}. Ctrl-D leaves.", "dim"))
@@ -76,6 +78,7 @@ def chat(
         if message.lower() in ("/exit", "/quit", "exit", "quit"):
             break
         if message:
+            same["past"] = pasts[thread]
             ran = live.watch(runner, message, thread_id=thread, as_json=common.as_json, **same)
             thread, code = ran.thread_id, live.EXIT_CODES[ran.status]
     raise typer.Exit(code)

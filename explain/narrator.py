@@ -4,6 +4,7 @@ The live terminal, a thread's timeline, `why`, the console and replay each choos
 """
 
 from collections.abc import Iterator
+from copy import copy
 from typing import Any, Literal
 
 from surestep.state import events as e
@@ -112,6 +113,11 @@ class Narrator:
 
     def tell(self, event: e.Event) -> list[Line]:
         return [*self._of_the_run(event), *self._of_a_call(event), *_notes(event)]
+
+    def copy(self) -> "Narrator":
+        twin = Narrator()
+        vars(twin).update({name: copy(value) for name, value in vars(self).items()})
+        return twin
 
     def call(self, id: str) -> Call | None:
         """A call as it stands, after any edit."""

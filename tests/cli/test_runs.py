@@ -183,6 +183,13 @@ def test_piped_chat_keeps_one_thread():
     assert (ended.code, ended.out, len(surestep("runs", "--json").json)) == (0, "One.\nTwo.\n", 1)
 
 
+def test_a_later_message_of_a_chat_tells_of_the_request_that_it_withdraws():
+    write_agent("'Hello.', LOOK_UP, REFUND, 'Left as it is.'")
+    ended = surestep("chat", "--thread", "t", stdin=f"Hi\n{TASK}\nNever mind\n")
+    assert (ended.code, ended.out.splitlines()[-1], effects()) == (0, "Left as it is.", [])
+    assert "refund withdrawn" in ended.err
+
+
 @pytest.mark.parametrize("name", ["desks/a.py", "desks/a.py:agent", "desks/a.py:graph", "desk"])
 def test_an_agent_is_named_once_and_its_thread_remembers_it(name):
     write_agent(name="desks/a.py", after="agent.run('A script that works when it is run')\n")
