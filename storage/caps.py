@@ -12,7 +12,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, case, func, select
 
 from surestep.state.base import as_number, digest, to_json
 from surestep.state.writes import Write
@@ -60,14 +60,21 @@ class Cap:
 def used(connection: Connection, cap: Cap, write: Write) -> Decimal:
     """How much of a cap the other writes of this one's bucket have taken. One in doubt counts."""
     since, bucket = cap.since(time.time()), cap.bucket(write)
-    new = {each.key: each for each in _uncounted(connection, cap)}
-    query = select(counts.c.key, counts.c.amount).join(ledger, ledger.c.key == counts.c.key)
+    counted_to = _counted_to(connection, cap)
+    new = {
+        each.key: cap.amount(each) or Decimal()
+        for each in _writes_after(connection, cap, counted_to)
+        if cap.bucket(each) == bucket and each.state not in ("failed", "undone")
+    }
+    new.pop(write.key, None)
+    # Like amounts come as one row. A write that may also be among the new comes with its key.
+    late = case((ledger.c.at > counted_to, counts.c.key)).label("late")
+    query = select(late, counts.c.amount).join(ledger, ledger.c.key == counts.c.key)
     query = query.where(counts.c.bucket == Seal(connection)(bucket), counts.c.at >= since, _COUNTS)
-    amounts = {row.key: Decimal(row.amount) for row in connection.execute(query)}
-    for each in new.values():
-        if cap.bucket(each) == bucket and each.state not in ("failed", "undone"):
-            amounts[each.key] = cap.amount(each) or Decimal()
-    return sum((amount for key, amount in amounts.items() if key != write.key), Decimal())
+    stored = query.where(counts.c.key != write.key).subquery()
+    rows = connection.execute(select(*stored.c, func.count()).group_by(*stored.c))
+    old = (Decimal(amount) * times for key, amount, times in rows if key not in new)
+    return sum((*old, *new.values()), Decimal())
 
 
 def lock(connection: Connection, caps: Sequence[Cap]) -> None:
@@ -86,7 +93,7 @@ def count(connection: Connection, caps: Sequence[Cap]) -> None:
     """Store what the latest writes add, the one just claimed among them, to locked caps."""
     for cap in caps:
         seal = Seal(connection)
-        for write in list(_uncounted(connection, cap)):
+        for write in list(_writes_after(connection, cap, _counted_to(connection, cap))):
             connection.execute(counts.delete().filter_by(cap=cap.id, key=write.key))
             row = {"bucket": seal(cap.bucket(write)), "amount": str(cap.amount(write) or 0)}
             connection.execute(
@@ -94,10 +101,14 @@ def count(connection: Connection, caps: Sequence[Cap]) -> None:
             )
 
 
-def _uncounted(connection: Connection, cap: Cap) -> Iterator[Write]:
-    """The writes since the last that was counted: before the cap was, or by an agent without it."""
-    last = connection.scalar(select(func.max(counts.c.at)).filter_by(cap=cap.id)) or 0
-    after = ledger.c.at > max(last, cap.since(time.time()))
+def _counted_to(connection: Connection, cap: Cap) -> float:
+    """Later writes are not counted yet: they came before the cap, or from an agent without it."""
+    last: float = connection.scalar(select(func.max(counts.c.at)).filter_by(cap=cap.id)) or 0
+    return max(last, cap.since(time.time()))
+
+
+def _writes_after(connection: Connection, cap: Cap, moment: float) -> Iterator[Write]:
+    after = ledger.c.at > moment
     stored = connection.scalars(select(ledger.c.write).where(after, ledger.c.tool.in_(cap.tools)))
     return map(Write.model_validate_json, stored)
 
