@@ -56,14 +56,20 @@ def calling(setup: Setup, caller: Caller) -> dict[str, Any]:
 
 
 def caller_of(setup: Setup, runtime: Runtime[Any]) -> Caller:
-    settings, has_auth = get_config()["configurable"], _langgraph_server_has_auth()
+    settings = get_config()["configurable"]
     match settings.get(_CALLER):
         case (meant, Caller() as caller) if meant is setup:  # A graph inside a tool inherits it.
             return caller
     user = runtime.server_info.user if runtime.server_info else None
+    return caller_as(user, settings, _given_context(setup, runtime))
+
+
+def caller_as(user: Any, settings: dict[str, Any], context: Any = None) -> Caller:
+    """The caller that a server's authenticated user is. With no user, it is anyone."""
+    has_auth = _langgraph_server_has_auth()
     anyone = Caller(
         tenant=tenant_of(user),
-        context=_given_context(setup, runtime),
+        context=context,
         may_approve=not has_auth,
         sent=settings.get(SENT),
     )

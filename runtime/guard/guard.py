@@ -37,7 +37,7 @@ from surestep.runtime.guard.outputs import Output, as_output
 from surestep.runtime.guard.performing import Performance
 from surestep.runtime.guard.prompts import note_as_heard
 from surestep.runtime.guard.proposals import Proposal
-from surestep.runtime.guard.runner import GuardedGraphs
+from surestep.runtime.guard.runner import GuardedGraphs, made_context
 from surestep.runtime.guard.stand_in import Gate, standing_in
 from surestep.runtime.guard.subagents import delegation
 from surestep.runtime.guard.toolbox import Pinned, Toolbox
@@ -297,4 +297,7 @@ async def _give_context(ctx: GuardContext, inherited: Any) -> None:
         ctx.session.context = inherited
     else:
         owner = ctx.run.started if ctx.record.runs else ctx.caller
-        await open_context(ctx.setup, ctx.session, ctx.caller, owner)
+        if made := made_context(ctx.setup, owner):
+            ctx.session.context = made.context
+        else:
+            await open_context(ctx.setup, ctx.session, ctx.caller, owner)

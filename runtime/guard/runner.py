@@ -14,10 +14,10 @@ from langgraph.config import get_config
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import Runtime
-from langgraph.types import StateSnapshot
+from langgraph.types import Command, StateSnapshot
 
 from surestep.kernel import hold
-from surestep.nodes.hosting.callers import Caller, caller_of
+from surestep.nodes.hosting.callers import Caller, caller_as, caller_of
 from surestep.nodes.hosting.context import BaseContext
 from surestep.nodes.hosting.inputs import valid_input
 from surestep.nodes.hosting.setup import Setup
@@ -29,20 +29,38 @@ from surestep.runtime.driver import Emit
 from surestep.runtime.runner import Accepted, Runner
 from surestep.runtime.threads import ThreadMethods
 from surestep.state.errors import UsageError
+from surestep.state.events import Started
 from surestep.state.goal import Goal
+from surestep.state.owners import Owner
 from surestep.state.run import Run, run_of
 from surestep.storage import journal
 from surestep.storage.checkpoints import with_async_methods
 
 REPORT_ID = "surestep-report-"
 """How the id of a message begins in which code says why a run was stopped."""
-_DRIVER = "__surestep_driver"
+_DRIVER, _MADE = "__surestep_driver", "__surestep_context"
 
 
 class Driver(NamedTuple):
     setup: Setup
     caller: Caller
     emit: Emit | None = None
+
+
+class Made(NamedTuple):
+    """A context that was made for one call of a served graph, by which function and for whom."""
+
+    by: object
+    owner: Owner
+    context: Any
+
+
+def made_context(setup: Setup, owner: Caller | Started) -> Made | None:
+    """The context that the served graph has made for this owner, if any. No client can send one."""
+    made = get_config()["configurable"].get(_MADE)
+    if not (isinstance(made, Made) and made.by is setup.context):
+        return None
+    return made if made.owner == Owner(owner.tenant, owner.user) else None
 
 
 class GuardedGraphs(Runner):
@@ -86,8 +104,10 @@ class GuardedGraphs(Runner):
                 if isinstance(input, dict) and input.keys() <= {"goal"} - self.channels.keys():
                     input = _as_input(input.get("goal"))
                 async with AsyncExitStack() as closing:
-                    if input is None and setup.context and not options.get("context"):
-                        options["context"] = await _owners_context(setup, config or {}, closing)
+                    settings = (config or {}).get("configurable", {})
+                    if made := await _made_for(setup, input, settings, closing):
+                        config = {**(config or {}), "configurable": settings | {_MADE: made}}
+                        options["context"] = options.get("context") or made.context
                     stream = super().astream(input, config, **options)
                     async for chunk in await closing.enter_async_context(aclosing(stream)):
                         yield chunk
@@ -116,13 +136,20 @@ class GuardedGraphs(Runner):
         elif not (graph := next(iter(self._saving()), None) or next(iter(self.graphs), None)):
             raise UsageError(f"No graph at the top level of its file holds the guard {self.name}.")
         if graph:
-            settings = {"thread_id": root, _DRIVER: Driver(self.setup, caller, emit)}
-            arguments: Any = given, {"configurable": settings}
-            if self.is_sync_only:
-                await asyncio.to_thread(lambda: graph.invoke(*arguments, context=caller.context))
-            else:
-                await graph.ainvoke(*arguments, context=caller.context)
+            await self._invoke(graph, given, root, Driver(self.setup, caller, emit))
         return run_of(await asyncio.to_thread(control.read_record, database, thread_id))
+
+    async def _invoke(self, graph: Graph, given: Any, root: str, driver: Driver) -> None:
+        arguments: Any = given, {"configurable": {"thread_id": root, _DRIVER: driver}}
+        context = driver.caller.context
+        async with AsyncExitStack() as closing:
+            if driver.caller.goal is not None and self.setup.context:  # A resume has made it.
+                making = context_of(self.setup, root, driver.caller, context)
+                context = await closing.enter_async_context(making)
+            if self.is_sync_only:
+                await asyncio.to_thread(lambda: graph.invoke(*arguments, context=context))
+            else:
+                await graph.ainvoke(*arguments, context=context)
 
     async def require_resumable(self, thread_id: str) -> None:
         first = await self.setup.database.aread(journal.opening, thread_id)
@@ -180,8 +207,19 @@ def _as_input(goal: Any) -> dict[str, Any] | None:
     return {"messages": list(goal) if isinstance(goal, tuple) else [("user", task)]}
 
 
-async def _owners_context(setup: Setup, config: RunnableConfig, closing: AsyncExitStack) -> Any:
-    thread_id = str(config.get("configurable", {}).get("thread_id", ""))
-    if first := await setup.database.aread(journal.opening, thread_id):
-        return await closing.enter_async_context(context_of(setup, thread_id, first, None))
-    return None
+async def _made_for(
+    setup: Setup, input: Any, settings: dict[str, Any], closing: AsyncExitStack
+) -> Made | None:
+    """The context of the run that a server's input starts or carries on, until `closing` ends."""
+    if not setup.context:
+        return None
+    thread_id = str(settings.get("thread_id", ""))
+    owner: Caller | Started | None = None
+    if input is None or isinstance(input, Command):
+        owner = await setup.database.aread(journal.last_opening, thread_id)
+    elif user := settings.get("langgraph_auth_user"):
+        owner = caller_as(user, settings)
+    if owner is None:
+        return None
+    context = await closing.enter_async_context(context_of(setup, thread_id, owner, None))
+    return Made(setup.context, Owner(owner.tenant, owner.user), context)

@@ -216,22 +216,38 @@ def test_a_servers_client_does_not_choose_what_a_rule_finds_in_the_context(make,
     assert set(found) == {town}
 
 
-def test_a_server_carries_a_run_on_with_the_context_that_the_guard_makes():
+@pytest.mark.parametrize("is_served", [True, False])
+def test_a_run_that_surestep_starts_or_carries_on_has_its_context_made_once(is_served):
     @their_tool
     def hold(runtime: ToolRuntime[Branch]) -> str:
         """Hold a book."""
         return f"Held in {runtime.context.town}."
 
-    guard = SurestepMiddleware(context=lambda ctx: Branch("Leeds"))
+    def branch(ctx):
+        log.append(f"opened for {ctx.user}")
+        yield Branch("Leeds")
+        log.append("closed")
+
+    log, policy = [], Policy()
+    policy.rule("hold")(lambda ctx: None if ctx.context.town == "Leeds" else 1 / 0)
+    guard = SurestepMiddleware(context=branch, policy=policy)
     model = ScriptedModel([call("hold"), "Held."])
     agent = create_agent(model, [hold], middleware=[guard], checkpointer=InMemorySaver())
-    say(agent, "Hold it", context=Branch("Leeds"))
-    guard.decide(THREAD, {guard.pending()[0].id: "approve"}, by="wang")
     guard.runner.graphs = [agent]
-    assert (
-        asyncio.run(guard.runner.graph.ainvoke(None, CONFIG))["messages"][-2].text
-        == "Held in Leeds."
-    )
+    server = {"graph_id": "desk", "langgraph_auth_user": SimpleNamespace(identity="li")}
+    served = {"configurable": CONFIG["configurable"] | server}
+    if is_served:
+        asyncio.run(guard.runner.graph.ainvoke({"goal": "Hold it"}, served))
+    else:
+        guard.runner.run("Hold it", thread_id=THREAD, user="li")
+    (request,) = guard.pending()
+    guard.decide(THREAD, {request.id: "approve"}, by="wang")
+    if is_served:
+        asyncio.run(guard.runner.graph.ainvoke(None, served))
+    else:
+        guard.runner.resume(THREAD)
+    assert agent.get_state(CONFIG).values["messages"][-2].text == "Held in Leeds."
+    assert (log, "failed" in request.why) == (["opened for li", "closed"] * 2, False)
 
 
 def test_an_approval_is_void_once_the_state_that_its_tool_reads_has_changed(library):
