@@ -66,7 +66,7 @@ def pending(
 def _find(
     database: "Database", search: "Search", thread: str | None, collapse: bool
 ) -> tuple["Page[Any]", list["Request"]]:
-    """A page, and its requests. With `collapse`, a batch takes one place on it."""
+    """A page, and its requests. With `collapse`, a batch is listed once."""
     from surestep.cli import locating
     from surestep.explain.search import find_requests
     from surestep.state.search import Page

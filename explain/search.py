@@ -77,7 +77,7 @@ def find_requests(
 ) -> Page[tuple[Request, ThreadRow]]:
     """A page of the requests that wait, doubts first and then the oldest, with real values.
 
-    With `collapse`, a batch takes one place, as its oldest request. `total` still counts all.
+    With `collapse`, a batch is listed as its oldest request. `total` still counts all.
     """
     dead_claims.surface(database)
     search = _as_shown(database, search)

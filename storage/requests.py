@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, select, true
+from sqlalchemy import ColumnElement, Connection, func, select, true
 
 from surestep.state.approvers import Approver
 from surestep.state.batches import FEWEST, PREFIX, batch_key, batches_of
@@ -57,6 +57,10 @@ def pending(connection: Connection, thread_id: str | None = None) -> list[Reques
     return _matching(connection, is_waiting(), _on(thread_id))
 
 
+def count_pending(connection: Connection, thread_id: str) -> int:
+    return connection.execute(select(func.count()).where(is_waiting(), _on(thread_id))).scalar_one()
+
+
 def get_many(connection: Connection, ids: Iterable[str]) -> list[Request]:
     """Those of the ids that are known."""
     return _matching(connection, requests.c.id.in_(list(ids)))
@@ -78,18 +82,16 @@ def with_their_like(connection: Connection, leaders: Sequence[Request]) -> list[
     return list(found.values())
 
 
-def like_between(connection: Connection, first_id: str, last_id: str) -> list[Request]:
+def like_between(connection: Connection, first: Request, last: Request) -> list[Request]:
     """The requests of a batch, by its first and its last, whether or not they still wait."""
-    first, last = get(connection, first_id), get(connection, last_id)
-    if not (first and last):
-        return []
     found = _matching(connection, *_between(first, last))
     return [request for request in found if batch_key(request) == batch_key(first)]
 
 
-def all_wait_between(connection: Connection, first: Request, last: Request) -> bool:
-    ended = select(requests.c.id).where(*_between(first, last), ~is_waiting())
-    return connection.scalar(ended.limit(1)) is None
+def ended_between(connection: Connection, first: Request, last: Request) -> int:
+    """How many of a thread's requests, from one to another, no longer wait."""
+    ended = select(func.count()).where(*_between(first, last), ~is_waiting())
+    return connection.execute(ended).scalar_one()
 
 
 def pending_on(connection: Connection, thread_ids: Iterable[str]) -> list[Request]:

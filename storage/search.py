@@ -4,7 +4,6 @@ A word is looked for as a substring of a thread's distinct words. That needs no 
 finds Chinese and parts of ids alike on both databases, and a deleted row leaves no term behind.
 """
 
-import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
@@ -14,9 +13,11 @@ from sqlalchemy import (
     Column,
     ColumnElement,
     Connection,
+    Integer,
     Select,
     and_,
     case,
+    cast,
     func,
     literal,
     or_,
@@ -36,6 +37,7 @@ T = TypeVar("T")
 _T, _S, _R = tables.threads.c, tables.search.c, tables.requests.c
 _RATED = tables.ratings.c
 _IDS_A_QUERY = 5_000
+_ALIKE_A_PLACE = 100
 Condition = ColumnElement[bool]
 
 
@@ -49,7 +51,7 @@ def page_of_threads(connection: Connection, owner: Owner | None, search: Search)
     query = select(_T.id, _T.updated).where(*where)
     found = _once(query.where(_T.id == _S.thread_id, *indexed) if indexed else query)
     listed = select(found.c.id).order_by(found.c.updated.desc(), found.c.id)
-    page = _paged(connection, listed, listed, search)
+    page = _paged(connection, listed, search)
     rows = _threads(connection, page.items)
     return _with_items(page, [rows[id] for id in page.items if id in rows])
 
@@ -60,6 +62,7 @@ def page_of_requests(
     """Those that wait, most urgent first, or those that have ended, latest first.
 
     Of `fewest_alike` or more approvals of one tool on one thread, only the oldest is listed.
+    Whoever sums them up must read them all, so they take a place on the page for each hundred.
     """
     has_ended = "decided" in search.status.split()
     where = [_R.outcome.is_not(None) if has_ended else is_waiting(), *_within(_R.at, search)]
@@ -72,10 +75,12 @@ def page_of_requests(
     found = _once(query)
     c = found.c
     order = (c.at.desc(), c.id) if has_ended else (c.kind != "doubt", c.at, c.id)
-    listed = meant = select(c.id).where(*[_is_meant(found)] * bool(terms)).order_by(*order)
+    meant = select(c.id).where(*[_is_meant(found)] * bool(terms)).order_by(*order)
     if fewest_alike and not has_ended:
-        listed = listed.where(~_follows_like_ones(found, fewest_alike))
-    page = _paged(connection, listed, meant, search)
+        listed = _leaders(meant, found, order, fewest_alike, search.size)
+        page = _paged_by_places(connection, listed, meant, search)
+    else:
+        page = _paged(connection, meant, search)
     stored = dict(_among(connection, select(_R.id, _R.request), _R.id, page.items))
     own = [Request.model_validate_json(stored[id]) for id in page.items if id in stored]
     rows = _threads(connection, [request.thread_id for request in own])
@@ -169,14 +174,23 @@ def _is_meant(found: CTE) -> Condition:
     return ~select(best.score).where(best.thread_id == c.thread_id, best.score > c.score).exists()
 
 
-def _follows_like_ones(found: CTE, fewest: int) -> Condition:
-    """Matches all but the oldest of each group of like approvals."""
-    other, c = found.alias().c, found.c
-    groups = select(other.thread_id, other.tool, func.min(other.at).label("first"))
-    groups = groups.where(other.kind == "approval").group_by(other.thread_id, other.tool)
-    crowd = _once(groups.having(func.count() >= fewest)).c
-    follows = select(crowd.first).where(crowd.thread_id == c.thread_id, crowd.tool == c.tool)
-    return follows.where(c.kind == "approval", c.at > crowd.first).exists()
+def _leaders(
+    meant: Select[Any], found: CTE, order: Sequence[ColumnElement[Any]], fewest: int, most: int
+) -> CTE:
+    """Without all but the oldest of each group of like approvals, and with the `place` of each."""
+    c = found.c
+    group = c.thread_id, c.kind, c.tool
+    alike = func.count().over(partition_by=group).label("alike")
+    rank = func.row_number().over(partition_by=group, order_by=order).label("rank")
+    keys = [key.label(f"key_{n}") for n, key in enumerate(order)]
+    is_call = ((c.kind == "approval") & c.tool.is_not(None)).label("is_call")
+    r = meant.order_by(None).add_columns(is_call, alike, rank, *keys).subquery().c
+    is_single = ~r.is_call | (r.alike < fewest)
+    hundreds = (r.alike - 1) // _ALIKE_A_PLACE + 1
+    places = case((is_single, 1), (hundreds > most, most), else_=hundreds)
+    so_far = func.sum(places).over(order_by=[r[key.name] for key in keys])
+    place = cast(so_far - places, Integer).label("place")
+    return _once(select(r.id, place).where(is_single | (r.rank == 1)))
 
 
 def _holds(connection: Connection, text: ColumnElement[str], term: str) -> Condition:
@@ -191,24 +205,40 @@ def _once(query: Select[*tuple[Any, ...]]) -> CTE:
     return query.cte().prefix_with("MATERIALIZED")
 
 
-def _paged(
-    connection: Connection, listed: Select[Any], counted: Select[Any], search: Search
+def _paged(connection: Connection, listed: Select[Any], search: Search) -> Page[str]:
+    """A page of the ids that are `listed`, from one statement."""
+    total = _once(select(_count(listed))).select().scalar_subquery()
+    last = case((total == 0, 0), else_=(total - 1) // search.size)
+    query = listed.add_columns(last, total).offset(_pages_before(last, search) * search.size)
+    return _page(connection, query.limit(search.size), search)
+
+
+def _paged_by_places(
+    connection: Connection, placed: CTE, counted: Select[Any], search: Search
 ) -> Page[str]:
-    """A page of the ids that are `listed`, from one statement. The total is of those `counted`."""
+    """A page of ids that may each take several places. The total is of those `counted`."""
+    last = select(func.max(placed.alias().c.place) // search.size).scalar_subquery()
+    query = select(placed.c.id, last, _count(counted)).order_by(placed.c.place)
+    is_on_it = placed.c.place // search.size == _pages_before(last, search)
+    return _page(connection, query.where(is_on_it), search)
 
-    def count(query: Select[Any]) -> ColumnElement[int]:
-        return select(func.count()).select_from(query.order_by(None).subquery()).scalar_subquery()
 
+def _count(query: Select[Any]) -> ColumnElement[int]:
+    return select(func.count()).select_from(query.order_by(None).subquery()).scalar_subquery()
+
+
+def _pages_before(last: ColumnElement[int], search: Search) -> ColumnElement[int]:
+    """A page after the last is the last."""
+    return case((last < search.page - 1, last), else_=search.page - 1)
+
+
+def _page(connection: Connection, query: Select[*tuple[Any, ...]], search: Search) -> Page[str]:
+    """Each row has an id, how many pages come before the last, and the total."""
     if connection.dialect.name != "sqlite":  # Compiling the statement takes longer than running it.
         connection.exec_driver_sql("SET LOCAL jit = off")
-    length, size = _once(select(count(listed))).select().scalar_subquery(), search.size
-    total = length if counted is listed else count(counted)
-    last = case((length == 0, 0), else_=(length - 1) // size)
-    before = case((last < search.page - 1, last), else_=search.page - 1)
-    query = listed.add_columns(length, total).offset(before * size).limit(size)
     rows = connection.execute(query).all()
-    pages = math.ceil(rows[0][1] / size) if rows else 1
-    return Page([row[0] for row in rows], rows[0][2] if rows else 0, min(search.page, pages), pages)
+    pages, total = (rows[0][1] + 1, rows[0][2]) if rows else (1, 0)
+    return Page([row[0] for row in rows], total, min(search.page, pages), pages)
 
 
 def _with_items(page: Page[str], items: Sequence[T]) -> Page[T]:

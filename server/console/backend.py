@@ -18,6 +18,7 @@ from surestep.memory.store import Memories
 from surestep.nodes.hosting.surroundings import require_none_needed
 from surestep.runtime import draining
 from surestep.runtime.runner import Runner
+from surestep.server.console.tallies import Tallies
 from surestep.state.base import Frozen
 from surestep.state.errors import StorageError, SurestepError, UsageError
 from surestep.state.owners import Owner, valid_name
@@ -98,6 +99,10 @@ class Backend:
     def memory(self) -> Memories:
         own = (agent.setup.memory for agent in self.agents.values())
         return next(filter(None, own), None) or Memories(database=self.database)
+
+    @cached_property
+    def tallies(self) -> Tallies:
+        return Tallies(self.database)
 
     def thread(self, who: Identity, thread_id: str) -> ThreadRow:
         """A thread that this person may see. Another's looks like none at all."""

@@ -1,28 +1,24 @@
 """Requests and batches as the cards that one person sees. Values are real, and sent as text."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from surestep.explain.language import t
-from surestep.explain.outcomes import Fate, follow
+from surestep.explain.outcomes import Fate
 from surestep.explain.reasons import retold
 from surestep.runtime.runner import Runner
 from surestep.server.console.backend import Backend, Identity
 from surestep.server.console.edit_form import form_for, form_for_answer, text_of
+from surestep.server.console.tallies import Span, Tally, ends_of
 from surestep.state.approvers import Approver, Grant
 from surestep.state.base import as_number, shorten, to_json
 from surestep.state.batches import Batch
 from surestep.state.errors import UsageError
-from surestep.state.requests import Choice, Decision, Outcome, Request
-from surestep.state.run import describe_call
-from surestep.storage import requests
+from surestep.state.requests import Choice, Outcome, Request
 from surestep.storage.threads import ThreadRow
 
 Card = dict[str, Any]
-_UNEVENTFUL = ("done", "due", "running", "repeat")
-_MOST_LISTED = 20
 _CHANGES_CHARS = 300
 
 
@@ -61,7 +57,7 @@ class Cards:
 
     def of_requests(self, found: Sequence[tuple[Request, ThreadRow]]) -> list[Card]:
         """A card for each, which has a `decision` and its `fate` if it no longer waits."""
-        ends = self._ends([request for request, _ in found])
+        ends = self.backend.database.read(ends_of, [request for request, _ in found])
         return [self._card(request, thread, ends.get(request.id)) for request, thread in found]
 
     def of_batch(self, batch: Batch, thread: ThreadRow) -> Card:
@@ -78,36 +74,11 @@ class Cards:
             "choices": [c for c in ("approve", "reject") if all(c in each for each in allowed)],
         }
 
-    def tally(self, members: Sequence[Request], thread: ThreadRow) -> Card:
-        """Who decided what on the requests that were a batch, and what became of them."""
-        ends = self._ends(members)
-        if any(fate.stage == "due" for _, fate in ends.values()):
-            self._due[thread.id] = thread
-        said = Counter(
-            (outcome.lapsed or outcome.decision.type, outcome.by) for outcome, _ in ends.values()
-        )
-        troubled = [
-            {"call": describe_call(r.tool or "", r.args), "stage": f.stage, "why": retold(f.why)}
-            for r in members
-            for outcome, f in filter(None, [ends.get(r.id)])
-            if f.stage not in _UNEVENTFUL and outcome.decision.type != "reject"
-        ]
-        return {
-            "decisions": [{"type": type, "by": by, "count": n} for (type, by), n in said.items()],
-            "stages": Counter(fate.stage for _, fate in ends.values()),
-            "waiting": len(members) - len(ends),
-            "troubled": troubled[:_MOST_LISTED],
-        }
-
-    def _ends(self, found: Sequence[Request]) -> dict[str, tuple[Outcome, Fate]]:
-        database = self.backend.database
-        ended = database.read(requests.outcomes, [request.id for request in found])
-        for request in found:  # Its expiry is stored only when its run goes on.
-            if request.expires and request.id not in ended and requests.is_expired(request):
-                rejection, at = Decision(type="reject"), request.expires
-                ended[request.id] = Outcome(decision=rejection, by=None, at=at, lapsed="expired")
-        fates = database.read(follow, [(r, ended[r.id]) for r in found if r.id in ended])
-        return {id: (ended[id], fate) for id, fate in fates.items()}
+    def tally(self, span: Span) -> Tally | None:
+        tally = self.backend.tallies.of(span)
+        if tally and tally["stages"]["due"]:
+            self._due[span.thread.id] = span.thread
+        return tally
 
     def _about(self, request: Request, thread: ThreadRow) -> Card:
         runner = self.runner(thread)[0]

@@ -18,6 +18,7 @@ from surestep.runtime.runner import Runner
 from surestep.server.console.backend import Backend, Identity
 from surestep.server.console.cards import Card, Cards
 from surestep.server.console.edits import read_answer, read_edit
+from surestep.server.console.tallies import Span
 from surestep.state.approvers import Grant
 from surestep.state.base import digest
 from surestep.state.batches import Batch, batches_of
@@ -66,17 +67,22 @@ def _page(cards: Cards, thread: str, keep: list[str], search: Search) -> dict[st
         matches = find_requests(backend.database, who.only, search, collapse=in_batches)
         page = {name: getattr(matches, name) for name in ("total", "page", "pages", "behind")}
         found = _with_their_like(backend, matches.items) if in_batches else list(matches.items)
-    rows = {row.id: row for _, row in found}
     batches = batches_of(request for request, _ in found) if in_batches else []
     order = _in_order(found, batches)
     singly = {request.id: (request, row) for request, row in found}
     listed = [singly[id] for id in order if id in singly]
+    spans = _spans(backend, who, [name for name in keep if ":" in name])
+    tallies = {span.name: tally for span in spans if (tally := cards.tally(span))}
+    # A batch that more urgent requests have pushed off the page stays where it was.
+    pushed = [(s.first, s.thread) for s in spans if not (s.name in tallies or s.first.id in singly)]
+    batches += batches_of(request for request, _ in _with_their_like(backend, pushed))
+    rows = {row.id: row for _, row in [*found, *pushed]}
     return page | {
         "order": order,
         "requests": cards.of_requests(listed),
         "batches": [cards.of_batch(batch, rows[batch.thread_id]) for batch in batches],
         "kept": _kept(cards, [id for id in keep if ":" not in id], set(order)),
-        "tallies": _tallies(cards, [span for span in keep if ":" in span], batches),
+        "tallies": tallies,
     }
 
 
@@ -171,18 +177,16 @@ def _kept(cards: Cards, ids: list[str], listed: set[str]) -> list[Card]:
     return kept
 
 
-def _tallies(cards: Cards, spans: list[str], waiting: list[Batch]) -> dict[str, Card]:
-    """What became of each batch, unless all of it is still among those `waiting`."""
-    tallies, live = {}, {request.id for batch in waiting for request in batch.requests}
-    ends = {batch.span: (batch.requests[0], batch.requests[-1]) for batch in waiting}
-    for span in spans:
-        if span in ends and cards.backend.database.read(requests.all_wait_between, *ends[span]):
-            continue  # Its hundreds of requests need not be read again.
-        members = cards.backend.database.read(requests.like_between, *span.split(":", 1))
-        is_live = all(request.id in live for request in members)
-        for _, thread in [] if is_live else _with_threads(cards.backend, cards.who, members[:1]):
-            tallies[span] = cards.tally(members, thread)
-    return tallies
+def _spans(backend: Backend, who: Identity, names: list[str]) -> list[Span]:
+    """The batches of these names, but for those that this person may not see."""
+    ends = {name: name.split(":", 1) for name in names}
+    stored = backend.database.read(requests.get_many, [id for ids in ends.values() for id in ids])
+    known = {request.id: (request, row) for request, row in _with_threads(backend, who, stored)}
+    return [
+        Span(name, known[first][0], known[last][0], known[first][1])
+        for name, (first, last) in ends.items()
+        if first in known and last in known
+    ]
 
 
 def _with_threads(backend: Backend, who: Identity, stored: list[Request]) -> Found:

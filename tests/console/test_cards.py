@@ -133,6 +133,7 @@ def test_nested_fields_are_edited_in_chinese_with_the_error_in_view(serve, tab):
 def test_a_batch_is_one_card_that_counts_its_outcomes_and_a_grant_spares_the_next(serve, tab):
     airline = Airline()
     paying = {"effect": "danger", "preview": lambda amount: f"{amount} leaves the account"}
+    paying["undo"] = lambda: None
     paying["precondition"] = lambda invoice: invoice != "N-702" or "It is on hold."
     airline.run([*map(pay, range(5)), pay(5, 9000)], pay(6), pay(7), tools={"pay": paying})
     page = tab()
@@ -161,6 +162,18 @@ def test_a_batch_is_one_card_that_counts_its_outcomes_and_a_grant_spares_the_nex
     expect(card).to_contain_text("Granted 10 more like it · any invoice · amount up to 200")
     wait_until(lambda: airline.last.get("t").status == "done")
     assert airline.done == [f"N-70{number}" for number in (0, 1, 3, 4, 6, 7)]
+    expect(card).to_contain_text("It took effect.")
+    airline.last.undo("t")
+    expect(batch).to_contain_text("4 undone")
+
+
+def test_a_batch_that_is_pushed_off_the_page_still_waits_there(serve):
+    (airline := Airline()).run([*map(pay, range(3))], tools={"pay": {"effect": "danger"}})
+    console = serve(airline.last)
+    (batch,) = console.get("wang", "inbox").json()["batches"]
+    elsewhere = console.get("wang", "inbox", kind="doubt", keep=batch["span"]).json()
+    assert (elsewhere["order"], elsewhere["batches"], elsewhere["tallies"]) == ([], [batch], {})
+    assert console.get("wu", "inbox", keep=batch["span"]).json()["batches"] == []
 
 
 def test_a_card_shows_who_has_approved_and_who_still_must(serve, tab):

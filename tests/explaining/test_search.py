@@ -18,6 +18,7 @@ from surestep.runtime.purging import purge
 from surestep.state.owners import Owner
 from surestep.state.search import Search
 from surestep.storage import measures
+from surestep.storage import search as queries
 
 PLAIN = {"strategy": "react", "memory": False}
 
@@ -130,6 +131,23 @@ def test_one_of_a_threads_many_requests_is_found(database):
     assert only["batch"] and only["batch"] in command("pending").output
     paged = command("pending", "--each", "--limit", "2", "--page", "2").output
     assert (paged.count("Approval needed"), "Page 2 of 6, with 11 requests" in paged) == (2, True)
+
+
+def test_a_large_batch_takes_more_of_a_page_and_no_request_is_left_out(database, monkeypatch):
+    monkeypatch.setattr(queries, "_ALIKE_A_PLACE", 3)  # In place of a hundred.
+    pay = tool(lambda invoice: None, name="pay", effect="danger")
+    for thread, size in enumerate([3, 2, 12, 4, 1]):
+        invoices = [f"{thread}.{n}" for n in range(size)]
+        model = ScriptedModel([[call("pay", invoice=invoice) for invoice in invoices]])
+        (agent := Agent(model, [pay], **PLAIN)).run(f"Pay {invoices}")
+
+    def page(number):
+        asked = Search(size=3, page=number)
+        listed = find_requests(agent.setup.database, None, asked, collapse=True)
+        assert (listed.total, listed.pages) == (22, 3)
+        return [request.args["invoice"] for request, _ in listed.items]
+
+    assert list(map(page, [1, 2, 9])) == [["0.0", "1.0", "1.1"], ["2.0"], ["3.0", "4.0"]]
 
 
 def test_a_list_and_the_metrics_mean_the_same_by_done(shop, database):
