@@ -14,7 +14,9 @@ from surestep.explain.language import is_english, t
 _LONGEST = 2_000
 _FULL_STOP = re.compile(r"[.!?。]\s+")
 _SLOTS = {"tool": r"\S+", "name": r"\S+", "n": r"[-\d.,]+", "m": r"[-\d.,]+", "why": r".+?"}
-"""What a slot may hold. Any other takes a few words. What fills `why` is retold in turn."""
+_SLOTS |= {"each": r".+?", "calls": r".+"}
+"""What a slot may hold. Any other takes a few words. What fills `why` is retold in turn, as
+is each part of `each`."""
 _WORDS = r".{1,600}?"
 
 
@@ -27,7 +29,7 @@ def retold(text: str) -> str:
         found = [(m, wording) for wording, known in _wordings() if (m := known.match(text, at))]
         if found:
             match, wording = min(found, key=lambda each: (each[0].end(), -len(each[1])))
-            slots = {k: retold(v) if k == "why" else v for k, v in match.groupdict().items()}
+            slots = {slot: _filling(slot, said) for slot, said in match.groupdict().items()}
             parts.append(t(wording, **slots))
             at = match.end()
         else:
@@ -35,6 +37,12 @@ def retold(text: str) -> str:
             parts.append(text[at : stop.end() if stop else None])
             at += len(parts[-1])
     return "".join(parts)
+
+
+def _filling(slot: str, said: str) -> str:
+    if slot == "each":
+        return "; ".join(map(retold, said.split("; ")))
+    return retold(said) if slot == "why" else said
 
 
 @cache

@@ -21,6 +21,7 @@ from surestep.storage.journal import Entry
 _CHARS = 600
 _BY_CODE = {"Argument", "Gate", "Shadow", "Decision", "Doubt", "Ledger", "Undo", "Because", "Next"}
 _BY_CODE |= {"Judged by", "Memory", "State", "Edited", "Corrected", "Missing", "Not verified"}
+_BY_CODE |= {"Warning"}
 
 
 class Point(Frozen):

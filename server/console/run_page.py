@@ -51,7 +51,7 @@ async def run(
     now = {
         "at_work": backend.is_at_work(about),
         "stopping": await database.aread(threads.is_asked_to_stop, thread),
-        "waiting": len(await database.aread(requests.pending, thread)),
+        "waiting": await database.aread(requests.count_pending, thread),
         "hindrance": await backend.hindrance(about),
         "setback": await backend.setback(who, thread, about),
     }
@@ -95,8 +95,10 @@ def _told(backend: Backend, about: ThreadRow, family: Family, number: int | None
     return told.model_dump() | {
         "standing": "interrupted" if is_cut_off else standing_of(record, state),
         "reason": retold(told.reason),
+        "answer": told.answer if told.status == "done" else _report(told.answer),
         "rich_answer": _rich_answer(state),
         "is_input": state.by_code,
+        "is_guarded": state.started.guarded,
         "tenant": about.tenant,
         "began": own[0].at,
         "ended": ends[-1] if ends else None,
@@ -135,6 +137,11 @@ def _offers(
 
 def _is_over(runner: Runner | None, family: Family) -> bool:
     return runner is not None and is_rolled_back(family[0][0], runner.setup.tools)
+
+
+def _report(text: str) -> str:
+    """What code wrote of a run that is not done, in the reader's language."""
+    return "\n".join(map(retold, text.split("\n")))
 
 
 def _rich_answer(run: RunState) -> list[Node] | None:

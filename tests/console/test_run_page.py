@@ -1,5 +1,6 @@
 """A run's page in Chromium: what it says is so, and nothing that was typed is lost."""
 
+import re
 import threading
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -8,11 +9,12 @@ from browsing import confirm, press
 from command import wait_until
 from crew import tasks, team, worker
 from flows import Bank, Case, chain
+from langchain.agents import create_agent
 from playwright.sync_api import expect
 from shop import LOOK_UP, MOVE, REFUND, TASK, approve
 from waiting import raising
 
-from surestep import ToolError, Workflow
+from surestep import ScriptedModel, SurestepMiddleware, ToolError, Workflow
 from surestep.evals import load_suite
 
 ANSWER = """**Moved** <b id=planted>it</b> ![map](https://maps.example/a.png)
@@ -113,5 +115,19 @@ def test_a_rolled_back_workflow_says_in_chinese_why_it_cannot_be_resumed(serve, 
     page = tab(console.link("wang", "/run/t"), locale="zh-CN")
     expect(page.locator(".callout").first).to_contain_text("已回滚，无法继续")
     expect(page.locator(".callout").last).to_contain_text("已全部撤销")
+    expect(page.locator(".answer")).to_contain_text(
+        re.compile("ship 失败：.*已撤销：hold.*写操作", re.S)
+    )
     expect(page.get_by_role("button", name="继续")).to_have_count(0)
     assert "rolled back" in console.post("wang", "resume", thread="t").json()["message"]
+    flow.resume("t")
+    expect(page.locator(".points")).to_contain_text("警告这次运行已回滚，无法继续。")
+
+
+def test_the_case_of_a_guarded_run_says_that_an_eval_needs_an_agent(serve, tab):
+    guard = SurestepMiddleware()
+    graph = create_agent(ScriptedModel(["Hello."]), middleware=[guard])
+    graph.invoke({"messages": ["Hello"]}, {"configurable": {"thread_id": "t"}})
+    page = tab(serve(guard.runner).link("wang", "/run/t"))
+    press(page, "Make an eval case")
+    expect(page.get_by_role("dialog")).to_contain_text("An eval does not run a guarded graph.")

@@ -31,7 +31,7 @@ export function Rating({ me, run, onChosen }) {
       run.ended && !run.works_for && quiet(makeCase, t("Make an eval case")),
     ),
     noting && h(Note, { ...noting, onClose: () => setNoting() }),
-    made && h(Case, { ...about, made, onClose: () => setMade() }),
+    made && h(Case, { ...about, made, isGuarded: run.is_guarded, onClose: () => setMade() }),
   ];
 }
 
@@ -56,7 +56,7 @@ function Note({ thread, number, word, earlier, onClose }) {
   return h(Dialog, { title, label, onSubmit, onClose }, h(Field, { label: t("Note") }, input));
 }
 
-function Case({ thread, number, made, onClose }) {
+function Case({ thread, number, made, isGuarded, onClose }) {
   const [text, setText, drop] = useDraft(`case ${number} ${thread}`, made);
   const file = `${thread.replace(/[^\p{L}\p{N}_-]+/gu, "-")}.yaml`;
   function download() {
@@ -65,10 +65,11 @@ function Case({ thread, number, made, onClose }) {
     URL.revokeObjectURL(href);
   }
   const copy = async () => (await navigator.clipboard.writeText(text), toast(t("Copied.")));
-  const hint = t(
-    "It expects what happened, so correct what was wrong. Personal data is masked. Run it with: {command}",
-    { command: `surestep eval ${file}` },
-  );
+  const command = `surestep eval ${file}`;
+  const expects = t("It expects what happened, so correct what was wrong. Personal data is masked.");
+  const how = isGuarded
+    ? t("An eval does not run a guarded graph. Give an Agent its tools, and run: {command} --agent FILE", { command })
+    : t("Run it with: {command}", { command });
   const actions = [
     text !== made && h(Button, { kind: "quiet", onClick: drop }, t("Discard my changes")),
     navigator.clipboard && h(Button, { onClick: copy }, t("Copy")),
@@ -78,6 +79,6 @@ function Case({ thread, number, made, onClose }) {
   return h(
     Viewer,
     { title: t("Eval case"), actions, onClose },
-    h(Field, { label: file, hint }, input),
+    h(Field, { label: file, hint: `${expects} ${how}` }, input),
   );
 }
