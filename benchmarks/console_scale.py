@@ -1,14 +1,17 @@
-"""Times the console's endpoints and the commands on a large database.
+"""Times the console's endpoints, its pages in Chromium and the commands on a large database.
 
 A few real runs are recorded and then copied in SQL, each copy with an order, a user and a time of
-its own. A tenth of them wait for an approval.
+its own. A tenth of them wait for an approval. Then as many requests wait in 25 batches instead.
 """
 
 import argparse
 import os
+import shutil
+import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,22 +19,30 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from statistics import median
 from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 import databases
 import psutil
+import uvicorn
+from langgraph.graph import START
+from langgraph.types import Send
+from playwright.sync_api import Page, sync_playwright
+from pydantic import BaseModel
 from sqlalchemy import Connection, Integer, Table, Text, cast, func, literal, select
+from starlette.applications import Starlette
 from starlette.testclient import TestClient
 
-from surestep import Agent, ScriptedModel, call, tool
+from surestep import Agent, Budget, ScriptedModel, Workflow, call, tool
 from surestep.explain.search import INDEX
 from surestep.server.console import Identity, console_app
+from surestep.state.requests import Decision, Outcome
 from surestep.storage import tables
 from surestep.storage.database import Database
 from surestep.storage.measures import MEASURES
 
 MARK = "7000000"
 """Stands in the recorded runs wherever a copy has its own number."""
-SCENES, DAYS, USERS = 10, 28, 500
+SCENES, DAYS, USERS, BATCHES = 10, 28, 500, 25
 PEOPLE = {
     "operator": Identity(user="ops", may_approve=True, operator=True),
     "approver": Identity(user="wang", may_approve=True, tenant="acme"),
@@ -125,10 +136,37 @@ def build(runs: int, tenant: str | None = "acme") -> Agent:
         index.catch_up(database)
     for first in range(1, copies + 1, 100):
         database.write(copy_threads, first, min(first + 99, copies), copies)
+    _analyse(database)
+    return agent
+
+
+class Recall(BaseModel):
+    orders: list[str]
+
+
+def wait_in_batches(database: Database, waiting: int) -> Workflow[Recall]:
+    """What waits is rejected, and real workflows ask for as many approvals in its place."""
+    no = Outcome(decision=Decision(type="reject"), by="wang", at=datetime.now(UTC))
+    open = tables.requests.update().where(tables.requests.c.outcome.is_(None))
+    database.write(Connection.execute, open.values(outcome=no.model_dump_json()))
+    size = waiting // BATCHES
+    flow = Workflow(Recall, name="recall", budget=Budget(steps=size + 1)).add_tool(refund)
+    flow.add_conditional_edges(
+        START, lambda s: [Send("refund", {"order_id": o, "amount": 59}) for o in s.orders]
+    )
+    for batch in range(BATCHES):
+        orders = [f"B-{batch}-{n}" for n in range(size)]
+        flow.run({"orders": orders}, thread_id=f"batch-{batch}", tenant="acme", user="user-7")
+    for index in (INDEX, MEASURES):
+        index.catch_up(database)
+    _analyse(database)
+    return flow
+
+
+def _analyse(database: Database) -> None:
     if not database.is_sqlite:
         with database.open().connect().execution_options(isolation_level="AUTOCOMMIT") as open:
             open.exec_driver_sql("VACUUM ANALYZE")  # As autovacuum would have, over the weeks.
-    return agent
 
 
 class Cost(NamedTuple):
@@ -168,13 +206,14 @@ def cost_of(work: Callable[[], object], server: psutil.Process | None) -> Cost:
     return Cost(*(median(each) * 1000 for each in zip(once(), once(), once(), strict=True)))
 
 
-def time_endpoints(agent: Agent) -> Iterator[tuple[str, str]]:
-    """Each for the one of three people to whom it costs most."""
-    server = server_of(agent.setup.database)
-    app = console_app({"desk": agent}, lambda request: PEOPLE[request.headers["authorization"]])
+Asked = tuple[str, str, dict[str, Any]]
+"""A title, an endpoint and its query."""
+
+
+def of_single_requests() -> list[Asked]:
     order, day = f"A-0{int(MARK) + 42}", datetime.now(UTC) - timedelta(days=9)
     dates = {"since": day.isoformat(), "until": (day + timedelta(days=1)).isoformat()}
-    asked: list[tuple[str, str, dict[str, Any]]] = [
+    return [
         ("The count on every page", "waiting", {}),
         ("Runs", "runs", {}),
         ("Runs, the last page", "runs", {"page": 10**6}),
@@ -191,15 +230,70 @@ def time_endpoints(agent: Agent) -> Iterator[tuple[str, str]]:
         ("Inbox, decided, search", "inbox", {"status": "decided", "words": "wang"}),
         ("Metrics, 30 days", "metrics", {"days": 30}),
     ]
-    with TestClient(app) as client:
 
-        def get(who: str, name: str, query: dict[str, Any]) -> None:
-            reply = client.get(f"/api/{name}", params=query, headers={"authorization": who})
-            assert reply.is_success and not reply.json().get("behind"), reply.text
-            assert who == "user" or reply.json().get("total") != 0, f"{query} found nothing."
 
+OF_BATCHES: list[Asked] = [
+    ("In batches: Inbox", "inbox", {}),
+    ("In batches: Inbox, the last page", "inbox", {"page": 10**6}),
+    ("In batches: Inbox, search for one order", "inbox", {"words": "B-7-1"}),
+    ("In batches: the run of a batch", "run", {"thread": "batch-7"}),
+]
+
+
+def time_console(agent: Agent | Workflow[Recall], asked: list[Asked]) -> Iterator[tuple[str, str]]:
+    """Each endpoint for the one of three people to whom it costs most, and then its page."""
+    server = server_of(agent.setup.database)
+    app = console_app({"desk": agent}, lambda r: PEOPLE.get(r.headers["authorization"][7:]))
+    client = TestClient(app)
+
+    def get(who: str, name: str, query: dict[str, Any]) -> None:
+        reply = client.get(f"/api/{name}", params=query, headers={"authorization": f"Bearer {who}"})
+        assert reply.is_success and not reply.json().get("behind"), reply.text
+        assert who == "user" or reply.json().get("total") != 0, f"{query} found nothing."
+
+    with signed_in(app, "approver") as page:
         for title, name, query in asked:
-            yield title, str(max(cost_of(partial(get, who, name, query), server) for who in PEOPLE))
+            cost = max(cost_of(partial(get, who, name, query), server) for who in PEOPLE)
+            tries = [time_page(page, name, query) for _ in range(3)] if name in DRAWN else []
+            yield title, f"{cost}, {median(tries):6,.0f} ms in Chromium" if tries else str(cost)
+
+
+DRAWN = {"runs": ".row", "inbox": "article", "run": ".points li", "metrics": ".tile"}
+"""For each page, what it shows once its data has come."""
+_GO_TO = """async ([address, drawn]) => {
+  const began = performance.now(), frame = () => new Promise(requestAnimationFrame);
+  location.hash = address;
+  while (!document.querySelector(drawn)) await frame();
+  await frame();
+  return performance.now() - began;
+}"""
+
+
+def time_page(page: Page, name: str, query: dict[str, Any]) -> float:
+    """Milliseconds from a change of the address until the page is painted with its data."""
+    fields = {key: value for key, value in query.items() if key not in ("thread", "since", "until")}
+    fields |= dict.fromkeys(("from", "to"), query["since"][:10]) if "since" in query else {}
+    address = "/".join(filter(None, ["#", name, query.get("thread")])) + f"?{urlencode(fields)}"
+    took: float = page.evaluate(_GO_TO, [address, DRAWN[name]])
+    page.evaluate(_GO_TO, ["#/memory", ".empty"])
+    return took
+
+
+@contextmanager
+def signed_in(app: Starlette, who: str) -> Iterator[Page]:
+    """A browser's tab on the console, which is served on loopback."""
+    program = shutil.which("chromium") or sys.exit("Chromium is missing. Run `make chromium`.")
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none", lifespan="off"))
+    with socket.create_server(("127.0.0.1", 0)) as listener, sync_playwright() as playwright:
+        (serving := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
+        browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+        page = browser.new_page()
+        page.goto(f"http://127.0.0.1:{listener.getsockname()[1]}/#token={who}#/memory")
+        page.wait_for_selector(".empty")
+        yield page
+        browser.close()
+        server.should_exit = True
+        serving.join()
 
 
 def time_commands(server: psutil.Process | None) -> Iterator[tuple[str, str]]:
@@ -241,6 +335,11 @@ def empty_database(kind: str) -> Iterator[None]:
         yield
 
 
+def report(timed: Iterator[tuple[str, str]]) -> None:
+    for title, result in timed:
+        print(f"  {title:<42}{result}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, nargs="+", default=[1_000, 10_000, 100_000])
@@ -253,10 +352,10 @@ def main() -> None:
                 agent = build(runs)
                 print(f"\n{runs:,} runs on {kind}, at a load of {os.getloadavg()[0]:.1f}")
                 database = agent.setup.database
-                commands = time_commands(server_of(database))
-                for timed in (time_endpoints(agent), commands, time_catching_up(database)):
-                    for title, result in timed:
-                        print(f"  {title:<42}{result}", flush=True)
+                report(time_console(agent, of_single_requests()))
+                report(time_commands(server_of(database)))
+                report(time_catching_up(database))
+                report(time_console(wait_in_batches(database, runs // SCENES), OF_BATCHES))
                 database.close()
 
 
