@@ -72,8 +72,8 @@ def used(connection: Connection, cap: Cap, write: Write) -> Decimal:
     query = select(late, counts.c.amount).join(ledger, ledger.c.key == counts.c.key)
     query = query.where(counts.c.bucket == Seal(connection)(bucket), counts.c.at >= since, _COUNTS)
     stored = query.where(counts.c.key != write.key).subquery()
-    rows = connection.execute(select(*stored.c, func.count()).group_by(*stored.c))
-    old = (Decimal(amount) * times for key, amount, times in rows if key not in new)
+    rows = connection.execute(select(stored, func.count().label("times")).group_by(*stored.c))
+    old = (Decimal(row.amount) * row.times for row in rows if row.late not in new)
     return sum((*old, *new.values()), Decimal())
 
 
