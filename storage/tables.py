@@ -16,6 +16,7 @@ from sqlalchemy import (
     Table,
     Text,
     bindparam,
+    event,
     select,
     text,
 )
@@ -38,7 +39,14 @@ metadata = MetaData()
 
 
 def _partial_index(name: str, column: str, where: str) -> Index:
-    return Index(name, column, sqlite_where=text(where), postgresql_where=text(where))
+    """Its condition is set late, since to name Postgres here would import all of that dialect."""
+    index = Index(name, column)
+
+    @event.listens_for(index, "before_create")
+    def narrow(_: Index, connection: Connection, **__: object) -> None:
+        index.dialect_options[connection.dialect.name]["where"] = text(where)
+
+    return index
 
 
 meta = Table(

@@ -221,6 +221,7 @@ def test_explaining_a_run_and_recording_a_decision_do_not_import_langchain():
     for words, said in (["approve", pause(), "--no-resume"], "Recorded"), (["why", "t"], "refund"):
         out, imported = output_and_imports(*words)
         assert said in out and not imported & {"langgraph", "langchain_core"}
+        assert "sqlalchemy.dialects.postgresql.base" not in imported
 
 
 def test_langsmith_is_sent_nothing_until_dotenv_turns_it_on():

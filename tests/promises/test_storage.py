@@ -46,6 +46,12 @@ def test_a_change_to_a_table_comes_with_a_migration(saved):
         }
 
 
+def test_a_partial_index_has_its_condition_on_either_database(database):
+    found = inspect(Agent().setup.database.open())
+    (index,) = (i for i in found.get_indexes("surestep_requests") if i["name"].endswith("open"))
+    assert "outcome IS NULL" in str(index["dialect_options"][f"{found.dialect.name}_where"])
+
+
 def test_a_migration_runs_once_however_many_open_the_database(saved, shop, monkeypatch):
     def add_a_column(connection):
         connection.exec_driver_sql("ALTER TABLE surestep_threads ADD COLUMN colour TEXT")
