@@ -35,6 +35,7 @@ from surestep.storage.database import Database
 
 T = TypeVar("T")
 LINGER_SECONDS = 0.25
+LONGEST_LINGER = 3.0
 
 
 class Session:
@@ -67,7 +68,7 @@ class Session:
         """More work is due, so the lease is kept for a moment after its last holder has left."""
         self.saves_later = False
         """The new events are saved with that work's or, if none comes, as the lease is given up."""
-        self._left, self._key = 0.0, (os.getpid(), database, self.thread_id)
+        self._lingers_until, self._key = 0.0, (os.getpid(), database, self.thread_id)
         self._holder = ""
         self._moved = self._renewed = 0.0
         self._unsaved: list[journal.Entry] = []
@@ -178,7 +179,7 @@ class Session:
     def _beat(self) -> None:
         """Give up a lease that nobody came back for, or renew one that no commit has renewed."""
         now = time.monotonic()
-        is_left = _lingering.get(self._key) is self and now - self._left >= LINGER_SECONDS
+        is_left = _lingering.get(self._key) is self and now >= self._lingers_until
         if is_left and _lingering.pop(self._key, None) is self:
             self._save_and_release()
         elif now - self._renewed >= threads.LEASE_SECONDS / 4 and not self._saving.locked():
@@ -191,7 +192,9 @@ class Session:
         """Leave the lease to this process's next `hold`, or to the heartbeat to give up."""
         self.context, self.on_progress, self.listeners = None, None, []
         self.entering, self.writing = asyncio.Lock(), asyncio.Lock()  # That may be on another loop.
-        self._left, _lingering[self._key] = time.monotonic(), self
+        # The next step waits its turn behind those of all the other runs at work.
+        seconds = min(LINGER_SECONDS * (1 + len(_leases)), LONGEST_LINGER)
+        self._lingers_until, _lingering[self._key] = time.monotonic() + seconds, self
 
     def _save_and_release(self) -> None:
         """Its record is kept for the next holder only if the journal has all of it."""

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import sqlite3
 import threading
+from contextlib import AsyncExitStack
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
@@ -13,7 +14,7 @@ from surestep import Agent, ScriptedModel, call, tool
 from surestep.kernel.origins.sightings import Sightings
 from surestep.memory.history import History
 from surestep.state.record import Record
-from surestep.storage import threads
+from surestep.storage import session, threads
 
 
 def in_turn(*replies):
@@ -111,9 +112,30 @@ def served(agent):
 
 def test_a_served_run_takes_its_lease_once_and_leaves_it_free(shop, monkeypatch):
     acquire, taken = threads.acquire, []
-    monkeypatch.setattr("surestep.storage.session.LINGER_SECONDS", 60)
+    monkeypatch.setattr(session, "LINGER_SECONDS", 60)
+    monkeypatch.setattr(session, "LONGEST_LINGER", 60)
     monkeypatch.setattr(threads, "acquire", lambda *given: taken.append(1) or acquire(*given))
     agent = shop.agent(call("get_order", order_id="A-1042"), "It is 59.")
     state = served(agent).invoke({"goal": "Look up A-1042"}, {"configurable": {"thread_id": "t"}})
     assert (state["status"], len(taken)) == ("done", 1)
     assert not agent.setup.database.read(threads.is_held, "t")
+
+
+def test_a_busy_process_keeps_a_lease_for_a_step_that_waits_its_turn(shop, monkeypatch):
+    acquire, taken = threads.acquire, []
+    monkeypatch.setattr(session, "LONGEST_LINGER", 60)
+    monkeypatch.setattr(
+        threads, "acquire", lambda *given: taken.append(given[1]) or acquire(*given)
+    )
+    agent = shop.agent("Hello.")
+    graph, config = served(agent), {"configurable": {"thread_id": "t"}}
+
+    async def among_others():
+        async with AsyncExitStack() as others:
+            for number in range(40):
+                await others.enter_async_context(session.hold(agent.setup.database, str(number)))
+            await graph.ainvoke({"goal": "Hi"}, config, interrupt_before=["decide"])
+            await asyncio.sleep(3 * session.LINGER_SECONDS)
+            return await graph.ainvoke(None, config)
+
+    assert (asyncio.run(among_others())["status"], taken.count("t")) == ("done", 1)
