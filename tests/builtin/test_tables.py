@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from surestep.state.errors import ToolError
 from surestep.tools.builtin import table_tools
+from surestep.tools.builtin.tables import loading
 from surestep.tools.contract import ToolContext
 
 CTX = ToolContext(thread_id="t")
@@ -58,6 +59,8 @@ def workbook(path, edit=lambda sheet: None, **sheets):
         CLEAN.replace(",", "\t").replace("\n", "\r"),
         "sep=;\n" + CLEAN.replace(",", ";"),
         "Sales 2024\nExported,2024-03-01\n\n" + CLEAN + "\nSource: the ledger\n",
+        "Order,,Money\n" + CLEAN,
+        "id,Order,\n,day,amount\n" + CLEAN.partition("\n")[2],
         CLEAN + "Total,,1214.25\n,,\n",
         CLEAN + "合计,,1214.25\n",
         CLEAN + ",,1214.25\n",
@@ -82,7 +85,6 @@ def test_a_table_reads_the_same_however_it_was_saved(text):
         ("k,v\na,$5\nb,€7\n", "another unit", "$5"),
         ("k,v\na,5 k\nb,300\n", "another unit", "5 k"),
         ("k,v\na,120\nb,130\nc,125¹\n", "not like the others", "120"),
-        ("k,v\na,5\nb,7\nTotal,13\n", "row 4 .* may be a total", 5),
         ("k;v\na;9k\nb;12k\n", "compares as text", "9k"),
         ("k;v\na;Jan 2024\nb;Feb 2024\n", "compares as text", "Jan 2024"),
         ("k,v\na,5\nb,1,234\n", "more cells than the header", 5),
@@ -131,6 +133,73 @@ def test_a_header_that_may_be_a_record_is_named(text):
     assert "has row 1 (Al, " in query("SELECT count(*) FROM t")["notes"][0]
     assert len(query("FROM 't.csv?header=1'")["rows"]) == 2
     assert len(query("FROM 't.csv?header=0'")["rows"]) == 3
+
+
+@pytest.mark.parametrize(
+    "header", ["Details,Values\nk,v", "Sales,\nk,v", ",Sales\nk,v", "k,v\n,(元)"]
+)
+def test_two_rows_of_header_over_two_columns_give_the_names(header):
+    write(t=f"{header}\na,5\nb,7\nc,20\n")
+    assert query("SELECT sum(v) AS n, count(k) AS m FROM t")["rows"] == [{"n": 32, "m": 3}]
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "about 5", "inf"])
+def test_a_spoilt_first_amount_is_named_and_is_no_header(cell):
+    write(t=f"k,v\na,{cell}\nb,7\nc,20\n")
+    found = query("SELECT sum(v) AS n FROM t")
+    assert (found["rows"], f"row 2 (a, {cell})" in found["notes"][0]) == ([{"n": 27}], True)
+
+
+@pytest.mark.parametrize(
+    ("cell", "text"),
+    [
+        ('"a ""b"", c"', 'a "b", c'),
+        ('"pipe 5" long"', 'pipe 5" long'),
+        ('"He said "hi""', 'He said "hi"'),
+        ('"12" x 3", oak"', '12" x 3", oak'),
+        ('TV 42"', 'TV 42"'),
+    ],
+)
+def test_quotes_inside_a_cell_stay_whether_doubled_or_not(cell, text):
+    write(t=f'k,v\n{cell},5\n"b",7\n')
+    assert query("FROM t") == {"rows": [{"k": text, "v": 5}, {"k": "b", "v": 7}]}
+
+
+def test_a_quote_that_is_never_closed_swallows_no_row():
+    write(t='k,v\n"a,5\n"b",7\nc,9\n')
+    with pytest.raises(ToolError, match="row 2 has a stray or unclosed quote"):
+        query("FROM t")
+
+
+def test_a_web_page_saved_as_xls_is_read_with_its_spans():
+    page = """<h1>银行</h1><table><tr><td colspan=3>对账单
+        <tr><th>日期<th>摘要<th>交易<br>金额
+        <tr><td rowspan=2>2024-01-05<td>货款&amp;运费<td>1,200.50
+        <tr><td><b>退</b>款<td>&nbsp;-20.00
+        <tr><td colspan=2>合计<td>1,180.50</table>"""
+    Path("t.xls").write_text(page, "utf-8")
+    assert query("FROM 't.xls'")["rows"] == [
+        {"日期": date(2024, 1, 5), "摘要": "货款&运费", "交易 金额": 1200.5},
+        {"日期": date(2024, 1, 5), "摘要": "退款", "交易 金额": -20},
+    ]
+
+
+def test_files_are_parsed_again_only_once_they_change(monkeypatch):
+    read = []
+    parse = loading.read_grids
+    monkeypatch.setattr(loading, "read_grids", lambda *given: read.append(given) or parse(*given))
+    write(a="k,v\na,5\n", b="k,v\nb,7\n")
+    sums = [query(f"SELECT {total}(v) AS n FROM '*.csv'")["rows"] for total in ("sum", "max")]
+    assert (sums, len(read)) == ([[{"n": 12}], [{"n": 7}]], 2)
+    write(b="k,v\nb,8\n")
+    assert query("SELECT sum(v) AS n FROM '*.csv'")["rows"] == [{"n": 13}]
+
+
+def test_a_doubt_is_not_crowded_out_by_notes_of_rows_left_out():
+    write(
+        **{f"a{at}": "k,v\na,5\nb,7\nTotal,12\n" for at in range(11)}, z="k,v\na,10\nb,20\nc,30\n"
+    )
+    assert "z.csv: row 4 (c, 30) is counted" in query("SELECT sum(v) FROM '*.csv'")["notes"][0]
 
 
 def test_rows_that_only_look_like_headers_or_totals_are_read():
@@ -453,7 +522,7 @@ def test_a_sheet_of_notes_is_passed_over_and_named():
 
 def test_a_formula_never_calculated_is_not_read_as_empty():
     workbook("t.xlsx", Data=[["k", "v"], ["a", 1], ["b", "=B2*2"]])
-    with pytest.raises(ToolError, match="formula in B3 has no saved result"):
+    with pytest.raises(ToolError, match=r"row 3, column v: .*formula with no saved result"):
         query("SELECT sum(v) FROM 't.xlsx'")
 
 
@@ -472,6 +541,7 @@ def test_a_workbook_that_unpacks_past_the_limit_is_refused():
         "FROM read_csv('outside.csv')",
         "FROM read_text('work/.env')",
         "FROM glob('*')",
+        "FROM query_table('notes')",
         "FROM query('FROM ''outside.csv''')",
         "FROM '.env'",
         "COPY (SELECT 1) TO 'made.csv'",

@@ -4,33 +4,35 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from surestep.tools.builtin.changes import Changes, overwriting
-from surestep.tools.builtin.rows import SHOWN, shown
-from surestep.tools.builtin.tables.columns import NAMED, STARRED
-from surestep.tools.builtin.tables.loading import Table, load, stack
-from surestep.tools.builtin.tables.querying import run_query
-from surestep.tools.builtin.tables.saving import ROWS, Chart, Sheet, render
-from surestep.tools.builtin.workspace import Folder, Sandbox
 from surestep.tools.contract import Options, Tool, ToolContext, tool
 from surestep.tools.extras import require
+
+from ..changes import Changes, overwriting
+from ..rows import SHOWN, shown
+from ..workspace import Folder, Sandbox
+from .columns import NAMED, STARRED
+from .loading import Table, load, stack
+from .querying import run_query
+from .saving import ROWS, Chart, Sheet, render
 
 
 def table_tools(
     workspace: Folder = ".", *, home: Folder | None = None, seconds: float = 20
 ) -> list[Tool]:
     """Tools for the tables under `workspace`. A query has `seconds`, once its files are read."""
-    require("assistant", "babel", "duckdb", "openpyxl", "xlrd", "xlsxwriter")
+    require("assistant", "babel", "duckdb", "openpyxl", "selectolax", "xlrd", "xlsxwriter")
     space = Sandbox(workspace, home)
     changes = Changes(space)
     common: Options = {"group": "tables", "timeout": seconds + 160, "concurrency": 2}
+    writing = changes.tool("write", approval=overwriting, **common)
 
     @tool(effect="read", **(common | {"returns": "derived", "sends": False}))
     def query_tables(sql: str) -> Any:
         """Query CSV and Excel files with SQL, such as SELECT * FROM 'sales.csv' LIMIT 5."""
-        answer = run_query(space, sql, SHOWN + 1, seconds)
-        return shown(answer.names, answer.rows, _few(answer.notes))
+        _, names, rows, notes = run_query(space, sql, SHOWN + 1, seconds)
+        return shown(names, rows, _few(notes))
 
-    @changes.tool("write", approval=overwriting, **common)
+    @writing
     def merge_tables(
         input_paths: Annotated[list[str], Field(min_length=1), space.inside],
         path: Annotated[str, space.inside],
@@ -44,7 +46,7 @@ def table_tools(
             return save(ctx, path, [_sheet(stack([t]), STARRED) for t in tables], None, overwrite)
         return save(ctx, path, [_sheet(stack(tables, sourced=True), NAMED)], None, overwrite)
 
-    @changes.tool("write", approval=overwriting, **common)
+    @writing
     def save_table(
         sql: str,
         path: Annotated[str, space.inside],
@@ -68,15 +70,13 @@ def table_tools(
 
 
 def _sheet(table: Table, use: int) -> Sheet:
-    """A table with units in its header, and words such as `n/a` kept."""
-    names, columns, notes = [], [], []
-    for column in table.columns:
-        names.append(f"{column.name} ({column.unit})" if column.unit else column.name)
-        pairs = zip(column.values, column.cells, strict=True)
-        columns.append([cell or None if value is None else value for value, cell in pairs])
-        notes += column.check(use)
-    return Sheet(table.name, names, list(zip(*columns, strict=True)), notes + table.notes)
+    names = [f"{c.name} ({c.unit})" if c.unit else c.name for c in table.columns]
+    rows = zip(*(zip(c.values, c.cells, strict=True) for c in table.columns), strict=True)
+    kept = [[cell or None if value is None else value for value, cell in row] for row in rows]
+    notes = [note for c in table.columns for note in c.check(use)]
+    return Sheet(table.name, names, kept, notes + table.notes)
 
 
 def _few(notes: list[str]) -> list[str]:
+    notes = sorted(notes, key=lambda note: "left out" in note)  # Doubts come first.
     return [*notes[:10], f"And {len(notes) - 10} more notes."] if notes[10:] else notes

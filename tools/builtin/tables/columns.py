@@ -4,21 +4,20 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
+from decimal import Decimal
+from itertools import zip_longest
 from typing import Any
 
 from surestep.state.errors import ToolError
-from surestep.tools.builtin.tables import spellings
-from surestep.tools.builtin.tables.grids import Grid, Row, Source
-from surestep.tools.builtin.tables.spellings import CODE, MISSING, Merged, Number
 
-_WAYS: dict[type, Any] = {
-    Number: (spellings.number, spellings.MARKS, "decimal", "may have decimals or thousands"),
-    datetime: (spellings.date, spellings.ORDERS, "dates", "may have its day or its month first"),
-}
+from ..rows import distinct
+from .grids import Grid, Row, Source
+from .spellings import CODE, DAY_NUMBER, MISSING, Merged, is_currency, kind_of, readings, units_of
+
 _POINTED = r"(?ms)(?=.*\d,)(.*[$£¥\u3040-\ud7a3]|(?=.*^\d+$).*,\d\d0$)"
 """What shows that commas mark thousands: money, CJK, or 950 beside 1,200."""
 _FIGURE = (
-    r"(?!\d+$|\d{4}(-\d\d|-?[QW]\d+)$|\d\d:\d\d(:\d\d)?$)([^\w#]*\d[\d\W]*\D{0,9}"
+    r"(?!\d+$|\d{4}(-\d\d|-?[QW]\d+)$|\d\d:\d\d(:\d\d)?$)(=.*|[^\w#]*\d[\d\W]*\D{0,9}"
     r"|.{0,30}(\d[.,:]\d|\d[月万]|(?<!-)\b(19|20)\d\d\b).{0,30})"
 )
 """An amount or date in an unknown spelling."""
@@ -30,8 +29,8 @@ SUMMED, MEASURED, NAMED, STARRED = 1, 2, 3, 4
 class Column:
     name: str
     places: list[tuple[Source, int]]
-    cells: list[str]  # As they are written.
-    values: list[Any]  # As they are read.
+    cells: list[str]  # As written.
+    values: list[Any]  # As read.
     notes: dict[str, int] = field(default_factory=dict)  # Each with the last use that it forbids.
     kind: type = str
     unit: str = ""
@@ -46,30 +45,33 @@ class Column:
         self.notes[text] = NAMED if values else MEASURED
 
     def check(self, use: int) -> list[str]:
-        """The notes for a use, unless one forbids it."""
         if doubts := [text for text, forbidden in self.notes.items() if use <= forbidden]:
             raise ToolError(doubts[0], "arguments", "If it is no record, use skip= or header=.")
-        if use > SUMMED and self.kind is Number and (cut := _cut(self.cells)):
+        if use > SUMMED and self.kind is Decimal and (cut := _cut(self.cells)):
             self.note(f"has {cut[0]}, read as {cut[0][:-1]}. For codes, use text={self.name}")
         return list(self.notes)
 
 
-def read_columns(grid: Grid, names: dict[str, int], rows: list[Row]) -> list[Column]:
-    """One file's columns, read as it writes numbers and dates."""
+def read_columns(grid: Grid, names: list[str], rows: list[Row]) -> list[Column]:
     places = [(grid.source, row.number) for row in rows]
-    columns = [Column(n, places, [row.cells[at] for row in rows], []) for n, at in names.items()]
+    table = enumerate(zip_longest(names, *(r.cells for r in rows), fillvalue=""), 1)
+    used = [(name or f"column_{at}", cells) for at, (name, *cells) in table if name or any(cells)]
+    names = distinct(" ".join(name.replace("\0", "").split()) for name, _ in used)
+    columns = [Column(name, places, used[at][1], []) for at, name in enumerate(names)]
     free = [c for c in columns if c.name.lower() not in map(str.lower, grid.source.text)]
     for column in free:
-        column.kind = spellings.kind_of(column.cells, column.name)
+        column.kind = kind_of(column.cells, column.name)
+    read = {c.name: readings(c.cells, c.kind) for c in free}
     # The clear columns decide for the others.
-    shown = {way for c in free if len(ways := _readings(c, 1000)) == 1 for way in ways}
+    shown = {ways[0] for each in read.values() if len(ways := _best_ways(each)) == 1}
     for at, column in enumerate(columns):
-        leading = any(c.kind is Number for c in columns[at + 1 :])
-        if column.kind is Number and Merged in map(type, column.cells):
+        leading = any(c.kind is Decimal for c in columns[at + 1 :])
+        if column.kind is Decimal and Merged in map(type, column.cells):
             _unmerge(column, leading)
-        coded = column.kind is Number and _has_codes(column, leading and not grid.source.decimal)
-        if column.kind is not str and not coded:
-            _parse(column, grid, shown)
+        if column.kind is Decimal and _has_codes(column, leading and not grid.source.decimal):
+            column.kind = str
+        if column.kind is not str:
+            _choose(column, grid, read[column.name], shown)
         elif column in free:
             _check_text(column, grid)
         column.values = column.values or [str(cell) or None for cell in column.cells]
@@ -95,32 +97,33 @@ def _has_codes(column: Column, leading: bool) -> bool:
     return any(cell[:-1] in wholes or CODE.fullmatch(cell) for cell in column.cells)
 
 
-def _readings(column: Column, rows: int | None = None, way: str = "") -> dict[str, Any]:
-    """Each cell's value, in the stated way or in those that fit best."""
-    parse, ways, *_ = _WAYS.get(column.kind, (None, ()))
-    cells = dict.fromkeys(column.cells[:rows])
-    read = {w: {c: v for c in cells if (v := parse(c, w))} for w in ([way] if way else ways)}
-    return {w: values for w, values in read.items() if len(values) == max(map(len, read.values()))}
+def _best_ways(read: dict[str, Any]) -> list[str]:
+    return [way for way in read if len(read[way]) == max(map(len, read.values()))]
 
 
-def _parse(column: Column, grid: Grid, shown: set[str]) -> None:
-    cells = [cell for cell in dict.fromkeys(column.cells) if cell.lower() not in MISSING]
-    named = re.search(r"(?i)(\b|_)date|datum|日期|^day$", column.name)
-    if days := named and all(re.fullmatch(r"[2-7]\d{4}([.,]\d+)?", cell) for cell in cells):
-        column.kind = datetime
-        column.note("is read as day numbers")
-    _, known, option, why = _WAYS[column.kind]
-    readings = _readings(column, way="excel" if days else getattr(grid.source, option))
-    ways, text = list(readings), "\n".join([column.name, *cells])
-    if len(shown & {*known}) == 1 and not ("point" in shown and re.search(r"\$.*\.", text)):
-        ways = [way for way in ways if way in shown] or ways
+def _choose(column: Column, grid: Grid, read: dict[str, Any], shown: set[str]) -> None:
+    """As stated, or as its file suggests."""
+    option, why = "dates", "may have its day or its month first"
+    if column.kind is Decimal:
+        option, why = "decimal", "may have decimals or thousands"
+    ways, text = _best_ways(read), "\n".join([column.name, *column.cells])
+    if (stated := getattr(grid.source, option)) not in (None, "excel"):
+        ways = [stated]
+    elif shown & {*ways} and not ("point" in shown and re.search(r"\$.*\.", text)):
+        ways = [way for way in ways if way in shown]
     elif grid.separator == "," and "point" in ways and re.match(_POINTED, text):
         ways = ["point"]
-    elif ways == ["dmy", "ymd"] and len({c[:2] for c in cells}) > 2 * len({c[6:8] for c in cells}):
-        ways = ["dmy"]  # Days vary more than years.
-    read = {cell: readings[ways[0]].get(cell, str(cell)) for cell in cells}
-    column.values = list(map(read.get, column.cells))
-    if odd := [c for way in ways[1:] for c in cells if readings[way].get(c, c) != read[c]]:
+    elif ways == ["dmy", "ymd"]:  # Days vary more than years.
+        days, years = ({cell[at : at + 2] for cell in read["dmy"]} for at in (0, 6))
+        if len(days) > 2 * len(years) or (grid.separator == ";" and "." in text):
+            del ways[1]
+    values = read.get(ways[0], {})
+    column.values = [
+        values[c] if c in values else None if c.lower() in MISSING else str(c) for c in column.cells
+    ]
+    if column.kind is datetime and any(map(DAY_NUMBER.fullmatch, values)):
+        column.note("is read as day numbers")
+    if odd := [c for way in ways[1:] for c in values if read[way].get(c) != values[c]]:
         column.doubt(odd[0], why, option, *ways)
     if re.search(r":\d\d.*([-+]\d|[A-Z]{3})", text):
         column.note("has times as written, each in its own zone")
@@ -137,24 +140,22 @@ def _check_text(column: Column, grid: Grid) -> None:
 
 
 def settle(column: Column) -> Column:
-    """Gives a column one kind and unit, over all files."""
-    kinds = Counter(map(type, filter(None, column.values)))
+    """One kind and unit, over all files."""
+    kinds = Counter[type](type(value) for value in column.values if value is not None)
+    cells = zip(column.cells, column.values, strict=True)
+    units = units_of([cell for cell, v in cells if type(v) is Decimal and (v or cell.strip("0.,"))])
     column.kind = max(kinds, key=lambda kind: (kinds[kind], kind is not str), default=str)
-    pairs = zip(column.values, column.cells, strict=True)
-    units = {v.unit: cell for v, cell in pairs if type(v) is Number and any(v)}
     column.unit, *others = sorted(units, reverse=True) or [""]
     if len(kinds) > 1 and (datetime in kinds or not any(map(CODE.fullmatch, column.cells))):
-        odd = next(at for at, v in enumerate(column.values) if v and type(v) is not column.kind)
+        odd = [v is None or type(v) is column.kind for v in column.values].index(False)
         column.doubt(column.cells[odd], "is not like the others")
     # A bare number is in the others' currency, but not in `%` or `k`.
-    elif others and (others != [""] or not spellings.is_currency(column.unit)):
+    elif others and (others != [""] or not is_currency(column.unit)):
         column.doubt(units[column.unit], f"is in another unit than {units[others[0]]}")
     if any(column.notes.values()) or len(kinds) > 1:
         column.kind, column.unit, column.values = str, "", [cell or None for cell in column.cells]
-    elif column.kind is Number:
-        column.values = [v and v.value for v in column.values]
     if column.unit:
         column.note(f"is in {column.unit}")
-    if empty := column.values.count(None):
+    if empty := len(column.cells) - kinds.total():
         column.note(f"has no value in {empty} of {len(column.cells)} rows")
     return column

@@ -1,4 +1,4 @@
-"""CSV files and sheets as rows of text, as they look."""
+"""CSV files, workbooks and web pages as rows of text."""
 
 import csv
 import io
@@ -7,136 +7,159 @@ import unicodedata
 import zipfile
 from collections.abc import Iterable
 from decimal import Decimal
-from itertools import groupby
+from itertools import count, groupby
 from locale import windows_locale
 from typing import Any
 
 from surestep.state.errors import ToolError
-from surestep.tools.builtin.tables.grids import Grid, Source, require_room
-from surestep.tools.builtin.tables.spellings import SYMBOL, Merged, Stored
-from surestep.tools.builtin.workspace import FILE_BYTES, decode
 
-_XLS = b"\xd0\xcf\x11\xe0"
+from ..workspace import FILE_BYTES, decode
+from .grids import Grid, Source, require_room
+from .spellings import SYMBOL, Merged, Stored
+
+_Cells = dict[tuple[int, int], str]
+_Sheets = Iterable[tuple[str, bool, _Cells]]  # Title, is shown, cells.
 _UNIT = re.compile(rf'\[\$([^-\]]+)|(?<![\[_])({SYMBOL})|(?<!,)" ?([^\W\d万]{{1,4}}) ?"')
 _SHARED = re.compile(r"\[\$([$¥￥]|kr\.?)-([\dA-F]+)?([-\w]*)\]")
 _GUARD = re.compile(r"""^(?:'(?=[-=+@\d])|`(?!.*`)|="(.*)"$)""")
 """What exports put around a cell to keep it text."""
+_QUOTED = r'(?<![^S\r\n]) *(?:("(?:[^"]|"")*+")|"((?:(?![S]").)*?)"(?!, \w))[ \t]*?(?![^S\r\n])'
+"""A quoted cell between separators `S`, with its own quotes doubled or not."""
 
 
-def read(source: Source, data: bytes) -> Iterable[Grid]:
-    if data.startswith((_XLS, b"PK\3\4")):  # An `.xls` may be text.
-        return _sheets(source, data)
+def read_grids(source: Source, data: bytes) -> Iterable[Grid]:
+    if reader := {b"\xd0\xcf\x11\xe0": _xls, b"PK\3\4": _xlsx}.get(data[:4]):
+        return _choose(source, reader(data))
     text, encoding = decode(data, source.path, source.encoding)
-    if re.match(r"(?i)\s*<([!?]|html|meta|table)", text):
-        raise ToolError(f"{source} is HTML or XML inside. Save it as .xlsx or .csv.")
+    if re.match(r"(?is)\s*<(\?xml|.*<tr)", text):
+        return _choose(source, _html(text))
     csv.field_size_limit(FILE_BYTES)
     text = re.sub("^sep=.", "", _as_it_looks(text))
     top = re.sub(r"\d,(?=\d[^,\n]*;)", "", text[:100_000])  # Decimal commas have no say.
-    separator = max(",;\t|", key=lambda mark: _agreement(top, mark))
+    separator = max("\t;,|", key=lambda mark: _agreement(top, mark))
     require_room(source, text.count(separator) + text.count("\n"))
-    text = re.sub(rf'"[ \t]+(?<![{separator}])(?=[{separator}\r\n]|\Z)', '"', text)
-    rows = []
+    quoted, rows = _QUOTED.replace("S", separator), []
+    text = re.sub(quoted, lambda cell: cell[1] or '"' + cell[2].replace('"', '""') + '"', text)
     try:
         for row in _records(text, separator, strict=True):
-            rows.append([_GUARD.sub(r"\1", cell.strip()) for cell in row])
+            rows.append([_GUARD.sub(lambda g: g[1], cell.strip()) for cell in row])
     except csv.Error:
-        raise ToolError(f"{source}, row {len(rows) + 1}: a quote is not closed.") from None
+        raise ToolError(f"{source}, row {len(rows) + 1} has a stray or unclosed quote.") from None
     notes = [f"{source} is read as {encoding}."] if re.match("Win|ISO|iso", encoding) else []
     return [Grid(source, rows, notes, separator)]
 
 
-def _records(text: str, separator: str, strict: bool = False) -> Iterable[list[str]]:
+def _records(text: str, mark: str, strict: bool = False) -> Iterable[list[str]]:
     lines = io.StringIO(text, newline="")
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    return csv.reader(lines, delimiter=mark, skipinitialspace=True, strict=strict)
 
 
-def _agreement(text: str, separator: str) -> tuple[int, ...]:
+def _agreement(text: str, mark: str) -> tuple[int, ...]:
     """How many rows a separator cuts alike. Runs count twice."""
-    widths = [len(row) for row in _records(text, separator)][:100]
+    widths = [len(row) for row in _records(text, mark)][:100]
     runs = [(len(list(run)), width) for width, run in groupby(widths) if width > 1]
     return max(((widths.count(width) + run, run, width) for run, width in runs), default=())
 
 
-def _sheets(source: Source, data: bytes) -> Iterable[Grid]:
-    # One far cell would make `iter_rows` walk millions.
-    sheets = _open(source, data, data_only=True).worksheets
-    used = {s: sorted({at[1] for at, c in s._cells.items() if c.value is not None}) for s in sheets}
-    if not (filled := [s for s in sheets if used[s]]):
-        raise ToolError(f"{source} is empty.")
-    names = f"{source.path} has the sheets {', '.join(s.title for s in filled)}."
-    chosen = shown = [s for s in filled if s.sheet_state == "visible"]
-    if not source.sheet:  # A lone column is notes.
-        chosen = [s for s in shown if used[s][1:]] or shown
-    elif source.sheet != "*":
-        chosen = [s for s in filled if s.title.lower() == source.sheet.lower()]
-    if not chosen or (chosen[1:] and not source.sheet):
-        hint = f"Name one, as in {source.using('sheet', filled[0].title)}, or all with sheet=*."
-        raise ToolError(names, "arguments", hint)
-    for sheet in chosen:
-        named = source.model_copy(update={"sheet": source.sheet and sheet.title})
-        notes = [f"{names} {sheet.title} is read."] if shown[1:] and not source.sheet else []
-        yield Grid(named, _rows(named, data, sheet, used[sheet]), notes)
-
-
-def _open(source: Source, data: bytes, **options: Any) -> Any:
-    import openpyxl
-
+def _choose(source: Source, sheets: _Sheets) -> Iterable[Grid]:
+    """The named sheets, or the one with a table."""
     try:
-        if data.startswith(_XLS):
-            return _copy_xls(data, openpyxl.Workbook())
-        parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
-        if sum(part.file_size for part in parts if part.filename.endswith(".xml")) <= FILE_BYTES:
-            return openpyxl.load_workbook(io.BytesIO(data), keep_links=False, **options)
+        found = {title: (shown, cells) for title, shown, cells in sheets if cells}
     except Exception as error:
-        raise ToolError(f"{source} is damaged or has a password ({error!s:.100}).") from None
-    raise ToolError(f"{source} unpacks to more than {FILE_BYTES // 10**6} MB. Save it as CSV.")
+        raise ToolError(f"{source} is locked or cannot be read: {error!s:.100}") from None
+    if not found:
+        raise ToolError(f"{source} is empty, or XML. Save it as .xlsx or .csv.")
+    names = f"{source.path} has the sheets {', '.join(found)}."
+    columns = {title: sorted({at[1] for at in found[title][1]}) for title in found}
+    chosen = shown = [title for title in found if found[title][0]]
+    if not source.sheet:  # A lone column is notes.
+        chosen = [title for title in shown if columns[title][1:]] or shown
+    elif source.sheet != "*":
+        chosen = [title for title in found if title.lower() == source.sheet.lower()]
+    if not chosen or (chosen[1:] and not source.sheet):
+        raise ToolError(names, "arguments", f"Use {source.using('sheet', 'NAME')}, or sheet=*.")
+    for title in chosen:
+        cells, used = found[title][1], columns[title]
+        require_room(source, (height := max(cells)[0]) * len(used))
+        rows = [[cells.get((row + 1, at), "") for at in used] for row in range(height)]
+        notes = [f"{names} {title} is read."] if shown[1:] and not source.sheet else []
+        yield Grid(source.model_copy(update={"sheet": source.sheet and title}), rows, notes)
 
 
-def _copy_xls(data: bytes, book: Any) -> Any:
+def _xlsx(data: bytes) -> _Sheets:
+    from openpyxl import load_workbook
+
+    parts = zipfile.ZipFile(file := io.BytesIO(data)).infolist()
+    if sum(part.file_size for part in parts if part.filename.endswith(".xml")) > FILE_BYTES:
+        raise ValueError(f"it unpacks to more than {FILE_BYTES // 10**6} MB. Save it as CSV.")
+    book: Any = load_workbook(file, data_only=True)
+    written: Any = None
+    for sheet in book:
+        cells = {}
+        for at, cell in sheet._cells.items():  # `iter_rows` would walk to a far cell.
+            if cell.value is not None:
+                cells[at] = _text(cell.value, cell.number_format)
+            elif cell.data_type == "n":
+                written = written or load_workbook(file)
+                if written[sheet.title].cell(*at).value:
+                    cells[at] = "=(a formula with no saved result)"
+        for area in sheet.merged_cells:
+            _merge(cells, area.min_row, area.max_row, area.min_col)
+        yield sheet.title, sheet.sheet_state == "visible", cells
+
+
+def _xls(data: bytes) -> _Sheets:
     import xlrd
 
-    old: Any = xlrd.open_workbook(None, io.StringIO(), file_contents=data, formatting_info=True)
-    book.remove(book.active)
-    for page in old.sheets():
-        sheet = book.create_sheet(page.name)
-        sheet.sheet_state = "hidden" if page.visibility else "visible"
-        for row, cells in enumerate(page.get_rows(), 1):
-            for column, cell in (each for each in enumerate(cells, 1) if each[1].value != ""):
-                new, style = sheet.cell(row, column), old.xf_list[cell.xf_index].format_key
-                new._value, new.number_format = cell.value, str(old.format_map[style].format_str)
+    book: Any = xlrd.open_workbook(None, io.StringIO(), file_contents=data, formatting_info=True)
+    for sheet in book.sheets():
+        cells = {}
+        for row, values in enumerate(sheet.get_rows(), 1):
+            for column, cell in enumerate(values):
+                value, style = cell.value, book.format_map[book.xf_list[cell.xf_index].format_key]
                 if cell.ctype == xlrd.XL_CELL_DATE:
-                    new._value = xlrd.xldate_as_datetime(cell.value, old.datemode)
+                    value = xlrd.xldate_as_datetime(value, book.datemode)
                 elif cell.ctype == xlrd.XL_CELL_ERROR:
-                    new._value = xlrd.error_text_from_code[cell.value]
-        for top, bottom, left, right in page.merged_cells:
-            sheet.merge_cells(None, top + 1, left + 1, bottom, right)
-    return book
+                    value = "#ERROR"
+                if value != "":
+                    cells[row, column] = _text(value, style.format_str or "")
+        for top, bottom, left, _ in sheet.merged_cells:
+            _merge(cells, top + 1, bottom, left)
+        yield sheet.name, not sheet.visibility, cells
 
 
-def _rows(source: Source, data: bytes, sheet: Any, columns: list[int]) -> list[list[str]]:
-    cells = {at: _text(cell) for at, cell in sheet._cells.items() if cell.value is not None}
-    blank = [at for at, cell in sheet._cells.items() if at not in cells and cell.data_type == "n"]
-    # An uncalculated formula reads as blank.
-    written = _open(source, data)[sheet.title] if blank else sheet
-    if lost := [c.coordinate for at in blank if (c := written.cell(*at)).data_type == "f"]:
-        raise ToolError(f"{source}: the formula in {lost[0]} has no saved result. Resave in Excel.")
-    require_room(source, (height := max(cells)[0]) * len(columns))
-    for first, *below in (merged.left for merged in sheet.merged_cells.ranges):
-        cells |= dict.fromkeys(below, Merged(cells.get(first, "")))
-    return [[cells.get((row, column), "") for column in columns] for row in range(1, height + 1)]
+def _html(text: str) -> _Sheets:
+    from selectolax.lexbor import LexborHTMLParser
+
+    cells: _Cells = {}
+    for row, tr in enumerate(LexborHTMLParser(re.sub("(?i)<br", " <br", text)).css("tr"), 1):
+        for cell in (c for c in tr.iter() if c.tag in ("td", "th")):
+            left = next(at for at in count() if (row, at) not in cells)
+            down, across = (int(cell.attrs.get(span) or 1) for span in ("rowspan", "colspan"))
+            require_room("It", len(cells) + down * across)
+            for at in range(across):
+                cells[row, left + at] = "" if at else _text(cell.text(), "")
+                _merge(cells, row, row + down - 1, left + at)
+    yield "", True, cells
 
 
-def _text(cell: Any) -> str:
-    if type(value := cell.value) not in (int, float):
+def _merge(cells: _Cells, top: int, bottom: int, column: int) -> None:
+    for row in range(top, bottom):
+        cells[row + 1, column] = Merged(cells.get((top, column), ""))
+
+
+def _text(value: Any, style: str) -> str:
+    """A value with the padding or the unit that its format gives it."""
+    if type(value) not in (int, float):
         text = str(value).upper() if type(value) is bool else str(value)
         return _as_it_looks(text).strip().removesuffix(" 00:00:00")
     digits = f"{Decimal(value if type(value) is int else f'{value:.15g}'):f}"
-    style = re.sub(r"\\(.)", r'"\1"', cell.number_format.split(";")[0]).replace('""', "")
+    style = re.sub(r"\\(.)", r'"\1"', style.split(";")[0]).replace('""', "")
     if code := re.fullmatch(r'(?:"(.*)"(?=00))?(0+)(\.0+|)', style):
         whole, _, part = digits.partition(".")
         padded = whole.zfill(len(code[2])) + f".{part}".ljust(len(code[3]), "0")
         return Stored((code[1] or "") + padded.rstrip("."))
-    units = list(map("".join, _UNIT.findall(_SHARED.sub(_with_country, style))))
+    units = [*map("".join, _UNIT.findall(_SHARED.sub(_with_country, style)))]
     return Stored(" ".join([*units[:-1], digits, *units[-1:]]))
 
 

@@ -32,14 +32,14 @@ class Source(Frozen):
         try:
             return cls.model_validate(dict(each.split("=", 1) for each in options) | {"path": path})
         except ValidationError as error:
-            hint = f"The options are: {', '.join(list(cls.model_fields)[1:])}."
+            hint = f"Options: {', '.join(list(cls.model_fields)[1:])}."
             raise ToolError(f"{name}: {problems(error)}", "arguments", hint) from None
 
     def using(self, option: str, value: object) -> str:
-        options = self.model_dump(exclude_defaults=True, exclude={"path"})
-        earlier = options.get(option) if option in ("skip", "text") else None
-        options[option] = f"{earlier},{value}" if earlier else value
-        return f"'{self.path}?{'&'.join(k + '=' + str(v) for k, v in options.items())}'"
+        given = self.model_dump(exclude_defaults=True, exclude={"path"})
+        more = option in given and option in ("skip", "text")
+        given[option] = f"{given[option]},{value}" if more else value
+        return f"'{self.path}?{'&'.join(f'{k}={v}' for k, v in given.items())}'"
 
     def __str__(self) -> str:
         return f"{self.path} ({self.sheet})" if self.sheet else self.path
@@ -63,11 +63,12 @@ class Grid(NamedTuple):
     notes: list[str]
     separator: str = ""
 
-    def doubt(self, row: Row, why: str) -> str:
-        skip = self.source.using("skip", row.number)
-        return f"{self.source}: {row} {why}. Use {skip}, or keep={row.number} if it is data."
+    def doubt(self, rows: list[Row], why: str) -> str:
+        skip = self.source.using("skip", ",".join(str(row.number) for row in rows[:99]))
+        named = " or ".join(map(str, rows[:3]))
+        return f"{self.source}: {named} {why}. Use {skip}, or keep= for data."
 
 
-def require_room(source: Source, cells: int) -> None:
+def require_room(source: object, cells: int) -> None:
     if cells > _CELLS:
         raise ToolError(f"{source} makes more than {_CELLS:,} cells.")

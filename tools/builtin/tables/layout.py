@@ -1,87 +1,105 @@
-"""Finds a grid's header and records, without remarks."""
+"""Finds a grid's header and records."""
 
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from itertools import pairwise
+from decimal import Decimal
+from itertools import pairwise, zip_longest
 
 from surestep.state.errors import ToolError
-from surestep.tools.builtin.rows import distinct
-from surestep.tools.builtin.tables.grids import Grid, Row
-from surestep.tools.builtin.tables.spellings import CODE, MISSING, Number, kind_of
 
-_COLUMNS = 2_000
-_TOP = 60
+from .columns import Column, read_columns
+from .grids import Grid, Row
+from .spellings import CODE, kind_of
+from .totals import DOUBTFUL, ONE, SURE, WORD, Line, weigh
+
+_TOP, _NONE = 60, Row(0, [])
+_PAIR = r"[^\d\n]+\n(?!inf$)[^\W\d][^\d\n]*"
+_PART = re.compile(r"(?i)\W*(of which|thereof|davon|其中)")
 
 
-def find_table(grid: Grid) -> tuple[dict[str, int], list[Row]]:
-    """Each column's place by its name, and the records."""
+def read_table(grid: Grid) -> list[Column]:
     source = grid.source
-    rows = [Row(*row) for row in enumerate(grid.rows, 1) if row[0] not in source.skip]
-    if not (rows := [row for row in rows if "".join(row.cells).strip("-–—=`*\x1a")]):
+    rows = [Row(*row) for row in enumerate(grid.rows, 1) if "".join(row[1]).strip("-–—=`*\x1a")]
+    if not (rows := [row for row in rows if row.number not in source.skip]):
         raise ToolError(f"{source} is empty.")
-    if (width := max(len(row.cells) for row in rows)) > _COLUMNS:
-        raise ToolError(f"{source} has more than {_COLUMNS:,} columns.")
-    number = _header(rows[:_TOP]) if source.header is None else source.header
-    header = next((row for row in rows if row.number == number), Row(number, []))
-    size = len(header.cells) or width
-    for row in (*rows, header):
-        row.cells.extend([""] * (width - len(row.cells)))
-    body = [row for row in rows if row.number > number and row.cells != header.cells]
-    names = [" ".join(cell.replace("\0", "").split()) for cell in header.cells]
-    kinds = [kind_of([row.cells[at] for row in body], name) for at, name in enumerate(names)]
+    if max(map(len, grid.rows)) > 2_000:
+        raise ToolError(f"{source} has more than 2,000 columns.")
+    stated = next((row for row in rows if row.number == source.header), _NONE)
+    number, names = header = _header(rows[:_TOP]) if source.header is None else stated
+    rows = [row for row in rows if row.number > number and row.cells != names]
+    columns = read_columns(grid, names, rows)
+    worded = {c.name for c in columns if c.kind is not str and type(c.values[0]) is str}
+    # A second row of names has those that the first lacks, or only groups.
+    if names and worded and (worded - {*names} or re.fullmatch(_PAIR, "\n".join(rows[0].cells))):
+        names = [below or name for name, below in zip_longest(names, rows[0].cells, fillvalue="")]
+    for find in (_remarks, _totals):
+        if found := {row.number: row for row in find(grid, rows, columns)}:
+            for row in found.values():
+                grid.notes.append(f"{source}: {row} is left out as a total or remark (see keep=).")
+            rows = [row for row in rows if row.number not in found]
+            columns = read_columns(grid, names, rows)
+    if wide := [row for row in rows if names and any(row.cells[len(names) :])]:
+        raise ToolError(grid.doubt(wide[:1], "has more cells than the header"), "arguments")
     # Only names above numbers or dates prove a header.
-    proof = {name.lower() for name, kind in zip(names, kinds, strict=True) if kind is not str}
-    if source.header is None and (header is not rows[0] or proof <= MISSING):
+    proven = number == 1 and any(c.kind is not str and c.name in names for c in columns)
+    if source.header is None and not proven:
         grid.notes.append(f"{source} has {f'{header} as its' if number else 'no'} header.")
-    body = list(_without_remarks(grid, header, body, kinds))
-    if size < width and (wide := [row for row in body if any(row.cells[size:])]):
-        raise ToolError(grid.doubt(wide[0], "has more cells than the header"), "arguments")
-    used = [at for at in range(width) if names[at] or any(row.cells[at] for row in body)]
-    names = distinct(names[at] or f"column_{at + 1}" for at in used)
-    return dict(zip(names, used, strict=True)), body
+    return columns
 
 
-def _header(top: list[Row]) -> int:
-    """The first of the fullest rows of names, or 0."""
+def _header(top: list[Row]) -> Row:
+    """The first of the fullest rows of names."""
     half, numbers = max(len(row.filled) for row in top) / 2, {row.number for row in top}
     full = [row for row in top if len(row.filled) >= half]
-    named = [a for a, b in pairwise([*full, [Row(0, []), *full][-2]]) if _names_things(a, b)]
+    named = [a for a, b in pairwise([*full, [_NONE, *full][-2]]) if _has_names(a, b)]
     # A row that begins a block of values is likelier than a title.
     heads = [a for a, b in pairwise(full) if b not in named and a.number - 1 not in numbers]
-    return max(named, key=lambda row: (len(row.filled), row in heads)).number if named else 0
+    return max(named, key=lambda r: (len(r.filled), r in heads), default=_NONE)
 
 
-def _names_things(row: Row, other: Row) -> bool:
-    """Whether a row has no figure, and no cell like the one below."""
+def _has_names(row: Row, other: Row) -> bool:
     alike = any(_shape(a) == _shape(b) != "" for a, b in zip(row.cells, other.cells, strict=False))
-    return not alike and not any(_shape(c) is Number or CODE.fullmatch(c) for c in row.filled)
+    return not alike and not any(_shape(c) is Decimal or CODE.fullmatch(c) for c in row.filled)
 
 
 def _shape(cell: str) -> object:
-    """A cell's kind of value, or a pattern such as `A-0`."""
     if (kind := kind_of([cell])) is not str and not re.fullmatch(r"(19|20)\d\d", cell):
         return kind
     pattern, found = re.subn(r"^\S+@\S+|\d+", "0", cell[:99])
     return pattern if found else ""
 
 
-def _without_remarks(grid: Grid, header: Row, body: list[Row], kinds: list[type]) -> Iterator[Row]:
-    """Leaves out footers, and sparse rows with a word for a value."""
-    usual, dropped = max((len(row.filled) for row in body[:_TOP]), default=0), None
-    for above, row in pairwise([header, *body]):
-        sparse, apart = 3 * len(row.filled) <= 2 * usual, row.number > above.number + 1
-        if (sparse or above is header) and row.number not in grid.source.keep:
-            cells = [p for p in zip(kinds, row.cells, strict=True) if p[1].lower() not in MISSING]
-            values = {kind_of([cell], "date") for kind, cell in cells if kind is not str} - {str}
-            words = [kind is not str for kind, cell in cells if not re.search(r"\d", cell[:3])]
-            if values:
-                footer = above is dropped and datetime in kinds
-                remark = sparse and datetime not in values and (footer or words == [True])
-            else:
-                remark = any(words[:1]) or (sparse and (apart or above is dropped))
-            if remark:
-                grid.notes.append(f"{grid.source}: {row} is left out as a remark or a total.")
-                dropped = row
-                continue
-        yield row
+def _remarks(grid: Grid, rows: list[Row], columns: list[Column]) -> Iterator[Row]:
+    """Footers, a second header, and sparse rows with a word for a value."""
+    usual, footer = max((len(row.filled) for row in rows[:_TOP]), default=0), False
+    typed = [c for c in columns if c.kind is not str]
+    for at, row in enumerate(rows):
+        sparse = 3 * len(row.filled) <= 2 * usual
+        kinds = {type(c.values[at]) for c in typed} if sparse or not at else {datetime}
+        if Decimal in kinds:
+            dated = any(c.kind is datetime for c in typed)
+            labelled = str in kinds and sum(type(c.values[at]) is str for c in columns) == 1
+            footer = sparse and (labelled or (footer and dated))
+        else:
+            footer = str in kinds or (sparse and (footer or row.number > rows[at - 1].number + 1))
+        if footer := footer and datetime not in kinds and row.number not in grid.source.keep:
+            yield row
+
+
+def _totals(grid: Grid, rows: list[Row], columns: list[Column]) -> list[Row]:
+    numbered = columns[0].cells[:3] == ["1", "2", "3"]
+    amounts = [at for at, c in enumerate(columns) if c.kind is Decimal and at >= numbered]
+    texts = {v for c in columns for v in c.values if type(v) is str and len(v) < 60}
+    words, parts, lines = {*filter(WORD.search, texts)}, {*filter(_PART.match, texts)}, []
+    for row, values in zip(rows, zip(*(c.values for c in columns), strict=True), strict=True):
+        if Decimal in (kinds := {*map(type, values)}):
+            own = tuple(int(v * ONE) if type(v := values[at]) is Decimal else 0 for at in amounts)
+            gaps = tuple(at for at, v in enumerate(values) if v is None)
+            word = "".join(words.intersection(row.cells))
+            lines.append(Line(row.number, own, values, gaps, datetime in kinds, word))
+    marked = {row.number: DOUBTFUL for row in rows if parts.intersection(row.cells)}
+    weights = marked | weigh(lines, grid.source.keep)
+    if doubtful := [row for row in rows if 0 < weights.get(row.number, 0) < SURE]:
+        grid.notes.append(grid.doubt(doubtful, "is counted, but may be a total, or part of a row"))
+    return [row for row in rows if weights.get(row.number, 0) >= SURE]

@@ -1,24 +1,25 @@
 """SQL over tables. DuckDB gets their values, and opens no file or address."""
 
-import json
 import re
-import threading
 from collections.abc import Iterator
 from datetime import datetime, time
+from decimal import Decimal
+from threading import Timer
 from typing import Any
 
+from pydantic_core import from_json, to_json
+
 from surestep.state.errors import ToolError
-from surestep.tools.builtin.rows import distinct, quoted
-from surestep.tools.builtin.tables.columns import MEASURED, NAMED, STARRED, SUMMED, Column
-from surestep.tools.builtin.tables.loading import Table, load, stack
-from surestep.tools.builtin.tables.saving import Sheet
-from surestep.tools.builtin.tables.spellings import is_currency
-from surestep.tools.builtin.workspace import Sandbox
+
+from ..rows import distinct, quoted
+from ..workspace import Sandbox
+from .columns import MEASURED, NAMED, STARRED, SUMMED, Column
+from .loading import Table, load, stack
+from .saving import Sheet
+from .spellings import is_currency
 
 _SEALED: dict[str, Any] = {
     "enable_external_access": False,
-    "python_enable_replacements": False,
-    "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "memory_limit": "1GB",
     "temp_directory": "",
@@ -26,57 +27,53 @@ _SEALED: dict[str, Any] = {
     "lock_configuration": True,
 }
 _SIZING = r"ORDER_DEFAULT|\w+(SCENDING|THAN\w*|BETWEEN)|(arg_?)?(min|max)(_by)?|sum|avg"
-_REFERENCES = ("COLUMN_REF", "STAR", "POSITIONAL_REFERENCE")
 _USAGE = "Give one SELECT, with each file in single quotes: SELECT * FROM 'sales.csv' LIMIT 5"
 
 
 def run_query(space: Sandbox, sql: str, limit: int, seconds: float) -> Sheet:
-    """At most `limit` rows of a SELECT over the files that it names."""
     import duckdb
 
     notes = list[str]()
-    with duckdb.connect(config=_SEALED) as connection:
-        timer = threading.Timer(seconds, connection.interrupt)
+    with duckdb.connect(config=_SEALED) as db:
+        timer = Timer(seconds, db.interrupt)
         try:
-            parsed = connection.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
-            tree = json.loads(parsed[0][0])
+            tree = from_json(db.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()[0][0])
             if len(tree.get("statements", ())) != 1:
                 raise ToolError(tree.get("error_message", "One SELECT only."), "arguments", _USAGE)
             for path in _table_names(tree):
                 table = stack(load(space, [name := ".".join(path)]), sourced="*" in name)
                 notes += _notes(table, tree)
-                _create(connection, path, table)
+                _create(db, path, table)
             timer.start()
-            names = [c[0] for c in connection.execute(sql).description]
-            return Sheet("", distinct(names), connection.fetchmany(limit), notes)
+            names = distinct(c[0] for c in db.execute(sql).description)
+            return Sheet("", names, db.fetchmany(limit), notes)
         except duckdb.InterruptException:
             raise ToolError(f"The query took over {seconds:g} s.") from None
         except duckdb.Error as error:
-            why = " ".join(str(error).partition("\nLINE ")[0].split())
+            why = str(error).partition("\nLINE ")[0].strip()
             raise ToolError(why[:300], "arguments", _USAGE) from None
         finally:
             timer.cancel()
 
 
-def _nodes(tree: Any) -> list[dict[str, Any]]:
+def _nodes(tree: Any) -> list[Any]:
     parts = [tree]
     for part in parts:
         parts += part.values() if type(part) is dict else part if type(part) is list else ()
     return [part for part in parts if type(part) is dict]
 
 
-def _table_names(tree: Any) -> list[tuple[str, ...]]:
+def _table_names(tree: Any) -> list[list[str]]:
     """A query's tables. An unquoted `sales.csv` is `csv` in the schema `sales`."""
     defined = {e["key"].lower() for n in _nodes(tree) for e in n.get("cte_map", {}).get("map", ())}
-    tables = (n for n in _nodes(tree) if n.get("type") == "BASE_TABLE")
-    named = (tuple(filter(None, (n["schema_name"], n["table_name"]))) for n in tables)
+    named = (n["qualified_name"]["path"] for n in _nodes(tree) if n.get("type") == "BASE_TABLE")
     once = {".".join(path).lower(): path for path in named}
-    return [path for name, path in once.items() if name not in defined]
+    return [once[name] for name in once if name not in defined]
 
 
 def _referred(part: Any) -> set[str]:
     """The columns that part of a query names. `*` stands for any."""
-    found = (n for n in _nodes(part) if n.get("class") in _REFERENCES)
+    found = (n for n in _nodes(part) if re.match("COLUMN_REF|STAR|POSIT", n.get("class", "")))
     return {n.get("column_names", "*")[-1].lower() for n in found}
 
 
@@ -99,22 +96,21 @@ def _notes(table: Table, tree: Any) -> Iterator[str]:
     yield from table.notes
 
 
-def _create(connection: Any, path: tuple[str, ...], table: Table) -> None:
+def _create(db: Any, path: list[str], table: Table) -> None:
     if path[1:]:
-        connection.execute(f"CREATE SCHEMA IF NOT EXISTS {quoted(path[0])}")
+        db.execute(f"CREATE SCHEMA IF NOT EXISTS {quoted(path[0])}")
     typed = (f"unnest(?::JSON::VARCHAR[])::{_type(c)} {quoted(c.name)}" for c in table.columns)
-    selected = ", ".join(typed)
-    values = [json.dumps(c.values, default=str) for c in table.columns]
-    connection.execute(f"CREATE TABLE {'.'.join(map(quoted, path))} AS SELECT {selected}", values)
+    sql = f"CREATE TABLE {'.'.join(map(quoted, path))} AS SELECT {', '.join(typed)}"
+    db.execute(sql, [to_json(c.values).decode() for c in table.columns])
 
 
 def _type(column: Column) -> str:
-    values = set(filter(None, column.values))
+    values = [*filter(None, column.values)]
     if column.kind is datetime:
         return "TIMESTAMP" if any(v.time() != time() for v in values) else "DATE"
     if column.kind is str:
         return "VARCHAR" if values else '"NULL"'
-    places = max((-v.normalize().as_tuple().exponent for v in values), default=0)
-    if places > 9 or any(abs(v) >= 10**18 for v in values):
-        return "DOUBLE"
-    return f"DECIMAL(38, {places})" if places > 0 else "BIGINT"
+    size = sum(map(abs, values), Decimal())  # Keeps the most places.
+    places = -int(size.as_tuple().exponent)
+    exact = f"DECIMAL(38, {places})" if places else "BIGINT"
+    return exact if size < 1e18 and places < 10 else "DOUBLE"

@@ -8,10 +8,10 @@ from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
 from surestep.state.errors import ToolError
-from surestep.tools.builtin.rows import distinct
+
+from ..rows import distinct
 
 ROWS = 1_048_575
-_FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|[\t\r]")
 _OPTIONS = {"in_memory": True, "default_date_format": "yyyy-mm-dd"}
 
 Chart = Literal["bar", "line", "pie"]
@@ -29,7 +29,7 @@ def render(path: str, sheets: list[Sheet], chart: Chart | None) -> bytes:
         raise ToolError(f"A sheet holds at most {ROWS:,} rows.")
     if path.lower().endswith(".xlsx"):
         return _workbook(sheets, chart)
-    if chart or len(sheets) > 1 or not path.lower().endswith(".csv"):
+    if chart or sheets[1:] or not path.lower().endswith(".csv"):
         raise ToolError("The path must end in .xlsx or, for one plain table, .csv.", "arguments")
     text = io.StringIO()
     csv.writer(text).writerows(map(_field, row) for row in (sheets[0].names, *sheets[0].rows))
@@ -37,7 +37,7 @@ def render(path: str, sheets: list[Sheet], chart: Chart | None) -> bytes:
 
 
 def _field(value: Any) -> Any:
-    if isinstance(value, str) and _FORMULA.match(value):
+    if isinstance(value, str) and re.match(r"\s*[-=+@＝＋－＠]|[\t\r]", value):
         return f"'{value}"
     return f"{value:f}" if isinstance(value, Decimal) else _simple(value)
 
@@ -73,8 +73,8 @@ def _workbook(sheets: list[Sheet], chart: Chart | None) -> bytes:
 
 def _title(name: str) -> str:
     """Leaves room for a number in Excel's 31 characters."""
-    title = re.sub(r"(?i).*\.xls[xm]? \(|.*/|\.\w+$|\)$", "", name)
-    return re.sub(r"[\\/*?:\[\]'\x00-\x1f]", " ", title)[:27].strip() or "Sheet"
+    title = re.sub(r"(?i).*\.xls[xm]? \(|.*/|\.\w+$|\)$|[\\*?:\[\]'\x00-\x1f]", "", name)
+    return title[:27].strip() or "Sheet"
 
 
 def _chart(book: Any, title: str, sheet: Sheet, kind: Chart) -> Any:

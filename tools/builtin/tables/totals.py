@@ -1,143 +1,135 @@
-"""Totals: arithmetic finds them, and their look rules out chance."""
+"""Finds totals. Evidence is in digits: 2 is odds of 100 to 1 against chance."""
 
-import math
 import re
 from collections.abc import Iterator
-from datetime import datetime
-from operator import add, sub
+from itertools import accumulate, pairwise
+from math import gcd, isqrt, log10
 from typing import Any, NamedTuple
 
-from surestep.state.errors import ToolError
-from surestep.tools.builtin.tables.columns import Column
-from surestep.tools.builtin.tables.grids import Grid, Row
-from surestep.tools.builtin.tables.spellings import Number
-
-_SURE, _LIKELY = 4, 3
-"""The points that leave a row out, or ask about it. Fewer give a note."""
-_WORD = re.compile(r"(?i)\b((grand |sub-? ?)?totals?|^summ?e?$|average)\b:?|[合总總小共] *[计計]")
-_MAYBE = "may be a total, or part of another row"
-_ONE = 10_000
-_SECTION = 200
+DOUBTFUL, SURE = 2, 4
+WORD = re.compile(r"(?i)\b((grand |sub-? ?)?totals?|^summ?e?$|average)\b:?|[合总總小共累] *[计計]")
+ONE, _NEAR = 10_000, 200
+_Matches = Iterator[tuple[float, list[int]]]
 
 
-class _Line(NamedTuple):
+class Line(NamedTuple):
     number: int
-    figures: list[int]
-    labels: list[Any]
-    gaps: list[int]
+    figures: tuple[int, ...]
+    values: tuple[Any, ...]
+    gaps: tuple[int, ...]
     dated: bool
-    says: bool
+    word: str  # Its label, if that speaks of a total.
 
-    def signs(self, others: list["_Line"]) -> int:
-        """Points for a word for a total, a gap that others lack, and no label of its own."""
-        lacks = {*self.gaps}.difference(*(other.gaps for other in others))
-        signs = (self.says > others[-1].says) + bool(lacks)
-        own = (str(label) for label in self.labels if label not in others[-1].labels)
-        return signs and 2 * (signs + all(map(_WORD.fullmatch, own)))
+    def labels(self, unlike: "Line") -> set[str]:
+        return {v for v in self.values if type(v) is str and v not in unlike.values}
 
-
-def without_totals(grid: Grid, rows: list[Row], columns: list[Column]) -> list[Row]:
-    lines = list(_lines(rows, columns))
-    if any(map(sum, zip(*(line.figures for line in lines), strict=True))):
-        lines = [line for line in lines if any(line.figures) or line.says or line.gaps]
-    points = _weigh(lines, grid.source.keep) if lines[1:] else {}
-    for row in rows:
-        if (score := points.get(row.number, 0)) >= _SURE:
-            grid.notes.append(f"{grid.source}: {row} is left out as a total.")
-        elif score == _LIKELY:
-            raise ToolError(grid.doubt(row, _MAYBE), "arguments")
-        elif score:
-            grid.notes.insert(0, grid.doubt(row, f"is counted, but {_MAYBE}"))
-    return [row for row in rows if points.get(row.number, 0) < _SURE]
+    def signs(self, others: list["Line"]) -> int:
+        """The evidence of a word, a gap that others lack, and no label of its own."""
+        signs = 3 * (self.word not in ("", others[-1].word))
+        signs += any(all(at not in other.gaps for other in others) for at in self.gaps)
+        return signs and signs + 2 * all(map(WORD.fullmatch, self.labels(others[-1])))
 
 
-def _lines(rows: list[Row], columns: list[Column]) -> Iterator[_Line]:
-    amounts = [at for at, c in enumerate(columns) if c.kind is Number]
-    if columns[0].cells[:3] == ["1", "2", "3"]:
-        del amounts[:1]
-    for row, *read in zip(rows, *(c.values for c in columns), strict=True):
-        figures = [int(read[at].value * _ONE) if type(read[at]) is Number else 0 for at in amounts]
-        gaps = [at for at, v in enumerate(read) if not v]
-        labels = [v for v in read if v and type(v) is not Number]
-        says = any(_WORD.search(v) for v in read if type(v) is str and len(v) < 60)
-        if Number in (kinds := {*map(type, read)}):
-            yield _Line(row.number, figures, labels, gaps, datetime in kinds, says)
+class _Total(NamedTuple):
+    """The line `end` as the sum of those from `start`, but for `parts`."""
+
+    score: float  # With the totals `before` it.
+    evidence: float
+    start: int
+    end: int
+    parts: list[int]
+    before: Any
 
 
-def _weigh(lines: list[_Line], keep: tuple[int, ...]) -> dict[int, int]:
-    points: dict[int, int] = {}
-    for direction in (1, -1, 1):
-        left = [line for line in lines[::direction] if points.get(line.number, 0) < _SURE]
-        found = {at: score for at, score in _scan(left, keep, _SURE) if score}
-        # Sums that cover a table are no chance, but may be a journal's entries.
-        sums = dict(_scan(left[:5000], keep, 0))
-        if len(sums) > 1 and sums.keys() >= {left[-1].number, *found}:
-            bare = len({*left[-1].labels} - {*left[0].labels}) < 2
-            found = dict.fromkeys(sums, _SURE) if bare else dict.fromkeys(sums, 1) | found
-        points |= found
+def weigh(lines: list[Line], keep: tuple[int, ...]) -> dict[int, float]:
+    """Each row's evidence: by arithmetic, or else by its look."""
+    weights = dict.fromkeys(keep, 0.0)
+    while left := [line for line in lines if not weights.get(line.number)]:
+        ways = [(_chain(order, weights), order) for order in (left, left[::-1])]
+        if not (found := dict(_verdicts(*max(ways, key=lambda way: way[0].score)))):
+            break
+        weights = found | weights
     dated = sum(not line.dated for line in lines) < min(6, len(lines) / 2)
-    for line, other in zip(lines, [lines[1], *lines], strict=False):
-        if not line.dated and line.number not in keep:
-            signs = line.signs([other])
-            apart = max(signs, points.get(other.number, 0)) >= _SURE
-            if dated or line.says or (apart and line in (lines[0], lines[-1])):
-                points.setdefault(line.number, _LIKELY if line.says and signs >= _SURE else 1)
-    for rows in _partial([line for line in lines if points.get(line.number, 0) < _SURE]):
-        points |= dict.fromkeys({*rows} - {*keep}, points.get(rows[0]) or 1)
-    return points
+    for other, line in pairwise(lines[1:2] + lines):
+        edge = not line.dated and (line is lines[0] or line is lines[-1])
+        signs = edge and line.signs([*lines[1:-1], other])
+        if line.word or dated > line.dated or signs or edge * weights.get(other.number, 0) >= SURE:
+            weights.setdefault(line.number, SURE if signs > SURE else DOUBTFUL)
+    return weights
 
 
-def _partial(lines: list[_Line]) -> Iterator[list[int]]:
-    """Each total that passes over "of which" rows, with those."""
-    for at, line in enumerate(lines):
-        block = [] if line.dated or 30 < at < len(lines) - 1 else lines[:at] or lines[1:]
-        for place, figure in enumerate(map(abs, line.figures) if block else ()):
-            sizes = [abs(each.figures[place]) for each in block]
-            rare = at in (0, len(lines) - 1) or figure > 99 * math.gcd(*sizes)
-            if rare and max(sizes) < figure < (total := sum(sizes)):
-                sums = {total: [line.number]}
-                for i in [i for i, n in enumerate(sizes[:99]) if n < max(sizes[: i + 1])][:12]:
-                    sums = {s - sizes[i]: [*r, block[i].number] for s, r in sums.items()} | sums
-                if figure in sums:
-                    yield sums[figure]
+def _chain(lines: list[Line], settled: dict[int, float]) -> _Total:
+    """The last of the likeliest run of totals."""
+    sums = [[0, *accumulate(c)] for c in zip(*(line.figures for line in lines), strict=True)]
+    places = [(c, {total: at for at, total in enumerate(c)}) for c in sums]
+    ending = dict.fromkeys((-1, 0), best := _Total(0, 0, 0, -1, [], None))
+    for end, line in enumerate(lines):
+        starts = {place.get(2 * c[end] - c[end + 1], end) for c, place in places}
+        if end - best.end < _NEAR or line.word or line is lines[-1]:
+            starts |= {0, 1, best.start, best.end + 1}
+        for start in starts:
+            before = ending.get(start - 1, best)
+            if line.number in settled or not before.end < start < end:
+                continue
+            block = lines[max(start, end - _NEAR) : end]
+            # Chance has more tries if a block may begin anywhere.
+            tries = len(block) / 2 if start - 1 == before.end else 3 * len(lines)
+            tries = 3 if start == 1 else 0.1 if end - start + 1 == len(lines) else tries
+            for odds, parts in _matches(line, block, [c[end] - c[start] for c in sums]):
+                own = odds + line.signs(block) - log10(tries)
+                total = _Total(before.score + own, own, start, end, parts, before)
+                ending[end] = max(total, ending.get(end, total))
+                best = max(best, total)
+    return best
 
 
-def _scan(lines: list[_Line], keep: tuple[int, ...], enough: int) -> Iterator[tuple[int, int]]:
-    """Each row that adds up those since the top or an earlier total."""
-    kept, sums, starts = list[_Line](), [(0,) * len(lines[0].figures)], [0]
-    for line in lines:
-        best, start, height, last = -1, 0, len(kept), line is lines[-1]
-        near = not line.dated and height - starts[-1] < _SECTION
-        if kept and line.number not in keep and (last or near or line.signs(kept[-1:])):
-            for at in {0, 1, *starts} - {height}:
-                block, since = kept[max(at, height - _SECTION) :], [*map(sub, sums[-1], sums[at])]
-                best, start = max((best, start), (_points(line, block, since, last and not at), at))
-        if best >= 0:
-            yield line.number, best
-        if best >= enough:
-            starts = [*(at for at in starts[-30:] if at <= start), height]
-        else:
-            kept.append(line)
-            sums.append(tuple(map(add, sums[-1], line.figures)))
-
-
-def _points(line: _Line, block: list[_Line], sums: list[int], whole: bool) -> int:
-    """The evidence that a row is a block's total, or less than 0."""
-    odds, agreeing, terms = 1.0, 0, 0
-    for at, (figure, total) in enumerate(zip(line.figures, sums, strict=True)):
-        step = _ONE // 100 if figure % _ONE or total % _ONE else min(_ONE, abs(figure) // 1000)
-        rounding = min(step * math.isqrt(len(block)), abs(figure) // 50)
-        if (figure or not any(line.figures)) and (off := abs(figure - total)) <= rounding:
-            column = [each.figures[at] for each in block if each.figures[at]] or [figure]
-            odds *= abs(figure or column[0] or 1) / max(math.gcd(*column), 2 * off, 1)
-            count = len(column) if column[-1] != figure else bool(figure or line.says)
-            agreeing, terms = agreeing + 1, max(terms, count)
+def _matches(line: Line, block: list[Line], sums: list[int]) -> _Matches:
+    """The evidence that a line adds up a block, and the rows left over."""
+    digits, against = [], 0
+    for at, figure in enumerate(line.figures):
+        size, off = abs(figure), abs(figure - sums[at])
+        step = ONE // 100 if figure % ONE or sums[at] % ONE else min(ONE, size // 1000)
+        if off <= min(step * isqrt(len(block)), size // 50) and (size or not any(line.figures)):
+            terms = [abs(each.figures[at]) for each in block if each.figures[at]] or [1]
+            odds = max(size, *terms) ** 2 / max(terms) / max(gcd(*terms), 2 * off)
+            digits.append(log10(odds) if terms[1:] else bool(line.word) - 1)
         elif figure not in (0, block[-1].figures[at]):
-            agreeing -= 1
-    if not terms or agreeing < -2 * line.says:
-        return -1
-    signs = line.signs(block)
-    rare = terms > 1 and odds >= (100 if signs or whole else 100 + 10 * line.number)
-    record = (line.dated or agreeing < 1) and signs < _SURE and not line.says
-    alone = terms < 2 and not (line.says and signs >= _SURE)
-    return signs + 2 * (rare + whole - record - alone) + (whole and terms > 2)
+            against += 1
+            if 2 * off < size == max(map(abs, line.figures)) < abs(sums[at]):
+                sizes = {each.number: each.figures[at] * figure // size for each in block}
+                yield from _parts(sizes, size, off)
+    if digits:
+        yield max(digits) + (len(digits) - 1) / 2 - 1.5 * against, []
+
+
+def _parts(terms: dict[int, int], size: int, excess: int) -> _Matches:
+    """Seeks "of which" rows that make up an excess. A sum that dwarfs its terms needs none."""
+    sums, largest = {0: [0]}, 0
+    for number, term in sorted(terms.items()):
+        if 0 < term < (largest := max(largest, term)) and len(sums) < 999:
+            sums |= {s + term: [*rows, number] for s, rows in sums.items()}
+    if 0 < largest < size:
+        off = min(abs(s - excess) for s in sums)
+        odds = size / max(gcd(*terms.values()), 2 * off) / len(sums)
+        yield log10(max(odds, 1) * (size / largest) ** 3 / 10), sums.get(excess, [0])
+
+
+def _verdicts(last: _Total, lines: list[Line]) -> Iterator[tuple[int, float]]:
+    """Totals vouch for each other, most of all if they cover the table."""
+    chain, score = [], last.score
+    while last.before:
+        chain.append(last)
+        last = last.before
+    covered = sum(t.end - t.start + 1 for t in chain) >= len(lines) - (len(chain) > 1)
+    for _, evidence, start, end, parts, _ in chain:
+        line, block = lines[end], lines[start:end]
+        weight = min(score, evidence + 2) + covered * min(len(chain) + 0.2, 2.2)
+        weight -= line.dated and not parts
+        weight += weight >= 3 and block == lines[:-1]
+        # A record may be the sum of others, as in a journal.
+        record = not covered or len(line.labels(lines[0])) > 1
+        if parts or (record and not line.signs(block)):
+            weight = min(weight, DOUBTFUL)
+        if weight >= DOUBTFUL:
+            yield from ((each.number, weight * (each.number in parts)) for each in block)
+            yield line.number, weight
