@@ -54,13 +54,14 @@ def pandas(path: Path) -> float:
     return round(table.amount[table.time >= "2024-01-02"].sum(), 2)
 
 
-def measure(subject: str, path: Path) -> tuple[float, float, float]:
-    """The sum, seconds of CPU, and the megabytes by which the peak of memory grew."""
+def measure(subject: str, path: Path) -> tuple[float, float, float, float]:
+    """The sum, seconds of CPU, the megabytes by which the peak grew, and a repeat's seconds."""
     globals()[subject](path.with_stem("small"))
     began, peak = time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     total = globals()[subject](path)
-    grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak
-    return total, time.process_time() - began, grown / 1024
+    ended, grown = time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak
+    globals()[subject](path)
+    return total, ended - began, grown / 1024, time.process_time() - ended
 
 
 def main() -> None:
@@ -78,7 +79,8 @@ def main() -> None:
             if ours[0] != theirs[0]:
                 raise SystemExit(f"The sums differ: {ours[0]} and {theirs[0]}.")
             print(
-                f"{suffix} {height:,} rows: {ours[1]:.2f} s, {ours[2]:.0f} MB; "
+                f"{suffix} {height:,} rows: {ours[1]:.2f} s, {ours[2]:.0f} MB, "
+                f"again {ours[3]:.2f} s; "
                 f"pandas {theirs[1]:.2f} s, {theirs[2]:.0f} MB; {ours[1] / theirs[1]:.1f} times"
             )
 
