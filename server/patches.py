@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, NoReturn
 from zoneinfo import ZoneInfo
 
 import asyncpg
@@ -17,7 +17,13 @@ from redis.exceptions import RedisError
 from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
-from tenacity import retry, retry_if_exception, stop_after_delay, wait_random_exponential
+from tenacity import (
+    RetryCallState,
+    retry,
+    retry_if_exception,
+    stop_after_delay,
+    wait_random_exponential,
+)
 
 from surestep.server.schedules import first_showing, next_tick
 from surestep.server.service import Service
@@ -29,23 +35,19 @@ from surestep.storage import threads
 
 log = logging.getLogger("surestep")
 OUTAGE_SECONDS = 600
+_Errors = tuple[type[BaseException], ...]
+_IN_A_GRAPH: _Errors = (psycopg.OperationalError, RedisError, StorageError, ThreadBusy)
+"""How an outage shows in a graph. An `OSError` there comes from the application's own code."""
 _LOST = (asyncpg.PostgresConnectionError, asyncpg.OperatorInterventionError, OSError, PoolTimeout)
-_PASSING = (*_LOST, psycopg.OperationalError, RedisError, StorageError, ThreadBusy)
 
 
 def apply_patches(service: Service) -> None:
-    stream_graph = _patient(run_executor._stream_graph)
+    stream_graph = _patient(run_executor._stream_graph, _IN_A_GRAPH)
 
     async def run(job: Any) -> Any:
-        try:
-            await _patient(_require_own_thread)(service, job)
-            result = await stream_graph(_with_message_ids(job))
-            await _patient(service.announce)(job.identity.graph_id, job.identity.thread_id)
-        except Exception as error:
-            if isinstance(error, ThreadBusy) or not _is_passing(error):
-                raise
-            # Clients are shown its text, which would name the database's user, host and port.
-            raise StorageError("A service could not be reached. The log says which.") from error
+        await _patient(_require_own_thread)(service, job)
+        result = await stream_graph(_with_message_ids(job))
+        await _patient(service.announce)(job.identity.graph_id, job.identity.thread_id)
         return result
 
     async def fire(session: Any, cron: Any) -> None:
@@ -63,21 +65,33 @@ def apply_patches(service: Service) -> None:
     cron_service._compute_next_run = next_tick
 
 
-def _patient(work: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+def _patient(
+    work: Callable[..., Awaitable[Any]], passing: _Errors = (*_LOST, *_IN_A_GRAPH)
+) -> Callable[..., Awaitable[Any]]:
     """Retry work through an outage, which would fail the run. The journal makes that safe."""
     return retry(
-        retry=retry_if_exception(_is_passing),
+        retry=retry_if_exception(lambda error: _is_passing(error, passing)),
         wait=wait_random_exponential(0.5, max=4),
         stop=stop_after_delay(OUTAGE_SECONDS),
-        reraise=True,
+        retry_error_callback=_give_up,
     )(work)
 
 
-def _is_passing(error: BaseException) -> bool:
+def _is_passing(error: BaseException | None, passing: _Errors) -> bool:
+    """A `UsageError` is the application's to mend, as when its context cannot reach a service."""
+    if error is None or isinstance(error, UsageError):
+        return False
     if isinstance(error, DBAPIError) and error.connection_invalidated:
         return True
-    cause = error.__cause__
-    return isinstance(error, _PASSING) or (cause is not None and _is_passing(cause))
+    return isinstance(error, passing) or _is_passing(error.__cause__, passing)
+
+
+def _give_up(tries: RetryCallState) -> NoReturn:
+    """Clients are shown an error's text, which would name the database's user, host and port."""
+    error = tries.outcome.exception() if tries.outcome else None
+    if isinstance(error, ThreadBusy):
+        raise error
+    raise StorageError("A service could not be reached. The log says which.") from error
 
 
 async def _require_own_thread(service: Service, job: Any) -> None:

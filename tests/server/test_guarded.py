@@ -2,7 +2,9 @@
 
 import httpx2
 import pytest
+from browsing import press
 from deployed import trials
+from playwright.sync_api import expect
 from waiting import until
 
 pytestmark = pytest.mark.xdist_group("server")
@@ -52,3 +54,16 @@ def test_a_decision_in_the_console_carries_the_graph_on(cluster):
         [f"refund {order} li"],
         "That is all.",
     )
+
+
+def test_a_context_that_cannot_connect_is_not_waited_out_as_the_servers_outage(cluster, tab):
+    order, thread, _ = paused(cluster)
+    (closed := cluster.folder / f"closed-{thread}").touch()
+    page = tab(f"{cluster.urls[1]}/console/#token={cluster.tokens['osei']}#/run/{thread}")
+    press(page, "Approve")
+    expect(page.locator(".callout")).to_contain_text("The shop is closed.")
+    trials.settle(cluster)
+    closed.unlink()
+    press(page, "Resume")
+    expect(page.locator(".about .pill")).to_have_text("done")
+    assert cluster.effects(order) == [f"refund {order} li"]

@@ -84,7 +84,8 @@ echo = Agent("openai:scripted", name="echo", memory=False, strategy="react").gra
 
 policy = Policy()
 policy.rule("refund", name="billing")(lambda: Verdict.ask("It is money.", role="billing"))
-guarded = create_agent("openai:scripted", middleware=[SurestepMiddleware(TOOLS, policy=policy)])
+guard = SurestepMiddleware(TOOLS, policy=policy, context=_connect)
+guarded = create_agent("openai:scripted", middleware=[guard])
 
 
 class Order(BaseModel):
