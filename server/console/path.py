@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 from surestep.runtime.runner import Runner
@@ -15,6 +16,8 @@ _ENDS = ("__start__", "__end__", "")
 def path_of(runner: Runner | None, entries: list[Entry]) -> dict[str, Any]:
     """The graph with the times that each edge was taken. Without the agent, only those taken."""
     moves = [(event.node, event.next) for *_, event in entries if isinstance(event, e.Moved)]
+    if any(isinstance(event, e.Started) and event.guarded for *_, event in entries):
+        moves = _guards_moves(entries)
     now = next((to for _, to in reversed(moves) if to not in ("finish", *_ENDS)), "plan")
     if not (moves and moves[0][0] == "intake"):
         moves.insert(0, ("intake", moves[0][0] if moves else now))
@@ -29,6 +32,19 @@ def path_of(runner: Runner | None, entries: list[Entry]) -> dict[str, Any]:
         "edges": [[*edge, taken[edge]] for edge in edges if set(edge).isdisjoint(_ENDS)],
         "now": now,
     }
+
+
+def _guards_moves(entries: list[Entry]) -> list[tuple[str, str]]:
+    """A guard records a move only after the model and at a pause. These have those between."""
+    stops = ["intake"]
+    for *_, event in entries:
+        if isinstance(event, e.Moved):
+            stops += event.node, event.next
+        elif isinstance(event, e.ModelCalled) and event.role == "decide":
+            stops.append("decide")
+        elif isinstance(event, e.Answered):
+            stops.append("execute")
+    return [(node, to) for node, to in pairwise([*stops, ""]) if node != to]
 
 
 @lru_cache(64)

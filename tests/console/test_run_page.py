@@ -124,10 +124,12 @@ def test_a_rolled_back_workflow_says_in_chinese_why_it_cannot_be_resumed(serve, 
     expect(page.locator(".points")).to_contain_text("警告这次运行已回滚，无法继续。")
 
 
-def test_the_case_of_a_guarded_run_says_that_an_eval_needs_an_agent(serve, tab):
-    guard = SurestepMiddleware()
-    graph = create_agent(ScriptedModel(["Hello."]), middleware=[guard])
-    graph.invoke({"messages": ["Hello"]}, {"configurable": {"thread_id": "t"}})
+def test_a_guarded_runs_path_has_its_calls_and_its_case_needs_an_agent(shop, serve, tab):
+    guard = SurestepMiddleware(shop.tools())
+    graph = create_agent(ScriptedModel([LOOK_UP, "It came."]), middleware=[guard])
+    graph.invoke({"messages": [TASK]}, {"configurable": {"thread_id": "t"}})
     page = tab(serve(guard.runner).link("wang", "/run/t"))
+    visited = page.locator(".graph .visited")
+    expect(visited).to_have_text(["intake", "decide ×2", "execute", "finish"])
     press(page, "Make an eval case")
     expect(page.get_by_role("dialog")).to_contain_text("An eval does not run a guarded graph.")
