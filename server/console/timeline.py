@@ -37,7 +37,9 @@ def _spans(
     database: Database, record: Record, entries: list[Entry], run: int, worker: str
 ) -> Iterator[dict[str, Any]]:
     narrator = Narrator()
-    sizes = prompts(database.read(journal.entries, record.thread_id))  # Masked ones have no prompt.
+    asked = any(isinstance(event, e.ModelCalled) for event in record.events)
+    # The entries at hand may be masked, and those have no prompt.
+    sizes = prompts(database.read(journal.entries, record.thread_id) if asked else [])
     for entry in entries:
         for told in narrator.tell(entry.event):
             if told.took and entry.run == run:
