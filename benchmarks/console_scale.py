@@ -5,6 +5,7 @@ its own. A tenth of them wait for an approval. Then as many requests wait in 25 
 """
 
 import argparse
+import gc
 import os
 import shutil
 import socket
@@ -236,7 +237,10 @@ OF_BATCHES: list[Asked] = [
     ("In batches: Inbox", "inbox", {}),
     ("In batches: Inbox, the last page", "inbox", {"page": 10**6}),
     ("In batches: Inbox, search for one order", "inbox", {"words": "B-7-1"}),
+    ("In batches: Inbox, search for a word that all have", "inbox", {"words": "refund"}),
+    ("In batches: Runs", "runs", {}),
     ("In batches: the run of a batch", "run", {"thread": "batch-7"}),
+    ("In batches: Metrics, 30 days", "metrics", {"days": 30}),
 ]
 
 
@@ -337,7 +341,7 @@ def empty_database(kind: str) -> Iterator[None]:
 
 def report(timed: Iterator[tuple[str, str]]) -> None:
     for title, result in timed:
-        print(f"  {title:<42}{result}", flush=True)
+        print(f"  {title:<52}{result}", flush=True)
 
 
 def main() -> None:
@@ -346,6 +350,7 @@ def main() -> None:
     parser.add_argument("--database", choices=databases.KINDS, nargs="+", default=databases.KINDS)
     options = parser.parse_args()
     os.environ["SURESTEP_EMBEDDING_MODEL"] = "none"
+    gc.set_threshold(50_000)  # As under `surestep console` and `surestep serve`.
     for kind in options.database:
         for runs in options.runs:
             with empty_database(kind):
