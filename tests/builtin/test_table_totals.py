@@ -131,8 +131,9 @@ def test_a_section_that_does_not_add_up_hides_no_later_total():
         ("day,k,amount\n2024-01-01,Shell,10\n2024-01-02,Total,45\n2024-01-03,BP,20\n", "75", 3),
         ("id,k,amount\nS1,Al,88\nS2,Bo,76\nS3,Cy,97\n,平均分,87\n", "348", 5),
         ("k,amount\nRent,900\nof which garage,80\nFood,310\n", "1290", 3),
+        ("k,amount,paid\na,41,5289\nof which free,2,0\nb,6,2094\nHouse,47,7383\n", "49", 3),
     ],
-    ids=["a journal's entry", "no date", "after a total", "a word", "a mean", "a part"],
+    ids=["a journal's entry", "no date", "after a total", "a word", "a mean", "a part", "unpaid"],
 )
 def test_a_row_that_is_not_proven_a_total_is_counted_and_named(text, counted, row):
     found, notes = total(text)

@@ -24,7 +24,7 @@ _SHARED = re.compile(r"\[\$([$¥￥]|kr\.?)-([\dA-F]+)?([-\w]*)\]")
 _GUARD = re.compile(r"""^(?:'(?=[-=+@\d])|`(?!.*`)|="(.*)"$)""")
 """What exports put around a cell to keep it text."""
 _QUOTED = r'(?<![^S\r\n]) *(?:("(?:[^"]|"")*+")|"((?:(?![S]").)*?)"(?!, \w))[ \t]*?(?![^S\r\n])'
-"""A quoted cell between separators `S`, with its own quotes doubled or not."""
+"""A quoted cell between separators `S`, its own quotes doubled or not."""
 
 
 def read_grids(source: Source, data: bytes) -> Iterable[Grid]:
@@ -55,7 +55,7 @@ def _records(text: str, mark: str, strict: bool = False) -> Iterable[list[str]]:
 
 
 def _agreement(text: str, mark: str) -> tuple[int, ...]:
-    """How many rows a separator cuts alike. Runs count twice."""
+    """How many rows a mark cuts alike. Runs count twice."""
     widths = [len(row) for row in _records(text, mark)][:100]
     runs = [(len(list(run)), width) for width, run in groupby(widths) if width > 1]
     return max(((widths.count(width) + run, run, width) for run, width in runs), default=())

@@ -53,7 +53,7 @@ def _header(top: list[Row]) -> Row:
     half, numbers = max(len(row.filled) for row in top) / 2, {row.number for row in top}
     full = [row for row in top if len(row.filled) >= half]
     named = [a for a, b in pairwise([*full, [_NONE, *full][-2]]) if _has_names(a, b)]
-    # A row that begins a block of values is likelier than a title.
+    # One that begins a block is likelier than a title.
     heads = [a for a, b in pairwise(full) if b not in named and a.number - 1 not in numbers]
     return max(named, key=lambda r: (len(r.filled), r in heads), default=_NONE)
 
@@ -98,8 +98,8 @@ def _totals(grid: Grid, rows: list[Row], columns: list[Column]) -> list[Row]:
             gaps = tuple(at for at, v in enumerate(values) if v is None)
             word = "".join(words.intersection(row.cells))
             lines.append(Line(row.number, own, values, gaps, datetime in kinds, word))
-    marked = {row.number: DOUBTFUL for row in rows if parts.intersection(row.cells)}
-    weights = marked | weigh(lines, grid.source.keep)
+    marked = {row.number for row in rows if parts.intersection(row.cells)}
+    weights = weigh(lines, keep := grid.source.keep) | dict.fromkeys(marked - {*keep}, DOUBTFUL)
     if doubtful := [row for row in rows if 0 < weights.get(row.number, 0) < SURE]:
         grid.notes.append(grid.doubt(doubtful, "is counted, but may be a total, or part of a row"))
     return [row for row in rows if weights.get(row.number, 0) >= SURE]
