@@ -57,11 +57,16 @@ def find_quote(quote: str, message: str, others: Sequence[str] = ()) -> Quote | 
 
 def statements(message: str) -> list[str]:
     """The sentences that the user typed, less those with a question mark."""
+    return [text for text in sentences(message) if _QUESTION_MARKS.isdisjoint(text)]
+
+
+def sentences(message: str) -> list[str]:
+    """The sentences that the user typed, and did not paste."""
     if len(message) > _TYPED_CHARS:
         return []
     stops = [0, *(found.end() for found in _SENTENCE_END.finditer(message)), len(message)]
     typed = (message[a:b].strip() for a, b in pairwise(stops) if not _is_pasted(message, a, b))
-    return [text for text in typed if _letters(text) and _QUESTION_MARKS.isdisjoint(text)]
+    return [text for text in typed if _letters(text)]
 
 
 def is_part_of(words: str, text: str) -> bool:

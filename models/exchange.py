@@ -47,6 +47,8 @@ class ModelQuestion:
     """Called when the text that `on_text` was given so far is void."""
     hosted: Sequence[Json] = ()
     """Tools that the provider runs."""
+    is_wrapped: bool = False
+    """The agent's turn comes inside JSON, which a server's clients are not to see."""
 
 
 class ClientRequest(NamedTuple):
@@ -71,7 +73,7 @@ class Exchange:
         """A reply that ended well, or that ran out of tokens and says so."""
         question, config = self.question, ensure_config()
         config["run_name"] = question.role
-        if not question.speaks:
+        if not question.speaks or question.is_wrapped:
             config["tags"] = [*config["tags"], "nostream"]
         answer = AnswerStream(question.on_text, question.on_retract)
         try:
@@ -82,7 +84,7 @@ class Exchange:
         reply = as_reply(message, self.target.name, ending.kind == "cut_off", question.speaks)
         answer.finish(reply.text)
         changes: Json = {"usage": self.spent, "carry": self._carry(reply)}
-        if question.speaks and _streams(self.client, config):
+        if question.speaks and not question.is_wrapped and _streams(self.client, config):
             changes["stream_id"] = message.id
         if question.hosted and not dialect_of(self.client).reports_tools:
             changes["found"] = reply.found or ""
@@ -190,7 +192,7 @@ def _build_request(
     settings, arguments = settings_of(client, bound), target.provider.body | bound
     if question.schema is not None and dialect.schema:
         arguments |= dialect.schema(question.role, question.schema)
-        arguments |= target.provider.structured_body
+        arguments |= {} if question.speaks else target.provider.structured_body
     if question.speaks:
         arguments |= dialect.for_turns(settings, quirks)
     if question.speaks and "no_cache_control" not in quirks:

@@ -13,7 +13,7 @@ from surestep.models.model import CAUTIOUS_WINDOW, Model
 from surestep.models.names import SUGGESTED
 from surestep.models.options import ModelOptions
 from surestep.models.providers import ModelSpec, resolve
-from surestep.models.structured import ask_for_data
+from surestep.models.structured import ask_for_data, ask_for_reply
 from surestep.state.calls import Reply, Role
 from surestep.state.errors import ModelError, UsageError
 from surestep.state.settings import Settings
@@ -75,6 +75,7 @@ class Models:
         easy: bool = False,
         too_hard: Collection[str] = (),
         must_call: bool = False,
+        schema: dict[str, Any] | None = None,
     ) -> Reply:
         """The model's text and calls.
 
@@ -85,12 +86,14 @@ class Models:
             easy: Try the cheap model first.
             too_hard: The tools that it may not call. If it does, the role's own model is asked.
             must_call: Have the server hold the reply to a call, if it can.
+            schema: Of an object that has the text under `reply`, and becomes the reply's `data`.
         """
         question = ModelQuestion(
             role,
             messages,
             tools,
             on_text,
+            schema,
             speaks=role == "decide",
             must_call=must_call,
             on_retract=on_retract,
@@ -99,7 +102,8 @@ class Models:
         async def ask(model: Model, cheap: bool) -> Reply:
             is_kin = all(model.target.family == own.target.family for own in self._own(role)[:1])
             given = self._hosted if question.speaks and is_kin else ()
-            reply = await model.ask(replace(question, hosted=given))
+            asked = replace(question, hosted=given)
+            reply = await (ask_for_reply(model, asked) if schema else model.ask(asked))
             if cheap and (flaw := _flaw(reply, tools, too_hard)):
                 if on_text and on_retract and reply.text:
                     on_retract()

@@ -2,7 +2,7 @@
 
 from surestep.memory.history import History
 from surestep.nodes.deciding.caching import keep_answer
-from surestep.nodes.deciding.remarks import keep_remarks
+from surestep.nodes.deciding.remarks import keep_remark
 from surestep.nodes.hosting.context import Context, always
 from surestep.nodes.judging.shortfall import not_done
 from surestep.nodes.judging.verdicts import FALSE_CLAIM
@@ -19,7 +19,7 @@ _UNSIGNED = Halted(rule="unverified", reason="Not verified: nobody signed this a
 @always
 async def finish(state: State, ctx: Context) -> Update:
     if can_end(state, ctx):
-        await keep_remarks(ctx)
+        await keep_remark(ctx)
         await remember(ctx)
         await end_run(state, ctx)
         await keep_answer(ctx)

@@ -34,7 +34,7 @@ class _Refused(Exception):
 def may_remember(ctx: Context) -> bool:
     """Whether the model is offered `remember`. It is the same for all of a thread.
 
-    A small model is not: it would call it in place of answering. See `remarks.py`.
+    A small model is not: it would call it in place of answering. See `labels.py`.
     """
     setup, started = ctx.setup, ctx.run.started
     if remember.name in setup.tools or started.parent or not started.user:

@@ -4,6 +4,7 @@ from surestep.memory.history import History
 from surestep.memory.window import Window
 from surestep.nodes.deciding.difficulty import is_an_easy_turn
 from surestep.nodes.deciding.folding import fold
+from surestep.nodes.deciding.labels import labelled_answer
 from surestep.nodes.deciding.memorizing import chat, may_remember
 from surestep.nodes.hosting.context import Context
 from surestep.nodes.hosting.reading import conversation
@@ -40,6 +41,8 @@ async def next_reply(ctx: Context) -> Reply:
         if calls := reads_for_rules(ctx) or await constrained_calls(ctx, window):
             return Reply(calls=calls)
         try:
+            if not tools and (answer := await labelled_answer(ctx, window.messages())):
+                return answer
             return await chat(
                 ctx,
                 window.messages(_next_step(ctx)),

@@ -119,10 +119,11 @@ class BaseContext:
         tools: Sequence[Tool],
         easy: bool,
         must_call: bool = False,
+        **more: Any,
     ) -> Reply:
-        """The deciding model's turn. A failure here fails the run."""
+        """The deciding model's turn. A failure here fails the run. `more` is for `Models.chat`."""
         specs, on_text = [tool.spec for tool in tools], self.caller.on_text
-        how: dict[str, Any] = {"on_text": on_text, "on_retract": self.caller.on_retract}
+        how: dict[str, Any] = {"on_text": on_text, "on_retract": self.caller.on_retract} | more
         if easy:
             writes = (tool.name for tool in tools if tool.writes or tool is remember)
             how["too_hard"] = {*QUESTIONS, *writes}

@@ -10,6 +10,7 @@ from surestep.memory.digests import progress
 from surestep.memory.recall import shown
 from surestep.memory.results import head
 from surestep.models.structured import object_schema
+from surestep.nodes.deciding.labels import is_label_due, with_a_label
 from surestep.nodes.hosting.context import Context
 from surestep.nodes.hosting.reading import background, task
 from surestep.tools.contract import Tool
@@ -36,8 +37,13 @@ async def ask_for_steps(ctx: Context, tools: Sequence[Tool]) -> Steps | None:
     advises = run.started.strategy == "auto"
     rules = PROMPT.format(menu=menu_by_effect(tools), end=end) + f"\n{CONDITIONS}" * advises
     what = "is left of this request" if run.calls else "this request asks for"
-    prompt = planning_prompt(ctx, rules, f"Plan only what {what}, then reply.")
-    schema = object_schema({"steps": _steps(tools, end, advises)})
+    if await is_label_due(ctx, "plan"):  # Called a request, any message is labelled a task.
+        question = "Give its type, and plan only what it asks for."
+        prompt = planning_prompt(ctx, rules, question, "Message")
+        prompt, schema = with_a_label(ctx, prompt, "steps", _steps(tools, end, advises))
+    else:
+        prompt = planning_prompt(ctx, rules, f"Plan only what {what}, then reply.")
+        schema = object_schema({"steps": _steps(tools, end, advises)})
     if (said := await ctx.consult("plan", "plan", prompt, schema)) is None:
         return None
     return list(takewhile(lambda step: step["tool"] != end, said["steps"]))
@@ -52,14 +58,16 @@ def menu_by_effect(tools: Sequence[Tool]) -> str:
     return f"Tools that look things up:\n{reads}\n\nTools that change things:\n{writes}"
 
 
-def planning_prompt(ctx: Context, rules: str, question: str = "") -> list[BaseMessage]:
+def planning_prompt(
+    ctx: Context, rules: str, question: str = "", called: str = "Request"
+) -> list[BaseMessage]:
     """The request and the calls so far, between what never changes and the question."""
     run, goal, window = ctx.run, ctx.run.goal, ctx.setup.models.window("plan")
     outcomes = (ctx.record.outcomes.get(r.id) for r in run.requests if r.kind == "plan")
     request = [
         shown(run.recalled),
         background(ctx),
-        f"Request: {head(task(ctx), window // 3)}",
+        f"{called}: {head(task(ctx), window // 3)}",
         f"Scope: {goal.scope}" if goal.scope else "",
         *(f"Criterion: {criterion}" for criterion in goal.criteria),
         *(

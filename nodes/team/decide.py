@@ -8,7 +8,6 @@ from surestep.memory.results import head
 from surestep.nodes import judge as agents
 from surestep.nodes.deciding.memorizing import answer_alone
 from surestep.nodes.deciding.prompting import prompt_limit
-from surestep.nodes.deciding.remarks import keep_remarks
 from surestep.nodes.finish import can_end, end_run
 from surestep.nodes.hosting.context import Context, always
 from surestep.nodes.hosting.reading import background
@@ -44,7 +43,6 @@ async def judge(state: State, ctx: Context) -> Update:
 async def finish(state: State, ctx: Context) -> Update:
     """Ends the run. Workers learn recipes and lessons of their own, so the team keeps none."""
     if can_end(state, ctx):
-        await keep_remarks(ctx)
         await end_run(state, ctx)
     return ctx.update()
 

@@ -3,7 +3,7 @@
 import pytest
 from langchain_core.language_models import FakeListChatModel
 
-from surestep import Agent, ModelOptions, ScriptedModel, call, tool
+from surestep import Agent, ScriptedModel, call, tool
 from surestep.evals.replay import replay
 
 WINDOW, AISLE = "I prefer window seats.", "My knee hurts, so make the aisle my usual."
@@ -26,7 +26,7 @@ def keep(quote, **more):
 
 def say(message, *replies, user="li", thread_id=None, judge=None, **options):
     """The run, and the model that took part in it."""
-    model = ScriptedModel([*replies, "Fine."], judge=judge, summarize=options.pop("sorts", None))
+    model = ScriptedModel([*replies, "Fine."], judge=judge)
     agent = Agent(model, strategy="react", **options)
     return agent.run(message, user=user, thread_id=thread_id), model
 
@@ -168,6 +168,35 @@ def test_a_doubtful_change_replaces_once_confirmed_and_else_stands_above_the_old
     assert not stays or shown().index(message) < shown().index(WINDOW)
 
 
+@pytest.mark.parametrize(
+    ("fact", "message"),
+    [
+        ("My name is Robin.", "My name is misspelled on the invoice."),
+        ("我住在北京。", "我住在哪里"),
+    ],
+)
+def test_a_message_for_which_nothing_is_proposed_leaves_memory_as_it_is(fact, message):
+    say(fact, keep(fact))
+    assert len(say(message)[1].prompts) == 1
+    assert kept(None) == kept() == [fact]
+
+
+def test_a_change_made_beside_a_write_a_request_to_remember_and_an_allergy_are_all_recalled():
+    @tool(effect="write")
+    def book_flight(city: str, seat: str) -> str:
+        """Book a flight."""
+        return "booked"
+
+    change = "Book me an aisle seat to Oslo, and make that my usual from here."
+    car, wife = "Can you remember that my car is a blue Volvo?", "我老婆叫林雪，她对花生过敏。"
+    booking = call("book_flight", city="Oslo", seat="aisle")
+    say(WINDOW, keep(WINDOW))
+    say(change, [booking, keep(change, replaces=WINDOW, answer="")], tools=[book_flight])
+    say(car, keep(car)), say(wife, keep(wife))
+    prompt = shown("给我老婆订个蛋糕")
+    assert [text in prompt for text in (change, car, wife, WINDOW)] == [True, True, True, False]
+
+
 def test_no_conversation_changes_what_the_application_keyed_or_shared():
     memory = Agent(ScriptedModel()).memory
     memory.add("silver", user="li", key="tier")
@@ -182,16 +211,6 @@ def test_a_model_that_takes_no_tools_still_answers():
     run = Agent(FakeListChatModel(responses=["Hello."])).run(WINDOW, user="li")
     assert (run.answer, kept()) == ("Hello.", [])
     assert "remembers nothing" in run.warnings[0]
-
-
-def test_a_small_model_only_sorts_statements_and_erases_nothing():
-    small = {"model_options": ModelOptions(window=4096)}
-    say(WINDOW, keep(WINDOW))
-    sorts = [{"kind": "complaint"}, {"kind": "standing rule"}]
-    _, model = say(f"This is slow. {AISLE} Is that OK?", sorts=sorts, **small)
-    assert kept() == [WINDOW, AISLE]
-    assert [(p.role, p.tools) for p in model.prompts] == [("decide", []), *[("summarize", [])] * 2]
-    assert len(say("Where do I sit?", sorts=sorts, **small)[1].prompts) == 1
 
 
 def test_a_replay_gives_the_same_run_and_stores_nothing():
