@@ -132,8 +132,9 @@ def test_a_section_that_does_not_add_up_hides_no_later_total():
         ("id,k,amount\nS1,Al,88\nS2,Bo,76\nS3,Cy,97\n,平均分,87\n", "348", 5),
         ("k,amount\nRent,900\nof which garage,80\nFood,310\n", "1290", 3),
         ("k,amount,paid\na,41,5289\nof which free,2,0\nb,6,2094\nHouse,47,7383\n", "49", 3),
+        ("k,amount\na,10.15\nb,22.40\nÜbertrag,32.55\nÜbertrag,32.55\nc,8.2\n,40.75\n", "73.3", 5),
     ],
-    ids=["a journal's entry", "no date", "after a total", "a word", "a mean", "a part", "unpaid"],
+    ids=["entry", "no date", "after a total", "a word", "a mean", "a part", "unpaid", "carried"],
 )
 def test_a_row_that_is_not_proven_a_total_is_counted_and_named(text, counted, row):
     found, notes = total(text)

@@ -19,7 +19,7 @@ from .saving import ROWS, Chart, Sheet, render
 def table_tools(
     workspace: Folder = ".", *, home: Folder | None = None, seconds: float = 20
 ) -> list[Tool]:
-    """Tools for the tables under `workspace`. A query has `seconds`, once its files are read."""
+    """Tools for the tables under `workspace`. A query has `seconds`, once they are read."""
     require("assistant", "babel", "duckdb", "openpyxl", "selectolax", "xlrd", "xlsxwriter")
     space = Sandbox(workspace, home)
     changes = Changes(space)
@@ -78,5 +78,5 @@ def _sheet(table: Table, use: int) -> Sheet:
 
 
 def _few(notes: list[str]) -> list[str]:
-    notes = sorted(notes, key=lambda note: "left out" in note)  # Doubts come first.
+    notes.sort(key=lambda note: "left out" in note)  # Doubts come first.
     return [*notes[:10], f"And {len(notes) - 10} more notes."] if notes[10:] else notes

@@ -50,8 +50,7 @@ def read_grids(source: Source, data: bytes) -> Iterable[Grid]:
 
 
 def _records(text: str, mark: str, strict: bool = False) -> Iterable[list[str]]:
-    lines = io.StringIO(text, newline="")
-    return csv.reader(lines, delimiter=mark, skipinitialspace=True, strict=strict)
+    return csv.reader(io.StringIO(text, ""), delimiter=mark, skipinitialspace=True, strict=strict)
 
 
 def _agreement(text: str, mark: str) -> tuple[int, ...]:
@@ -96,7 +95,7 @@ def _xlsx(data: bytes) -> _Sheets:
     written: Any = None
     for sheet in book:
         cells = {}
-        for at, cell in sheet._cells.items():  # `iter_rows` would walk to a far cell.
+        for at, cell in sheet._cells.items():  # `iter_rows` walks to a far cell.
             if cell.value is not None:
                 cells[at] = _text(cell.value, cell.number_format)
             elif cell.data_type == "n":

@@ -98,8 +98,9 @@ def _totals(grid: Grid, rows: list[Row], columns: list[Column]) -> list[Row]:
             gaps = tuple(at for at, v in enumerate(values) if v is None)
             word = "".join(words.intersection(row.cells))
             lines.append(Line(row.number, own, values, gaps, datetime in kinds, word))
-    marked = {row.number for row in rows if parts.intersection(row.cells)}
-    weights = weigh(lines, keep := grid.source.keep) | dict.fromkeys(marked - {*keep}, DOUBTFUL)
+    marked = {row.number: DOUBTFUL for row in rows if parts.intersection(row.cells)}
+    kept = dict.fromkeys(grid.source.keep, 0.0)
+    weights = weigh(lines, {**kept}) | marked | kept
     if doubtful := [row for row in rows if 0 < weights.get(row.number, 0) < SURE]:
         grid.notes.append(grid.doubt(doubtful, "is counted, but may be a total, or part of a row"))
     return [row for row in rows if weights.get(row.number, 0) >= SURE]

@@ -1,4 +1,4 @@
-"""Tables from the workspace, alone or stacked."""
+"""The workspace's tables, alone or stacked."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -41,7 +41,6 @@ def _read(root: Path, *files: tuple[Source, int]) -> list[Table]:
 
 
 def stack(tables: list[Table], sourced: bool = False) -> Table:
-    """One table under another, by column name."""
     parts = [_by_name(t.columns) for t in tables]
     places = [place for t in tables for place in t.columns[0].places]
     columns, notes = [], [note for t in tables for note in t.notes]

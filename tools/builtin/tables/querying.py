@@ -64,7 +64,7 @@ def _nodes(tree: Any) -> list[Any]:
 
 
 def _table_names(tree: Any) -> list[list[str]]:
-    """A query's tables. An unquoted `sales.csv` is `csv` in the schema `sales`."""
+    """An unquoted `sales.csv` is `csv` in the schema `sales`."""
     defined = {e["key"].lower() for n in _nodes(tree) for e in n.get("cte_map", {}).get("map", ())}
     named = (n["qualified_name"]["path"] for n in _nodes(tree) if n.get("type") == "BASE_TABLE")
     once = {".".join(path).lower(): path for path in named}
@@ -72,7 +72,7 @@ def _table_names(tree: Any) -> list[list[str]]:
 
 
 def _referred(part: Any) -> set[str]:
-    """The columns that part of a query names. `*` stands for any."""
+    """The columns that a part names. `*` is any."""
     found = (n for n in _nodes(part) if re.match("COLUMN_REF|STAR|POSIT", n.get("class", "")))
     return {n.get("column_names", "*")[-1].lower() for n in found}
 

@@ -35,7 +35,7 @@ class Stored(str):
 
 
 class Merged(str):
-    """The value of a merged cell, below its first row."""
+    """A merged cell, below its first row."""
 
 
 def units_of(numbers: list[str]) -> dict[str, str]:
@@ -67,7 +67,7 @@ def kind_of(cells: list[str], name: str = "") -> type:
 
 
 def readings(cells: list[str], kind: type) -> dict[str, Any]:
-    """The cells' values, for each way to read them."""
+    """The cells' values, by way of reading."""
     ways: dict[str, Any] = {}
     for cell in dict.fromkeys(cells if kind is not str else ()):
         for way, value in (number if kind is Decimal else date)(cell).items():

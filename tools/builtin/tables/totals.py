@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 DOUBTFUL, SURE = 2, 4
 WORD = re.compile(r"(?i)\b((grand |sub-? ?)?totals?|^summ?e?$|average)\b:?|[合总總小共累] *[计計]")
 ONE, _NEAR = 10_000, 200
+_Weights = dict[int, float]
 _Matches = Iterator[tuple[float, list[int]]]
 
 
@@ -41,9 +42,8 @@ class _Total(NamedTuple):
     before: Any
 
 
-def weigh(lines: list[Line], keep: tuple[int, ...]) -> dict[int, float]:
+def weigh(lines: list[Line], weights: _Weights) -> _Weights:
     """Each row's evidence: by arithmetic, or else by its look."""
-    weights = dict.fromkeys(keep, 0.0)
     while left := [line for line in lines if not weights.get(line.number)]:
         ways = [(_chain(order, weights), order) for order in (left, left[::-1])]
         if not (found := dict(_verdicts(*max(ways, key=lambda way: way[0].score)))):
@@ -53,12 +53,15 @@ def weigh(lines: list[Line], keep: tuple[int, ...]) -> dict[int, float]:
     for other, line in pairwise(lines[1:2] + lines):
         edge = not line.dated and (line is lines[0] or line is lines[-1])
         signs = edge and line.signs([*lines[1:-1], other])
-        if line.word or dated > line.dated or signs or edge * weights.get(other.number, 0) >= SURE:
+        follows = weights.get(other.number, 0) >= SURE
+        if line.word or dated > line.dated or signs or (edge and follows):
             weights.setdefault(line.number, SURE if signs > SURE else DOUBTFUL)
+        if follows and line.figures == other.figures:  # Brought forward.
+            weights[line.number] = weights.get(line.number) or DOUBTFUL
     return weights
 
 
-def _chain(lines: list[Line], settled: dict[int, float]) -> _Total:
+def _chain(lines: list[Line], settled: _Weights) -> _Total:
     """The last of the likeliest run of totals."""
     sums = [[0, *accumulate(c)] for c in zip(*(line.figures for line in lines), strict=True)]
     places = [(c, {total: at for at, total in enumerate(c)}) for c in sums]
