@@ -41,7 +41,7 @@ def test_a_decision_that_comes_second_says_so_for_good(shop, serve, tab):
     agent = shop.agent(LOOK_UP, REFUND, "Refunded.", strategy="react")
     (request,) = agent.run(TASK, thread_id="t").pending
     console = serve(agent)
-    page = tab(console.link("ng"))
+    page = tab(console.link("ng", "/inbox?words=A-1042"))
     card = page.get_by_role("article")
     press(card, "Reject")
     card.get_by_label("Reason").fill("Wrong order")
@@ -56,10 +56,10 @@ def test_a_decision_that_comes_second_says_so_for_good(shop, serve, tab):
 
     page.route("**/api/decide", after_a_rival)
     press(card, "Reject")
-    for _ in ("at once", "after a reload"):
+    for step in (lambda: None, page.reload, lambda: page.goto(console.url)):
+        step()
         expect(card.get_by_role("alert")).to_contain_text("Your rejection was not taken.")
         expect(card).to_contain_text(re.compile("Approved by wang.*It took effect."))
-        page.reload()
     press(page, "Clear decided")
     expect(card).to_have_count(0)
     press(page, "Decided")

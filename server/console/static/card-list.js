@@ -21,13 +21,14 @@ export function RunRequests({ thread }) {
 /**
  * A hook: the cards for a query of `api/inbox`.
  *
- * What this person did or began to do to a card is an act. Acts outlive the page, so a card whose
- * act `isRecalled` comes back until it has been seen to end as they meant, or is cleared.
+ * What this person did or began to do to a card is an act. Acts outlive the page: the card comes
+ * back under the same query, and where its act `isRecalled`, until it has been seen to end as they
+ * meant, or is cleared.
  */
 export function useCards(query, isRecalled) {
   const [acts, saveActs] = useDraft("acts on cards", {});
   const [{ entries, reply, error }, setState] = useState({ entries: [] });
-  const latest = useRef({});
+  const [latest, where] = [useRef({}), JSON.stringify(query)];
   Object.assign(latest.current, { acts, entries, reply });
 
   function setEntries(changed, more) {
@@ -59,7 +60,7 @@ export function useCards(query, isRecalled) {
 
   useEffect(() => {
     const ending = new AbortController();
-    const recalled = Object.entries(latest.current.acts).filter(([, act]) => isRecalled(act));
+    const recalled = Object.entries(latest.current.acts).filter(([, act]) => act.where === where || isRecalled(act));
     let [start, seen] = [recalled.map(([key, { batch }]) => ({ key, batch })), null];
     async function read() {
       const keep = toKeep(start ?? latest.current.entries);
@@ -84,23 +85,23 @@ export function useCards(query, isRecalled) {
     const tidy = () => document.hidden && clear(isDull);
     document.addEventListener("visibilitychange", tidy, { signal: ending.signal });
     return () => ending.abort();
-  }, [JSON.stringify(query)]);
+  }, [where]);
 
   useEffect(() => {
     const isOver = (entry) => !acts[entry.key]?.untaken && isUneventful(entry);
     if (!document.hidden) forget(entries.filter(isOver));
   });
 
-  return { entries, reply, error, acts, setActs, clear, showEach };
+  return { entries, reply, error, acts, where, setActs, clear, showEach };
 }
 
-export function CardList({ cards: { entries, reply, acts, setActs, showEach }, onRunPage }) {
+export function CardList({ cards: { entries, reply, acts, where, setActs, showEach }, onRunPage }) {
   const list = useStillness();
   const keys = new Set(entries.map(({ key }) => key));
   function draw(entry) {
     const { key, card, batch, tally } = entry;
     const thread = (card ?? batch)?.thread_id;
-    const onAct = (act) => setActs({ [key]: act && { ...act, thread, batch } });
+    const onAct = (act) => setActs({ [key]: act && { ...act, thread, batch, where } });
     const shared = { key, act: acts[key], onAct, onRunPage, standstill: reply?.standstills.find(([id]) => id === thread)?.[1] };
     if (!batch) return card && h(RequestCard, { ...shared, card });
     const onShowEach = batch.requests.some((id) => !keys.has(id)) && (() => showEach(entry));
