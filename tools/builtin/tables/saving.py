@@ -45,7 +45,7 @@ def _simple(value: Any) -> Any:
     if isinstance(value, datetime):
         return str(value) if value.tzinfo else value.date() if value.time() == time() else value
     if isinstance(value, int | float | Decimal):
-        return value if abs(value) < 1e15 else f"{Decimal(value):f}"  # Sheets keep 15 digits.
+        return value if -1e15 < value < 1e15 else f"{Decimal(value):f}"  # Sheets keep 15 digits.
     return value if isinstance(value, date | None) else str(value)
 
 
