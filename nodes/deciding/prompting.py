@@ -4,7 +4,6 @@ from surestep.memory.history import History
 from surestep.memory.window import Window
 from surestep.nodes.deciding.difficulty import is_an_easy_turn
 from surestep.nodes.deciding.folding import fold
-from surestep.nodes.deciding.labels import labelled_answer
 from surestep.nodes.deciding.memorizing import chat, may_remember
 from surestep.nodes.hosting.context import Context
 from surestep.nodes.hosting.reading import conversation
@@ -13,6 +12,7 @@ from surestep.nodes.planning.constraining import (
     reads_for_rules,
     steps_to_constrain,
 )
+from surestep.nodes.planning.labels import labelled_answer
 from surestep.nodes.route import may_ask_for_more
 from surestep.state.calls import Reply
 from surestep.state.errors import ModelError

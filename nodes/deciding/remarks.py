@@ -1,9 +1,9 @@
 """Acts on a small model's label. It erases nothing: such a model takes complaints for orders."""
 
 from surestep.memory import quotes
-from surestep.nodes.deciding.labels import label_of
 from surestep.nodes.deciding.memorizing import memorize
 from surestep.nodes.hosting.context import Context
+from surestep.nodes.planning.labels import label_of
 from surestep.state.calls import Call
 from surestep.tools.controls import remember
 

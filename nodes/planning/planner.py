@@ -10,9 +10,9 @@ from surestep.memory.digests import progress
 from surestep.memory.recall import shown
 from surestep.memory.results import head
 from surestep.models.structured import object_schema
-from surestep.nodes.deciding.labels import is_label_due, with_a_label
 from surestep.nodes.hosting.context import Context
 from surestep.nodes.hosting.reading import background, task
+from surestep.nodes.planning.labels import is_label_due, with_a_label
 from surestep.tools.contract import Tool
 
 # Small models plan every tool on the menu unless there is a step that ends the plan.

@@ -1,7 +1,7 @@
 """Has a small model label the user's message for memory, in a call that is made anyway.
 
 That is the plan's call or, if the model is offered no tools, the answer's. Such a model would call
-`remember` in place of answering. `remarks.py` acts on the label.
+`remember` in place of answering. `deciding/remarks.py` acts on the label.
 """
 
 import secrets
