@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 # Without compiled modules, each process that a test starts is several times slower.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: chromium embeddings install pgbouncer postgres server test lint format demo bench trials agentdojo agentdojo-live constraints preact
+.PHONY: chromium embeddings install pgbouncer postgres server test walk lint format demo bench trials agentdojo agentdojo-live constraints preact
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -43,6 +43,10 @@ server: $(BIN)/uv pgbouncer build/server/bin/redis-server
 # Three workers keep two cores busy, since many tests wait on other processes.
 test: install postgres pgbouncer chromium embeddings
 	PATH="$(CURDIR)/.venv/node/bin:$$PATH" $(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+
+# The console, on each host, site, size and theme. It takes too long to be part of `make test`.
+walk: install postgres chromium server
+	$(BIN)/pytest -n 2 --dist loadscope tests/walk $(ARGS)
 
 lint: install
 	$(BIN)/ruff check

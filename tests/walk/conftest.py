@@ -75,8 +75,9 @@ class Desk:
         self.site, self.host, self._open_tab, self.pages = site, host, open_tab, []
         self.is_served = isinstance(site, Served)
 
-    def hire(self, large=False):
-        return f"H-{9 if large else 1}{next(NUMBERS)}"
+    def hire(self, deposit=120):
+        """An id, whose first digit tells the desk its deposit."""
+        return f"H-{[120, 900, 2000].index(deposit) + 1}{next(NUMBERS)}"
 
     def link(self, to, who="wang"):
         return f"{self.site.urls[who]}#token={self.site.tokens[who]}#{to}"

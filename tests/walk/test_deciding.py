@@ -68,7 +68,7 @@ def test_an_approved_call_that_fails_says_so(desk):
 
 
 def test_two_approvers_are_shown_and_the_second_reads_chinese(desk):
-    desk.start(f"Close {(hire := desk.hire(large=True))}")
+    desk.start(f"Close {(hire := desk.hire(2000))}")
     card = desk.open(f"/inbox?words={hire}").get_by_role("article")
     press(card, "Approve")
     expect(card).to_contain_text("So far: wang.You have approved")
@@ -80,7 +80,7 @@ def test_two_approvers_are_shown_and_the_second_reads_chinese(desk):
 
 
 def test_a_batch_is_approved_but_for_its_outlier(desk):
-    hires = [*(desk.hire() for _ in range(5)), desk.hire(large=True)]
+    hires = [*(desk.hire() for _ in range(5)), desk.hire(900)]
     page = desk.open("/run/" + desk.start(f"Close {' '.join(hires)}"))
     press(batch := page.locator(".batch"), "Approve the other 5")
     expect(batch).to_contain_text("5 took effect")

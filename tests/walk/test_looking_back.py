@@ -11,7 +11,7 @@ SETTINGS = {"HIRE_SHADOW": "1"}
 
 
 def test_metrics_count_what_a_shadow_rule_would_have_asked(desk):
-    page = desk.open(f"/run/{desk.start(f'Close {desk.hire(large=True)}')}")
+    page = desk.open(f"/run/{desk.start(f'Close {desk.hire(2000)}')}")
     press(page, "Approve")
     expect(page.locator(".about .pill")).to_have_text("done")
     thread = page.url.partition("#/run/")[2].partition("?")[0]

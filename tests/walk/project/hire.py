@@ -38,7 +38,7 @@ def hires(text):
 
 
 def deposit(hire_id):
-    return 2000 if hire_id.startswith("H-9") else 120
+    return {"H-1": 120, "H-2": 900, "H-3": 2000}[hire_id[:3]]
 
 
 def note(line):
