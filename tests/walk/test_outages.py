@@ -23,8 +23,8 @@ def test_a_killed_payment_comes_first_in_the_inbox_and_a_draft_outlasts_the_rest
         desk.site.kill()
         expect(page.locator("#offline")).to_contain_text("cannot be reached")
     desk.site.revive()
+    drafting.goto("about:blank")  # So that the new link loads the page afresh.
     drafting.goto(desk.link(f"/inbox?words={routine}"))
-    drafting.reload()
     expect(drafting.get_by_label("Reason")).to_have_value("Bent wheel")
     first = (inbox := desk.open("/inbox", "osei")).get_by_role("article").first
     expect(first).to_contain_text(re.compile(f"Outcome unknown.*{hire}"), timeout=90_000)
