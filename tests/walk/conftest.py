@@ -4,7 +4,6 @@ import itertools
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
@@ -32,11 +31,11 @@ class Local(ExitStack):
             self.env["SURESTEP_DATABASE_URL"] = self.enter_context(postgres_server())
         self.urls, self.tokens, self.processes = {}, {}, {}
         self.callback(lambda: [(p.kill(), p.wait()) for p in self.processes.values()])
-        self.revive("wang"), self.revive("osei")
+        for who in ("wang", "osei"):
+            self.revive(who)
 
     def revive(self, who="wang"):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = httpx2.URL(self.urls[who]).port if who in self.urls else probe.getsockname()[1]
+        port = httpx2.URL(self.urls[who]).port if who in self.urls else 0
         command = [Path(sys.executable).with_name("surestep"), "console", f"--port={port}"]
         with (log := self.folder / f"{who}.log").open("w") as file:
             self.processes[who] = subprocess.Popen(
@@ -91,10 +90,10 @@ class Desk:
         url = f"{self.site.urls[who]}api/{name}"
         return httpx2.post(url, json=body, headers=headers, timeout=60).raise_for_status().json()
 
-    def start(self, order, agent=None):
+    def start(self, order):
         """A run of li's, whom the approvers serve."""
         who, more = ("li", {}) if self.is_served else ("wang", {"user": "li"})
-        return self.post(who, "start", agent=agent or self.host, goal=order, **more)["thread"]
+        return self.post(who, "start", agent=self.host, goal=order, **more)["thread"]
 
     def effects(self, hire):
         path = self.site.folder / "effects.txt"
