@@ -86,9 +86,16 @@ class Desk:
         return self.pages[-1]
 
     def post(self, who, name, **body):
+        return self._ask("POST", who, name, json=body)
+
+    def waiting(self, words):
+        return self._ask("GET", "wang", "inbox", params={"words": words})["total"]
+
+    def _ask(self, method, who, name, **options):
         headers = {"Authorization": f"Bearer {self.site.tokens[who]}"}
         url = f"{self.site.urls[who]}api/{name}"
-        return httpx2.post(url, json=body, headers=headers, timeout=60).raise_for_status().json()
+        reply = httpx2.request(method, url, headers=headers, timeout=60, **options)
+        return reply.raise_for_status().json()
 
     def start(self, order):
         """A run of li's, whom the approvers serve."""

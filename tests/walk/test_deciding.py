@@ -98,6 +98,26 @@ def test_a_grant_spares_the_next_calls(desk):
     assert [len(desk.effects(hire)) for hire in hires] == [1, 1, 1]
 
 
+def test_nested_fields_and_long_text_are_edited_through_a_live_update(desk):
+    order = f"Close {(hire := desk.hire())} and move it to Elm, stand 2: {'Bent wheel. ' * 20}Mind."
+    page = desk.open(address := f"/run/{desk.start(order)}")
+    press(card := page.get_by_role("article"), "Edit")
+    remark = card.locator("textarea")
+    assert remark.evaluate("box => box.scrollHeight <= box.clientHeight"), "Some of it is hidden."
+    remark.fill("Lift it gently")
+    card.get_by_label("to.stand").fill("three")
+    press(card, "Approve with changes")
+    expect(card.get_by_role("alert")).to_contain_text("to.stand must be a whole number")
+    expect(card.get_by_role("alert")).to_be_in_viewport()
+    card.get_by_label("to.stand").fill("3")
+    press(desk.open(address, "osei"), "Good")
+    expect(page.locator(".rated")).to_contain_text("good osei")
+    expect(card.get_by_label("to.stand")).to_be_focused()
+    press(card, "Approve with changes")
+    expect(card).to_contain_text("It took effect.")
+    assert desk.effects(hire) == ["moved Elm 3 gently"]
+
+
 @pytest.mark.parametrize("host", ["planner"])
 def test_a_plan_is_changed(desk):
     page = desk.open(f"/run/{desk.start(f'Close {desk.hire()}')}")

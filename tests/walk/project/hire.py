@@ -92,7 +92,24 @@ def return_deposit(hire_id: str, amount: Decimal, by: Literal["card", "cash"] | 
     return "paid"
 
 
-TOOLS = [get_hire, print_slip, rack_bike, return_deposit]
+class Dock(BaseModel):
+    street: str
+    stand: int
+
+
+@tool(effect="danger")
+def move_bike(hire_id: str, to: Dock, remark: str) -> str:
+    """Have a hire's bike taken to another dock."""
+    note(f"moved {hire_id} {to.street} {to.stand} {remark.split()[-1]}")
+    return "moved"
+
+
+TOOLS = [get_hire, print_slip, rack_bike, return_deposit, move_bike]
+
+
+def removal(order):
+    to = {"street": "Elm", "stand": 2}
+    return {"hire_id": hires(order)[0], "to": to, "remark": order.partition(": ")[2]}
 
 
 def payment(hire_id):
@@ -109,6 +126,8 @@ def latest(messages):
 
 def decide(messages):
     order, turns = latest(messages)
+    if "move it" in order:
+        return ANSWER if turns else call("move_bike", **removal(order))
     first, payments = hires(order)[0], [call("return_deposit", **payment(h)) for h in hires(order)]
     replies = [
         [call("get_hire", hire_id=each) for each in hires(order)],
@@ -166,7 +185,11 @@ flow = Workflow(Closing, name="workflow", **OPTIONS)
 flow.add_tool(print_slip, first).add_tool(rack_bike, first).add_tool(return_deposit)
 flow.add_tool(return_deposit, lambda s: payment(hires(s.order)[s.paid]), name="next_deposit")
 flow.add_node("count", lambda state: {"paid": state.paid + 1})
-flow.add_edge(START, "print_slip").add_edge("print_slip", "rack_bike")
+flow.add_tool(move_bike, lambda state: removal(state.order))
+flow.add_conditional_edges(
+    START, lambda s: "move it" in s.order, {True: "move_bike", False: "print_slip"}
+)
+flow.add_edge("print_slip", "rack_bike")
 flow.add_conditional_edges("rack_bike", pay, ["next_deposit", "return_deposit"])
 flow.add_edge("next_deposit", "count")
 flow.add_conditional_edges(
