@@ -7,11 +7,10 @@ at the folder under a file lock, and one that finds another's stamp in it opens 
 import base64
 import os
 import shutil
-import sqlite3
 import threading
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +19,7 @@ from weakref import WeakValueDictionary
 
 from filelock import FileLock
 
+from surestep.memory import segments
 from surestep.state.base import shorten
 from surestep.state.errors import StorageError, UsageError
 from surestep.state.forking import on_fork
@@ -142,6 +142,7 @@ class EmbeddedIndex(Index):
         self._threads = threading.RLock()
         self._processes = self._file_lock()
         self._seen = ""
+        self._segments: dict[str, Path] = {}
 
     def _file_lock(self) -> FileLock:
         return FileLock(self._path.with_suffix(".lock"), timeout=6 * _WAIT_SECONDS)
@@ -154,12 +155,8 @@ class EmbeddedIndex(Index):
             try:
                 super().drop(prefix)
                 self._close()
-                with self._errors(), closing(sqlite3.connect(self._path / "chroma.sqlite3")) as db:
-                    db.execute("VACUUM")
-                    live = {id for (id,) in db.execute("SELECT id FROM segments")}
-                for segment in self._path.iterdir():
-                    if segment.is_dir() and segment.name not in live:
-                        shutil.rmtree(segment)
+                with self._errors():
+                    segments.sweep(self._path)
             except StorageError:
                 self.clear(prefix)
 
@@ -170,6 +167,16 @@ class EmbeddedIndex(Index):
             self._sign()
             if self._path.exists():
                 shutil.rmtree(self._path)
+
+    @contextmanager
+    def _collection(self, name: str, writes: bool) -> Iterator[Any]:
+        with super()._collection(name, writes) as collection:
+            if (id := str(collection.id)) not in self._segments:
+                self._segments[id] = segments.locate(self._path, id)
+            try:
+                yield collection
+            finally:
+                segments.blank_spare_slots(self._segments[id])
 
     @contextmanager
     def _turn(self, writes: bool) -> Iterator[None]:
@@ -221,6 +228,7 @@ class EmbeddedIndex(Index):
             self._processes = self._file_lock()  # A child may not use its parent's.
 
     def _close(self) -> None:
+        self._segments.clear()
         client, self._client = self._client, None
         if client:
             client.close()

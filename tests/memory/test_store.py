@@ -177,6 +177,30 @@ def test_forgetting_a_user_leaves_nothing_in_any_file(memory):
     assert texts(memory.search(ABOUT_DOG, user="li")) == [DOG]
 
 
+def test_no_file_of_the_index_holds_what_lay_in_the_memory_of_the_process(monkeypatch):
+    monkeypatch.setenv("MALLOC_PERTURB_", str(ord("Z") ^ 0xFF))  # glibc hands out memory full of Z.
+    adding = f"memory.add({DOG!r}, user='li'); memory.add({CAR!r}, user='li')\n"
+    searching = f"print(memory.search({ABOUT_DOG!r}, user='li')[0].text, memory.problem)"
+    for code in (adding + searching, searching):
+        assert python(code).communicate()[0].strip() == DOG
+        assert not [path for path in on_disk(b"Z" * 64) if path.suffix == ".bin"]
+
+
+def test_forgetting_a_user_clears_their_traces_from_the_spare_room_of_other_indexes(memory):
+    memory.store([Memory(kind="fact", owner="wu", text=f"Note {n}.") for n in range(1100)])
+    for user in ("li", "wu"):
+        memory.search(ABOUT_CAR, user=user)
+    small, large = sorted(Path().rglob("data_level0.bin"), key=lambda path: path.stat().st_size)
+    vectors = large.read_bytes()
+    small.write_bytes(small.read_bytes()[:-8] + b"Zebediah")
+    memory.forget_user("zeb-77")
+    assert not on_disk(b"Zebediah")
+    assert large.read_bytes() == vectors
+    assert memory.search("Note 7.", user="wu")[0].text == "Note 7."
+    assert texts(memory.search(ABOUT_DOG, user="li")) == [DOG]
+    assert not memory.problem
+
+
 def test_processes_on_one_folder_lose_nothing_and_see_each_others_writes(memory):
     assert texts(memory.search(ABOUT_DOG, user="li")) == [DOG]
     code = """
