@@ -7,9 +7,10 @@ at the folder under a file lock, and one that finds another's stamp in it opens 
 import base64
 import os
 import shutil
+import sys
 import threading
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
@@ -29,7 +30,8 @@ if TYPE_CHECKING:
 
 _WAIT_SECONDS = 10
 _PAGE = 250
-_LAYOUT = {"hnsw": {"space": "ip", "ef_search": 200}}
+_BREADTH = 20_000
+"""How many vectors a search may look at. A narrow one misses a lone fact among many alike."""
 
 
 class Index:
@@ -78,9 +80,15 @@ class Index:
     def _collection(self, name: str, writes: bool) -> Iterator[Any]:
         with self._turn(writes):
             if writes:
-                yield self._client.get_or_create_collection(
-                    name, configuration=_LAYOUT, embedding_function=None
+                layout = {"hnsw": {"space": "ip", "ef_search": _BREADTH}}
+                collection = self._client.get_or_create_collection(
+                    name, configuration=layout, embedding_function=None
                 )
+                if (graph := collection.configuration_json.get("hnsw")) and (
+                    graph["ef_search"] < _BREADTH
+                ):
+                    collection.modify(configuration={"hnsw": {"ef_search": _BREADTH}})
+                yield collection
             else:
                 yield self._client.get_collection(name, embedding_function=None)
 
@@ -233,8 +241,9 @@ class EmbeddedIndex(Index):
         if client:
             client.close()
 
-    def __del__(self) -> None:
-        self._close()
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_exiting():  # By then Chroma's modules may be gone, and so may this one's names.
+            self._close()
 
 
 _folders: WeakValueDictionary[str, EmbeddedIndex] = WeakValueDictionary()

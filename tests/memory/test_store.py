@@ -177,6 +177,21 @@ def test_forgetting_a_user_leaves_nothing_in_any_file(memory):
     assert texts(memory.search(ABOUT_DOG, user="li")) == [DOG]
 
 
+@pytest.mark.parametrize("is_old", [False, True])
+def test_a_fact_is_found_among_many_that_resemble_each_other(monkeypatch, is_old):
+    memory, cars = Memories(), {}
+    with monkeypatch.context() as patch:
+        if is_old:
+            patch.setattr("surestep.memory.index._BREADTH", 200)
+        for user in ("li", "wu"):
+            readings = [f"Meter {n} read {n * 7919 % 9973} kWh." for n in range(1100)]
+            memory.store([Memory(kind="fact", owner=user, text=text) for text in readings])
+            cars[user] = memory.add(CAR, user=user)
+        memory.reindex()
+    code = f"print(*[memory.search({ABOUT_CAR!r}, user=u)[0].id for u in {list(cars)}])"
+    assert python(code).communicate()[0].split() == [car.id for car in cars.values()]
+
+
 def test_no_file_of_the_index_holds_what_lay_in_the_memory_of_the_process(monkeypatch):
     monkeypatch.setenv("MALLOC_PERTURB_", str(ord("Z") ^ 0xFF))  # glibc hands out memory full of Z.
     adding = f"memory.add({DOG!r}, user='li'); memory.add({CAR!r}, user='li')\n"
